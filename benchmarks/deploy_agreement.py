@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from ppcore.experiment.compose import open_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.opening import open_config
-from ppcore.experiment.trained import FromBundle, FromCheckpoint, Trained
+from ppcore.experiment.loaded_model import FromBundle, FromCheckpoint, Trained
 from ppcore.runtime.backends import BACKENDS, Engine
 from ppcore.structures import Detections
 

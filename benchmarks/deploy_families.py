@@ -14,8 +14,8 @@ import paddle
 
 from benchmarks.deploy_weights import write_lifelike_checkpoint
 from ppcore.cli.main import main as ppcore
+from ppcore.experiment.compose import open_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.opening import open_config
 
 FAMILIES = (
     "quick",

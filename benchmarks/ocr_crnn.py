@@ -15,7 +15,7 @@ from typing import Any
 
 import ppcore
 from dataset.text_lines.generate import generate
-from ppcore.data.dictionary import read_dictionary
+from ppcore.data.ocr.dictionary import read_dictionary
 
 PACKAGES = (
     "fonts-dejavu-core fonts-liberation fonts-lato fonts-freefont-ttf fonts-cantarell fonts-roboto-unhinted "

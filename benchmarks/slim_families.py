@@ -18,8 +18,8 @@ from benchmarks.deploy_families import FAMILIES
 from benchmarks.deploy_weights import write_lifelike_checkpoint
 from ppcore.cli.main import main as ppcore
 from ppcore.engine.live import LiveModel
+from ppcore.experiment.compose import open_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.opening import open_config
 from ppcore.kernels import to_device
 from ppcore.processing.collate import Transform, make_batch
 from ppcore.processing.transforms import Decode, Permute, Resize

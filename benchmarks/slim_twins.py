@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from ppcore.console import show_messages
+from ppcore.experiment.compose import open_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.measuring import Judge, exported
-from ppcore.experiment.opening import open_config
-from ppcore.experiment.quantizing import quantize
-from ppcore.experiment.teaching import teacher_experiment
+from ppcore.experiment.slim.benchmark import Judge, exported
+from ppcore.experiment.slim.distill import teacher_experiment
+from ppcore.experiment.slim.quantize import quantize
 from ppcore.experiment.training import train
 from ppcore.runtime.backends import Engine
 

@@ -23,14 +23,14 @@ warnings.filterwarnings("ignore", rf"\s*({_STOCK_WARNINGS})", module="paddle")
 
 def load_config(config: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """Read a YAML file, or a shipped config by name. The keys of `overrides` may be dotted, as for -o."""
-    from ppcore.experiment.opening import open_config
+    from ppcore.experiment.compose import open_config
 
     return open_config(config, overrides=overrides)
 
 
 def build_model(config: Config) -> "nn.Layer":
     """Check a config, and build its model with initial weights."""
-    from ppcore.experiment.blueprint import Blueprint
+    from ppcore.experiment.checked_config import Blueprint
 
     return Blueprint.of(config).build_model()
 
@@ -44,7 +44,7 @@ def train(
     resume: str | Path | None = None,
 ) -> "Run":
     """Train, as `ppcore train` does. Unless `evaluate` says, it evaluates if there is data for that."""
-    from ppcore.experiment.opening import open_config
+    from ppcore.experiment.compose import open_config
 
     show_messages()
     opened = open_config(config, data=data, overrides=overrides)
@@ -83,7 +83,7 @@ def load(
         )
     require_paddle_for(source)
 
-    from ppcore.experiment.opening import open_config
+    from ppcore.experiment.compose import open_config
 
     if Path(source).suffix in (".yml", ".yaml") or str(source) in shipped_configs():
         opened = open_config(source, overrides=overrides)

@@ -13,8 +13,8 @@ from benchmarks.speed.measuring import BATCH, SIZE, Finished, OperatorCounter, S
 from ppcore.data.loader import Loader
 from ppcore.engine.trainer import Callback, Trainer
 from ppcore.experiment import training
+from ppcore.experiment.compose import open_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.opening import open_config
 from ppcore.kernels import fast_kernels, to_device, tune_cpu
 from ppcore.modeling.backbones.mobilenet import MobileNet
 from ppcore.modeling.backbones.resnet import ResNet

@@ -15,7 +15,7 @@ from fontTools.ttLib import TTFont, TTLibError
 from PIL import Image, ImageDraw, ImageFont
 from tqdm import trange
 
-from ppcore.data.dictionary import read_dictionary
+from ppcore.data.ocr.dictionary import read_dictionary
 from ppcore.errors import UserError
 from ppcore.files import read_text
 from ppcore.processing.image import encode_image

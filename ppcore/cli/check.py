@@ -10,10 +10,10 @@ from ppcore.cli.options import add_config_arguments, open_experiment
 from ppcore.config.loader import read_config
 from ppcore.config.planner import Planner
 from ppcore.config.registry import register_packages
-from ppcore.data.checks import check_box_sizes
-from ppcore.data.sources import CheckedSet, check_folder
-from ppcore.data.sources.problems import Cause, Problems
-from ppcore.data.writers import write_checked_coco
+from ppcore.data.detection import CheckedSet, check_folder
+from ppcore.data.detection.checks import check_box_sizes
+from ppcore.data.detection.problems import Cause, Problems
+from ppcore.data.detection.writers import write_checked_coco
 from ppcore.errors import UserError
 from ppcore.processing.transforms import Resize
 from ppcore.report.text import text_table
@@ -77,7 +77,7 @@ def _check(args: argparse.Namespace) -> tuple[CheckedSet, "Experiment | None"]:
 
 
 def _preview(checked: CheckedSet, experiment: "Experiment | None", folder: Path) -> None:
-    from ppcore.data.preview import write_previews
+    from ppcore.data.detection.preview import write_previews
     from ppcore.data.reader import TrainReader
 
     if experiment:

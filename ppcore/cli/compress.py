@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
             f"{source.weights_file}: was trained for INT8. Pass the float model that it came from."
         )
 
-    from ppcore.experiment.compressing import compress
+    from ppcore.experiment.slim.compress import compress
 
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)  # Paddle's own prints a crash dump
     try:

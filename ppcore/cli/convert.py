@@ -50,7 +50,7 @@ def _convert_config(args: argparse.Namespace) -> None:
     from ppcore.config.loader import read_config
     from ppcore.config.node import Node, Origin
     from ppcore.config.plugins import load_plugins
-    from ppcore.experiment.blueprint import Blueprint, register_all
+    from ppcore.experiment.checked_config import Blueprint, register_all
     from ppcore.files import write_atomically
 
     if args.config or args.data or args.advanced_config or args.rename or args.by_order:
@@ -107,8 +107,8 @@ def _model(args: argparse.Namespace) -> tuple["nn.Layer", dict[str, Any]]:
     from ppcore.config.planner import Planner
     from ppcore.config.plugins import load_plugins
     from ppcore.errors import raise_together
-    from ppcore.experiment.blueprint import register_all, task_class_of
-    from ppcore.experiment.opening import open_config
+    from ppcore.experiment.checked_config import register_all, task_class_of
+    from ppcore.experiment.compose import open_config
     from ppcore.experiment.settings import Settings
 
     register_all()

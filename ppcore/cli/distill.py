@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError("Name the student with -c, as in: ppcore distill -c STUDENT --teacher CHECKPOINT")
     config = open_experiment(args).config
 
-    from ppcore.experiment.slimming import beside, report_distillation
+    from ppcore.experiment.slim.finetune import beside, report_distillation
     from ppcore.experiment.training import train
 
     flags = {

@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ppcore.cli.opened import add_model_arguments, named_bundle, open_model
+from ppcore.cli.model_options import add_model_arguments, named_bundle, open_model
 from ppcore.cli.options import open_experiment
 from ppcore.cli.slicing import add_slicing_arguments, sliced_as_asked
 from ppcore.data.dataset import LabelledImages
-from ppcore.data.sources import DetectionSource, LabelledFolder
-from ppcore.data.sources.problems import Cause
+from ppcore.data.detection import DetectionSource, LabelledFolder
+from ppcore.data.detection.problems import Cause
 from ppcore.errors import UserError
-from ppcore.experiment.trained import FromCheckpoint
+from ppcore.experiment.loaded_model import FromCheckpoint
 from ppcore.metrics.detection import coco_results, read_results
 from ppcore.tasks.base import Evaluation
 from ppcore.tasks.detection import DetectionTask, write_results

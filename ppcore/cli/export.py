@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from ppcore.cli.opened import named_bundle, open_model
+from ppcore.cli.model_options import named_bundle, open_model
 from ppcore.cli.options import add_config_arguments, add_switch
 from ppcore.errors import UserError, missing_extra
-from ppcore.experiment.trained import FromBundle
+from ppcore.experiment.loaded_model import FromBundle
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     except ModuleNotFoundError:
         raise missing_extra("onnx", "mobile" if named_bundle(args) else "cpu") from None
     from ppcore.experiment.exporting import export_bundle, export_checkpoint
-    from ppcore.export.formats import Choices
+    from ppcore.exporter.formats import Choices
 
     triton = "triton" in args.format or bool(args.export_serving_model)
     choices = Choices(

@@ -7,15 +7,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, get_args, runtime_checkable
 
-from ppcore.cli.opened import add_benchmark_argument, add_model_arguments, open_model
+from ppcore.cli.model_options import add_benchmark_argument, add_model_arguments, open_model
 from ppcore.cli.options import add_switch
 from ppcore.cli.slicing import add_slicing_arguments, sliced_as_asked
-from ppcore.data.sources.disk import absolute
-from ppcore.data.sources.image_folder import ImageFolder, images_in, images_listed
-from ppcore.data.table import read_table
-from ppcore.data.writers import LabelFormat
+from ppcore.data.detection.disk import absolute
+from ppcore.data.detection.image_folder import ImageFolder, images_in, images_listed
+from ppcore.data.detection.writers import LabelFormat
+from ppcore.data.tabular.table import read_table
 from ppcore.errors import UserError
-from ppcore.experiment.trained import Trained
+from ppcore.experiment.loaded_model import Trained
 from ppcore.files import read_text
 from ppcore.processing.video import VIDEO_SUFFIXES, VideoReader
 from ppcore.runtime.benchmark import benchmark

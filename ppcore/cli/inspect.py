@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _model(experiment: "Experiment", args: argparse.Namespace) -> "nn.Layer":
     """With the weights that the command line names. A config's own may be far away, or not yet trained."""
-    from ppcore.experiment.opening import USER_SOURCES
+    from ppcore.experiment.compose import USER_SOURCES
     from ppcore.weights.freeze import Freeze
 
     def is_named(key: str) -> bool:
@@ -75,7 +75,7 @@ def _model(experiment: "Experiment", args: argparse.Namespace) -> "nn.Layer":
 
 
 def _module_lines(names: list[str]) -> Iterator[str]:
-    from ppcore.experiment.blueprint import register_all
+    from ppcore.experiment.checked_config import register_all
 
     register_all()
 

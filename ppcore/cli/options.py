@@ -45,8 +45,8 @@ def add_switch(parser: argparse.ArgumentParser, flag: str, help: str) -> None:
 def open_experiment(args: argparse.Namespace, **flags: Any) -> "Experiment":
     """The experiment that the command line describes. `flags` are top-level settings, or None."""
     from ppcore.compat.slim import with_slim_config
-    from ppcore.experiment.blueprint import register_all
-    from ppcore.experiment.opening import open_config
+    from ppcore.experiment.checked_config import register_all
+    from ppcore.experiment.compose import open_config
 
     register_all()
     load_plugins(args.plugin)

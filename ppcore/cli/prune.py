@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     source = open_trained(args)
 
-    from ppcore.experiment.slimming import report_pruning
+    from ppcore.experiment.slim.finetune import report_pruning
     from ppcore.experiment.training import train
 
     flags = {key: getattr(args, key) for key in ("ratio", "criterion", "sensitivity", "round_to")}

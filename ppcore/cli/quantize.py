@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from ppcore.cli.opened import named_bundle, open_model
+from ppcore.cli.model_options import named_bundle, open_model
 from ppcore.cli.options import add_config_arguments
 from ppcore.cli.slim_options import add_bundle_arguments, add_run_arguments, fine_tuning, open_trained
 from ppcore.config import Config
@@ -15,12 +15,12 @@ from ppcore.config.node import Node, Origin
 from ppcore.config.planner import Planner
 from ppcore.data.dataset import Dataset
 from ppcore.errors import UserError
-from ppcore.experiment.trained import FromBundle
+from ppcore.experiment.loaded_model import FromBundle
 from ppcore.runtime.backends import Engine
 from ppcore.runtime.bundle import Bundle
 
 if TYPE_CHECKING:
-    from ppcore.experiment.measuring import Judge
+    from ppcore.experiment.slim.benchmark import Judge
     from ppcore.slim.scales import Learnt
 
 
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
     if (args.eval or args.resume) and not (args.qat or args.slim_config):
         raise UserError("--eval and -r are for training. Add --qat, or leave them out.")
 
-    from ppcore.experiment.blueprint import register_all
+    from ppcore.experiment.checked_config import register_all
 
     register_all()
     if named_bundle(args) and not args.qat:
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _from_bundle(args: argparse.Namespace, engine: Engine) -> None:
-    from ppcore.experiment.measuring import Judge
+    from ppcore.experiment.slim.benchmark import Judge
 
     trained = open_model(args)
     assert isinstance(trained, FromBundle)
@@ -73,8 +73,8 @@ def _from_bundle(args: argparse.Namespace, engine: Engine) -> None:
 
 
 def _from_checkpoint(args: argparse.Namespace, engine: Engine) -> None:
-    from ppcore.experiment.measuring import Judge, exported
-    from ppcore.experiment.slimming import continuing
+    from ppcore.experiment.slim.benchmark import Judge, exported
+    from ppcore.experiment.slim.finetune import continuing
     from ppcore.experiment.training import train
 
     source, final = open_trained(args), None
@@ -105,7 +105,7 @@ def _write(
     validation: Dataset | None,
     target: Path,
 ) -> None:
-    from ppcore.experiment.quantizing import quantize
+    from ppcore.experiment.slim.quantize import quantize
 
     int8 = quantize(
         bundle,

@@ -5,7 +5,7 @@ import importlib.util
 import os
 from dataclasses import fields, replace
 
-from ppcore.cli.opened import add_engine_arguments, chosen_engine
+from ppcore.cli.model_options import add_engine_arguments, chosen_engine
 from ppcore.config.plugins import load_plugins
 from ppcore.config.reflect import help_of
 from ppcore.errors import UserError, missing_extra

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ppcore.cli.opened import named_bundle
+from ppcore.cli.model_options import named_bundle
 from ppcore.cli.options import open_experiment
 from ppcore.errors import UserError
 
@@ -60,7 +60,7 @@ def fine_tuning(
     rate: float,
 ) -> "Experiment":
     """A run from `source`'s weights, and with them as its teacher, that does what `section` says."""
-    from ppcore.experiment.slimming import beside, continuing, shortened
+    from ppcore.experiment.slim.finetune import beside, continuing, shortened
 
     config = continuing(source, given(section, flags))
     config = config.override(

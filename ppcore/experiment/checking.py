@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ppcore.data.checks import check_box_sizes, check_sources, input_resize
-from ppcore.data.sources import CheckedSet, DetectionSource
-from ppcore.data.sources.checked import log as problem_log
-from ppcore.data.sources.problems import Cause, Problems
+from ppcore.data.detection import CheckedSet, DetectionSource
+from ppcore.data.detection.checked import log as problem_log
+from ppcore.data.detection.checks import check_box_sizes, check_sources, input_resize
+from ppcore.data.detection.problems import Cause, Problems
 from ppcore.errors import UserError
+from ppcore.experiment.compose import USER_SOURCES
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.opening import USER_SOURCES
 from ppcore.experiment.training import run_length
 from ppcore.tasks.detection import SPLIT_KEYS
 from ppcore.weights.fetch import DownloadError, fetch

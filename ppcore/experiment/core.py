@@ -17,10 +17,10 @@ from ppcore.engine.distributed import Ranks
 from ppcore.engine.live import LiveModel
 from ppcore.engine.run_folder import FINAL, RunFolder
 from ppcore.errors import UserError
-from ppcore.experiment.blueprint import SOURCES, Blueprint
-from ppcore.experiment.opening import USER_SOURCES
+from ppcore.experiment.checked_config import SOURCES, Blueprint
+from ppcore.experiment.compose import USER_SOURCES
 from ppcore.experiment.settings import Settings
-from ppcore.experiment.slim_plan import SlimPlan
+from ppcore.experiment.slim.plan import SlimPlan
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.base import Evaluation, Facts, Task
 from ppcore.weights.fetch import DownloadError, fetch

@@ -10,9 +10,9 @@ import numpy as np
 
 from ppcore.config.plan import Plan
 from ppcore.errors import UserError
-from ppcore.experiment.trained import FromBundle, FromCheckpoint, Trained
-from ppcore.export.formats import Choices, add_formats
-from ppcore.export.trials import SAMPLES
+from ppcore.experiment.loaded_model import FromBundle, FromCheckpoint, Trained
+from ppcore.exporter.formats import Choices, add_formats
+from ppcore.exporter.trials import SAMPLES
 from ppcore.runtime.bundle import Bundle, Description, as_plain
 from ppcore.runtime.inputs import describe_input
 from ppcore.structures import Sample
@@ -24,7 +24,7 @@ DEFAULT_FOLDER = Path("output_inference")
 
 def export_checkpoint(trained: FromCheckpoint, output_dir: Path | None, choices: Choices) -> Bundle:
     """Write the bundle `<output_dir>/<config stem>/`."""
-    from ppcore.export.model import export_model
+    from ppcore.exporter.model import export_model
 
     experiment = trained.experiment
     if experiment.plan.rounded:

@@ -29,8 +29,8 @@ from ppcore.engine.validation import Validation
 from ppcore.errors import UserError
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.resuming import find_checkpoint, resume_from
-from ppcore.experiment.slim_plan import SlimPlan
-from ppcore.experiment.teaching import Teaching
+from ppcore.experiment.slim.distill import Teaching
+from ppcore.experiment.slim.plan import SlimPlan
 from ppcore.files import write_atomically
 from ppcore.kernels import fast_kernels, to_device
 from ppcore.slim.refitting import samples_to_refit_on

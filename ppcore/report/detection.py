@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ppcore.data.dataset import LabelledImages
-from ppcore.data.table import write_table
+from ppcore.data.tabular.table import write_table
 from ppcore.files import write_atomically
 from ppcore.metrics.detection import DEFAULT_THRESHOLD, class_scores
 from ppcore.metrics.errors import ERROR_KINDS, EXCUSED, HIT, Verdicts, confusion_matrix, error_costs, judge

@@ -13,13 +13,13 @@ import numpy as np
 from ppcore.config import register
 from ppcore.config.plan import Plan
 from ppcore.config.reflect import arguments_of
-from ppcore.data.anchors import fit_anchors, mean_best_iou
-from ppcore.data.checks import check_box_sizes, check_sources, input_resize, input_sizes
 from ppcore.data.dataset import LabelledImages
+from ppcore.data.detection import DetectionSource, ImageFolder, check_folder
+from ppcore.data.detection.anchors import fit_anchors, mean_best_iou
+from ppcore.data.detection.checked import log_problems
+from ppcore.data.detection.checks import check_box_sizes, check_sources, input_resize, input_sizes
+from ppcore.data.detection.problems import Cause, Problems
 from ppcore.data.reader import Reader
-from ppcore.data.sources import DetectionSource, ImageFolder, check_folder
-from ppcore.data.sources.checked import log_problems
-from ppcore.data.sources.problems import Cause, Problems
 from ppcore.errors import UserError
 from ppcore.files import write_atomically
 from ppcore.metrics.detection import DEFAULT_THRESHOLD, class_scores, coco_results, score_detections

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from ppcore.data.sources.disk import absolute
-from ppcore.data.sources.problems import is_too_many
-from ppcore.data.writers import LabelFormat, PreLabels
+from ppcore.data.detection.disk import absolute
+from ppcore.data.detection.problems import is_too_many
+from ppcore.data.detection.writers import LabelFormat, PreLabels
 from ppcore.errors import UserError
 from ppcore.metrics.coco import result_rows
 from ppcore.processing.draw import draw_detections

@@ -9,11 +9,11 @@ import numpy as np
 
 from ppcore.config import register
 from ppcore.config.plan import Plan
-from ppcore.data.cells import DecimalMark
 from ppcore.data.dataset import Dataset
 from ppcore.data.reader import Reader
-from ppcore.data.table import read_table, write_table
-from ppcore.data.table_source import CSVDataSet, Rows
+from ppcore.data.tabular.cells import DecimalMark
+from ppcore.data.tabular.source import CSVDataSet, Rows
+from ppcore.data.tabular.table import read_table, write_table
 from ppcore.errors import UserError
 from ppcore.processing.rows import RowProcessor
 from ppcore.runtime.predictor import Predictor

@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 from ppcore.config.plan import Plan
 from ppcore.data.holdout import assign_files, identity_of, settled
 from ppcore.data.reader import Reader
-from ppcore.data.table import write_table
-from ppcore.data.text_file import TEXT_SUFFIXES, read_texts
-from ppcore.data.text_source import TextDataSet, Texts
+from ppcore.data.tabular.table import write_table
+from ppcore.data.text.files import TEXT_SUFFIXES, read_texts
+from ppcore.data.text.source import TextDataSet, Texts
 from ppcore.errors import UserError
 from ppcore.processing.wordpiece import WordPiece
 from ppcore.runtime.predictor import Predictor

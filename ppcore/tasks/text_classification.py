@@ -10,7 +10,7 @@ import numpy as np
 from ppcore.config import register
 from ppcore.config.plan import Plan
 from ppcore.data.reader import Reader
-from ppcore.data.text_source import EncodedTexts, Texts
+from ppcore.data.text.source import EncodedTexts, Texts
 from ppcore.errors import UserError
 from ppcore.metrics.classification import confusion_counts, score_classes
 from ppcore.processing.text import Classification, TextClassProcessor

@@ -8,7 +8,7 @@ import numpy as np
 from ppcore.config import register
 from ppcore.config.plan import Plan
 from ppcore.data.reader import Reader
-from ppcore.data.text_source import EncodedTexts, MaskTokens, Texts
+from ppcore.data.text.source import EncodedTexts, MaskTokens, Texts
 from ppcore.errors import UserError
 from ppcore.processing.text import Fills, MaskFillProcessor, places_to_hide
 from ppcore.processing.wordpiece import MASK

@@ -8,7 +8,7 @@ from ppcore import ShapeSpec, UserError
 from ppcore.config.loader import shipped_configs
 from ppcore.config.reflect import WIRED, arguments_of, help_of
 from ppcore.config.registry import registered
-from ppcore.experiment.blueprint import Blueprint, register_all
+from ppcore.experiment.checked_config import Blueprint, register_all
 from ppcore.experiment.settings import Settings
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from ppcore.data import archive
-from ppcore.data.sources import LabelledFolder
+from ppcore.data.detection import LabelledFolder
 from ppcore.errors import UserError
 from tests.data.builders import BOX, voc, write_files, write_set
 

@@ -9,7 +9,7 @@ import pytest
 from pycocotools.coco import COCO
 
 from ppcore.cli.main import main
-from ppcore.data.sources import LabelledFolder
+from ppcore.data.detection import LabelledFolder
 from ppcore.processing.image import read_image
 from tests.data.builders import BOX, coco, read_back, write_files, write_set
 

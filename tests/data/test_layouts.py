@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from ppcore.data.sources import COCODataSet, LabelledFolder, VOCDataSet, check_folder
+from ppcore.data.detection import COCODataSet, LabelledFolder, VOCDataSet, check_folder
 from ppcore.errors import UserError
 from tests.data.builders import BOX, coco, labelme, picture, read_back, voc, write_files, yolo
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from ppcore.export import ExportError
-from ppcore.export.compare import Findings, Mismatch, compare_outputs, compare_predictions
-from ppcore.export.trials import TRIALS, run_trials
+from ppcore.exporter import ExportError
+from ppcore.exporter.compare import Findings, Mismatch, compare_outputs, compare_predictions
+from ppcore.exporter.trials import TRIALS, run_trials
 from ppcore.structures import Detections
 
 rng = np.random.default_rng(0)

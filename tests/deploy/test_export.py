@@ -13,13 +13,13 @@ from paddle import nn
 import ppcore
 from benchmarks.deploy_weights import write_lifelike_checkpoint
 from ppcore.cli.main import main
+from ppcore.experiment.compose import open_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.opening import open_config
-from ppcore.export import converters, formats
-from ppcore.export import model as exporter
-from ppcore.export.folding import folded_copy
-from ppcore.export.staging import files_in, staged
-from ppcore.export.with_nms import run_with_nms
+from ppcore.exporter import converters, formats
+from ppcore.exporter import model as exporter
+from ppcore.exporter.folding import folded_copy
+from ppcore.exporter.staging import files_in, staged
+from ppcore.exporter.with_nms import run_with_nms
 from ppcore.modeling.layers import ConvNorm, RepVggBlock
 from ppcore.processing.image import read_image
 from ppcore.runtime.backends import Engine, onnx_session

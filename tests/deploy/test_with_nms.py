@@ -6,8 +6,8 @@ import pytest
 
 import ppcore
 from ppcore.cli.main import main
-from ppcore.export import nms_graph, with_nms
-from ppcore.export.with_nms import build_with_nms, run_with_nms
+from ppcore.exporter import nms_graph, with_nms
+from ppcore.exporter.with_nms import build_with_nms, run_with_nms
 from ppcore.processing.image import read_image
 from ppcore.runtime.backends import Engine, onnx_session
 from ppcore.runtime.bundle import Bundle

@@ -1,8 +1,8 @@
 import pytest
 
 from ppcore.engine.trainer import Callback
+from ppcore.experiment.compose import open_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.opening import open_config
 from ppcore.experiment.training import train
 from tests.support import TINY_DETECTOR, write_table
 

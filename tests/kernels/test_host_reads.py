@@ -9,8 +9,8 @@ import pytest
 import ppcore
 from benchmarks.speed.measuring import OperatorCounter
 from ppcore.engine.trainer import Callback
+from ppcore.experiment.compose import open_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.opening import open_config
 from ppcore.experiment.training import train
 from ppcore.kernels import fast_kernels, to_device
 from tests.support import TINY_DETECTOR

@@ -3,8 +3,8 @@ import time
 
 from ppcore.data.augment.geometry import RandomFlip
 from ppcore.engine.profiler import Profiler
+from ppcore.experiment.compose import open_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.opening import open_config
 from ppcore.experiment.training import train
 from ppcore.modeling.layers import ConvNorm
 from tests.support import TINY_DETECTOR, assert_same_tensors

@@ -4,7 +4,7 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from ppcore.data.sources import COCODataSet, LabelledFolder
+from ppcore.data.detection import COCODataSet, LabelledFolder
 from ppcore.errors import UserError
 from ppcore.metrics.coco import COCO_KEYS
 from ppcore.metrics.detection import coco_results, read_results, score_detections

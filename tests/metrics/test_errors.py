@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ppcore.data.anchors import fit_anchors, mean_best_iou
+from ppcore.data.detection.anchors import fit_anchors, mean_best_iou
 from ppcore.metrics.detection import score_detections
 from ppcore.metrics.errors import ERROR_KINDS, confusion_matrix, error_costs, explain_low_score
 from ppcore.metrics.mistakes import likely_mistakes

@@ -10,7 +10,7 @@ import ppcore
 from ppcore.config.loader import shipped_configs
 from ppcore.engine.schedule import RunLength
 from ppcore.errors import UserError
-from ppcore.experiment.blueprint import Blueprint
+from ppcore.experiment.checked_config import Blueprint
 
 SAME_AS_UPSTREAM = {
     "yolov3_mobilenet_v1_roadsign": "yolov3/yolov3_mobilenet_v1_roadsign.yml",

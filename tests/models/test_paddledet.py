@@ -9,7 +9,7 @@ import pytest
 
 import ppcore
 from ppcore.engine.schedule import RunLength
-from ppcore.experiment.blueprint import Blueprint
+from ppcore.experiment.checked_config import Blueprint
 from ppcore.weights.files import write_stored
 from ppcore.weights.load import arrays_of
 from tests.models import synthetic

@@ -5,7 +5,7 @@ import pytest
 import ppcore
 from ppcore.cli.main import main
 from ppcore.engine.schedule import RunLength
-from ppcore.experiment.blueprint import Blueprint
+from ppcore.experiment.checked_config import Blueprint
 from tests.models.test_configs import outline
 
 READERS = """

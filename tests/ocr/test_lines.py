@@ -10,16 +10,16 @@ import ppcore
 from dataset.text_lines.generate import generate
 from ppcore.cli.main import main
 from ppcore.data.augment import Context
-from ppcore.data.augment.lines import RecAug, RecConAug
-from ppcore.data.dictionary import read_dictionary
-from ppcore.data.line_source import SimpleDataSet
+from ppcore.data.augment.ocr import RecAug, RecConAug
+from ppcore.data.ocr.dictionary import read_dictionary
+from ppcore.data.ocr.source import SimpleDataSet
 from ppcore.errors import UserError
-from ppcore.metrics.lines import edit_distance, score_lines
+from ppcore.metrics.ocr import edit_distance, score_lines
 from ppcore.modeling.ocr.sar import SARHead
 from ppcore.processing.image import read_image, write_image
-from ppcore.processing.lines import RecResizeImg, read_ctc, read_sar
+from ppcore.processing.ocr import RecResizeImg, read_ctc, read_sar
 from ppcore.structures import ShapeSpec
-from ppcore.tasks.text_lines import LineRecognitionTask
+from ppcore.tasks.ocr import LineRecognitionTask
 from tests.support import assert_same_tensors
 
 TINY = {

@@ -10,7 +10,7 @@ import ppcore
 from ppcore.cli.main import main
 from ppcore.engine.schedule import RunLength
 from ppcore.errors import UserError
-from ppcore.experiment.blueprint import Blueprint
+from ppcore.experiment.checked_config import Blueprint
 from ppcore.processing.image import write_image
 from tests.support import metric_lines, tensors
 

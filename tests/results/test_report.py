@@ -6,7 +6,7 @@ import json
 import pytest
 from playwright.sync_api import sync_playwright
 
-from ppcore.data.sources import LabelledFolder
+from ppcore.data.detection import LabelledFolder
 from ppcore.tasks.detection import DetectionTask
 from tests.data.builders import detections, noisy_detections, write_set
 

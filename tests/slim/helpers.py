@@ -5,8 +5,8 @@ import numpy as np
 import paddle
 
 from ppcore.cli.main import main
+from ppcore.experiment.compose import open_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.opening import open_config
 from ppcore.experiment.training import train
 from tests.support import ROOT
 

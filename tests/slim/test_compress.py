@@ -9,10 +9,10 @@ import ppcore
 from ppcore.engine.progress import Progress
 from ppcore.engine.schedule import RunLength
 from ppcore.errors import UserError
-from ppcore.experiment import compressing
-from ppcore.experiment.measuring import Judge
-from ppcore.experiment.opening import open_config
-from ppcore.experiment.search_log import SearchLog, TimeLimit
+from ppcore.experiment.compose import open_config
+from ppcore.experiment.slim import compress as compressing
+from ppcore.experiment.slim.benchmark import Judge
+from ppcore.experiment.slim.search_state import SearchLog, TimeLimit
 from tests.slim.helpers import command, report_in
 
 

@@ -8,9 +8,9 @@ import pytest
 
 import ppcore
 from ppcore.errors import UserError
+from ppcore.experiment.compose import open_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.opening import open_config
-from ppcore.experiment.teaching import Teaching
+from ppcore.experiment.slim.distill import Teaching
 from ppcore.kernels import to_device
 from tests.engine.test_distributed import isolated, launch
 from tests.slim.helpers import SMALL_MLP, TINY_BERT, command, fit, report_in

@@ -6,8 +6,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import ppcore
-from ppcore.experiment.measuring import exported
-from ppcore.experiment.opening import open_config
+from ppcore.experiment.compose import open_config
+from ppcore.experiment.slim.benchmark import exported
 from ppcore.report.slim import Measured, SlimReport
 from ppcore.runtime.backends import Engine, onnx_session
 from ppcore.slim.int8 import Quantizer

@@ -5,9 +5,9 @@ import pytest
 import ppcore
 from ppcore.compat.slim import with_slim_config
 from ppcore.errors import UserError
+from ppcore.experiment.compose import open_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.opening import open_config
-from ppcore.experiment.teaching import teacher_experiment
+from ppcore.experiment.slim.distill import teacher_experiment
 from ppcore.slim.pruning import prune
 from tests.slim.helpers import command, image_batch
 from tests.support import tensors

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ppcore import UserError
-from ppcore.data.cells import parse_number
-from ppcore.data.table import read_table, write_table
+from ppcore.data.tabular.cells import parse_number
+from ppcore.data.tabular.table import read_table, write_table
 
 CLEAN = "size,town,price\n1250.5,Köln,-3\n80,,0.25\n,New York,7\n"
 ROWS = [

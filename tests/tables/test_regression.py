@@ -6,7 +6,7 @@ import pytest
 import ppcore
 from ppcore import UserError
 from ppcore.cli.main import main
-from ppcore.data.table_source import CSVDataSet
+from ppcore.data.tabular.source import CSVDataSet
 from ppcore.weights.files import read_weights
 from tests.support import write_table
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ppcore.data.holdout import identity_of
-from ppcore.data.text_file import read_texts
-from ppcore.data.text_source import TextDataSet
+from ppcore.data.text.files import read_texts
+from ppcore.data.text.source import TextDataSet
 from ppcore.errors import UserError
 from ppcore.tasks.text_classification import TextClassificationTask
 from ppcore.tasks.text_masking import MaskedLanguageTask

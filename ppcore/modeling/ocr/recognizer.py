@@ -11,7 +11,7 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ppcore.config import register
-from ppcore.data.dictionary import read_dictionary
+from ppcore.data.ocr.dictionary import read_dictionary
 from ppcore.errors import UserError
 from ppcore.modeling.model import Model
 from ppcore.modeling.ocr.ctc import CTCHead, ctc_loss

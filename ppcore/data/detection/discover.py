@@ -1,0 +1,266 @@
+"""From a folder to a draft: its format, its splits and its class names."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from ppcore.data.detection.annotations import Draft, Entry
+from ppcore.data.detection.class_list import PLACEHOLDERS, ClassLists
+from ppcore.data.detection.disk import Disk, portable
+from ppcore.data.detection.formats.coco import CocoFile, find_images, read_coco
+from ppcore.data.detection.formats.labelme import extract_embedded_image, read_labelme
+from ppcore.data.detection.formats.voc import read_voc
+from ppcore.data.detection.formats.yolo import YoloDescription, read_description, read_yolo
+from ppcore.data.detection.lists import entry_for_image, read_list
+from ppcore.data.detection.naming import UNSPLIT, fold, is_image
+from ppcore.data.detection.pairing import LabelFiles
+from ppcore.data.detection.problems import Cause, is_too_many
+from ppcore.data.detection.survey import Survey, is_coco, split_of_list, survey_folder
+from ppcore.errors import UserError
+
+_FORMATS = {".xml": "Pascal VOC", ".json": "LabelMe", ".txt": "YOLO"}
+
+Splits = dict[str, list[Entry]]
+
+
+def discover(disk: Disk, chosen: Path | None = None) -> Draft:
+    """Read the set under the disk's root. A `chosen` file settles which of its descriptions counts."""
+    if chosen and is_coco(chosen, disk):
+        found = Survey(coco=[chosen])
+    else:
+        found = survey_folder(disk)
+        if chosen:
+            _narrow(found, chosen)
+    most_labels = max(map(len, found.labels.values()), default=0)
+    is_described = bool(found.descriptions) and (".txt" in found.labels or not (found.coco or most_labels))
+    if found.coco and not is_described and not (found.lists and most_labels):
+        draft, unused = _from_coco(found.coco, disk), [files[0] for files in found.labels.values()]
+    elif is_described or most_labels or found.lists:
+        suffix = ".txt" if is_described else _main_suffix(found, disk)
+        draft = _from_label_files(suffix, found, disk)
+        unused = found.coco + [files[0] for kind, files in found.labels.items() if kind != suffix and files]
+    else:
+        images = sum(map(is_image, disk.files))
+        raise UserError(
+            f"{disk.root}: holds {images} images and no labels in Pascal VOC, COCO, YOLO or LabelMe format. "
+            + (found.foreign[0] if found.foreign else "Name the folder that holds both images and labels.")
+        )
+    _refuse_several_sets(draft, found, disk)
+    for file in unused:
+        disk.problems.add(Cause.UNUSED_LABELS, f"{file} and any like it: the set is read as {draft.format}")
+    draft.splits = _settle(draft.splits, disk)
+    return draft
+
+
+def _refuse_several_sets(draft: Draft, found: Survey, disk: Disk) -> None:
+    """Many images that only another format labels would be lost."""
+    entries = [entry for entries in draft.splits.values() for entry in entries]
+    other_labels = [
+        file for kind, files in found.labels.items() if _FORMATS[kind] != draft.format for file in files
+    ]
+    covered = {fold(entry.image.stem) for entry in entries if entry.image} if other_labels else set()
+    lost = [
+        file
+        for file in other_labels
+        if fold(file.stem) not in covered and any(map(is_image, disk.by_stem[fold(file.stem)]))
+    ]
+    if entries and is_too_many(2 * len(lost), len(entries)):
+        raise UserError(
+            f"{disk.root}: holds more than one data set, such as {entries[0].origin} ({draft.format}) and "
+            f"{lost[0]} ({_FORMATS[lost[0].suffix.lower()]}). Name the folder of one."
+        )
+
+
+def _narrow(found: Survey, chosen: Path) -> None:
+    suffix = chosen.suffix.lower()
+    found.coco, found.descriptions = [], []
+    if chosen in found.labels.get(suffix, []):  # one label file stands for all of its kind
+        found.labels = {suffix: found.labels[suffix]}
+    elif suffix == ".json":
+        found.coco, found.lists, found.labels = [chosen], [], {}
+    elif suffix in (".yaml", ".yml", ".data"):
+        found.descriptions = [chosen]
+        found.labels = {".txt": found.labels.get(".txt", [])}
+    elif suffix == ".txt":
+        found.lists = [chosen]
+    else:
+        raise UserError(
+            f"{chosen}: is not a detection set. Name a folder, a COCO file, a data.yaml or a list file, "
+            "or add the config of another task with -c."
+        )
+
+
+def _main_suffix(found: Survey, disk: Disk) -> str:
+    if not found.labels or any(b".xml" in disk.read(file)[:2000].lower() for file in found.lists):
+        return ".xml"
+    return max(_FORMATS, key=lambda suffix: len(found.labels.get(suffix, [])))
+
+
+def _from_coco(files: Sequence[Path], disk: Disk) -> Draft:
+    # The official download also holds captions, key points and lists of unlabelled images.
+    others = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
+    wanted = [file for file in files if not file.name.startswith(others)] or files
+    by_split: dict[str, list[CocoFile]] = defaultdict(list)
+    for file in wanted:
+        split = disk.split_of(file.parent, file.stem)
+        if split == "test" and len(wanted) > 1 and b'"image_id"' not in disk.read(file).replace(b"\0", b""):
+            disk.problems.add(Cause.UNUSED_LABELS, f"{file}: it has no annotations")
+            continue
+        coco = read_coco(file, disk)
+        find_images(coco, disk, split)
+        for earlier in by_split[split]:
+            if {entry.image for entry in earlier.entries} & {entry.image for entry in coco.entries}:
+                raise UserError(
+                    f"{earlier.path} and {file} label the same images. Give one of them as the path."
+                )
+        by_split[split].append(coco)
+
+    draft = Draft("COCO", {})
+    names: dict[str, None] = {}
+    for split in sorted(by_split, key=lambda split: split not in ("train", "trainval", UNSPLIT)):
+        draft.splits[split] = [entry for coco in by_split[split] for entry in coco.entries]
+        draft.category_ids[split] = by_split[split][0].category_ids
+        for coco in by_split[split]:
+            names |= dict.fromkeys(name for name in coco.category_ids if name not in coco.placeholders)
+    draft.class_names = list(names)
+    return draft
+
+
+def _from_label_files(suffix: str, found: Survey, disk: Disk) -> Draft:
+    description = _description(found.descriptions, disk)
+    class_lists = ClassLists(disk)
+    described_names = description.names if description else None
+
+    def read_rows(file: Path) -> Entry:
+        names = described_names or class_lists.nearest(file.parent)
+        return read_yolo(file, disk, names, bool(description and description.has_keypoints))
+
+    readers = {".xml": partial(read_voc, disk=disk), ".json": partial(read_labelme, disk=disk)}
+    labels = LabelFiles(disk, suffix, found.labels.get(suffix, []), readers.get(suffix, read_rows))
+    places: dict[str, list[Path]] = defaultdict(list)
+    if description and description.splits and suffix == ".txt":
+        places |= description.splits
+    else:
+        for file in found.lists:
+            places[split_of_list(file, disk)].append(file)
+    splits = _listed(places, labels) if places else _by_folder(labels)
+    if description and places:
+        for split in sorted(description.missing_splits - splits.keys()):  # a folder of that name will do
+            if entries := _by_folder(labels).get(split):
+                splits[split] = entries
+            elif split == "train":
+                raise UserError(f"{description.path}: the path of train does not exist. Correct it.")
+    _note_strays(splits, found, labels)
+
+    names = described_names or class_lists.all_names()
+    if names:
+        used = {box.name for entries in splits.values() for entry in entries for box in entry.boxes}
+        spare = set() if suffix == ".txt" else set(PLACEHOLDERS) - used
+        names = [name for name in dict.fromkeys(names) if name not in spare]
+    elif suffix == ".txt":
+        disk.problems.add(Cause.UNNAMED_CLASSES, str(disk.root))
+    class_list = description.path if description and described_names else next(iter(class_lists.lists), None)
+    return Draft(_FORMATS[suffix], splits, names or None, class_list)
+
+
+def _description(files: Sequence[Path], disk: Disk) -> YoloDescription | None:
+    def rank(file: Path) -> tuple[int, bool, bool]:
+        return len(file.parts), file.suffix == ".data", file.stem.lower() not in ("data", "dataset")
+
+    ranked = sorted(files, key=rank)
+    if len(ranked) > 1 and rank(ranked[0]) == rank(ranked[1]):
+        raise UserError(
+            f"{ranked[0]} and {ranked[1]} each describe a data set. Give one of them as the path."
+        )
+    return read_description(ranked[0], disk) if ranked else None
+
+
+def _listed(places: dict[str, list[Path]], labels: LabelFiles) -> Splits:
+    disk = labels.disk
+    splits: Splits = defaultdict(list)
+    for split, paths in places.items():
+        for path in paths:
+            if not path.is_dir():
+                splits[split] += read_list(path, labels, [path.parent, disk.root], split)
+                continue
+            splits[split] += [entry_for_image(file, labels) for file in disk.walk(path) if is_image(file)]
+            lost = (file for file in labels.files if file not in labels.images)
+            splits[split] += [Entry(file) for file in lost if disk.split_of(file.parent) == split]
+    return splits
+
+
+def _by_folder(labels: LabelFiles) -> Splits:
+    disk = labels.disk
+    splits: Splits = defaultdict(list)
+    homes: dict[Path, str] = {}
+    for label in labels.files:
+        image = labels.images.get(label)
+        split = (image and disk.split_of(image.parent)) or disk.split_of(label.parent)
+        entry = labels.entry(label, image)
+        if image:
+            homes[image.parent] = disk.split_of(image.parent)
+        elif labels.suffix == ".json":
+            entry.image = extract_embedded_image(label, disk)
+        splits[split].append(entry)
+    bare = [
+        file for file in disk.files if file.parent in homes and is_image(file) and not labels.label_of(file)
+    ]
+    # Labelling tools write no file for an empty picture. Where most have none, the work is just unfinished.
+    if labels.suffix == ".txt" or len(bare) <= len(labels.files):
+        for image in bare:
+            splits[homes[image.parent]].append(Entry(image, image=image, is_unlabelled=True))
+    return splits
+
+
+def _note_strays(splits: Splits, found: Survey, labels: LabelFiles) -> None:
+    """Name the labels that are left over, whose image was renamed, or that are in another format."""
+    used = {entry.origin for entries in splits.values() for entry in entries}
+    for file in labels.files:
+        if file not in used:
+            labels.disk.problems.add(Cause.UNLISTED, str(file))
+    others = {
+        fold(file.stem): file
+        for kind, files in found.labels.items()
+        if kind != labels.suffix
+        for file in files
+    }
+    for entry in (entry for entries in splits.values() for entry in entries):
+        if not entry.image:
+            continue
+        stated = Path(portable(entry.stated_name))
+        if entry.is_unlabelled and (other := others.get(fold(entry.image.stem))):
+            labels.disk.problems.add(
+                Cause.MIXED_FORMATS, f"{other}, where the rest are {_FORMATS[labels.suffix]}"
+            )
+        elif (
+            stated.name
+            and not entry.listed_at
+            and fold(entry.image.stem) not in map(fold, (stated.stem, stated.name))
+        ):
+            labels.disk.problems.add(
+                Cause.RENAMED_IMAGE, f"{entry.origin}: {stated.name}, not {entry.image.name}"
+            )
+
+
+def _settle(splits: Splits, disk: Disk) -> Splits:
+    """Reduce the splits to train, val and test."""
+    for split in sorted(splits.keys() - {UNSPLIT}):
+        if not splits[split]:
+            disk.problems.add(Cause.MISSING_SPLIT, f"{disk.root}: {split} lists no images")
+    settled = {split: splits[split] for split in ("train", "val", "test") if splits.get(split)}
+    for loose in ("trainval", UNSPLIT):
+        taken = {entry.image or entry.origin for entries in settled.values() for entry in entries}
+        rest = [entry for entry in splits.get(loose, []) if (entry.image or entry.origin) not in taken]
+        target = "val" if loose == "trainval" and "train" in settled and "val" not in settled else "train"
+        if rest and settled.keys() - {"test"}:
+            place = (
+                f"{len(rest)} images in neither train nor val, such as {rest[0].image}, are used for {target}"
+            )
+            disk.problems.add(Cause.ASSIGNED_SPLIT, place)
+        if rest:
+            settled[target] = settled.get(target, []) + rest
+    if settled.keys() == {"test"}:
+        disk.problems.add(Cause.ASSIGNED_SPLIT, "the only split, test, is used for val")
+        return {"val": settled["test"]}
+    return {split: settled[split] for split in ("train", "val", "test") if split in settled}

@@ -1,0 +1,1 @@
+"""The label formats, one to a file."""

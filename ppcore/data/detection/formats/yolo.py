@@ -1,0 +1,165 @@
+"""YOLO text: a row an object, in fractions of the image, and the file that describes the set."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ppcore.config.node import Origin
+from ppcore.config.parse import parse_text
+from ppcore.data.detection.annotations import MODEL_LABELLED, Box, Entry, bounds, clean_name, parse_number
+from ppcore.data.detection.class_list import read_class_list
+from ppcore.data.detection.disk import Disk
+from ppcore.data.detection.naming import SPLIT_WORDS
+from ppcore.data.detection.problems import Cause
+from ppcore.errors import UserError
+
+MAX_UNNAMED_CLASSES = 100_000
+_LARGEST_FRACTION = 1.5  # boxes may overhang a little; pixels and percentages go far beyond
+
+
+@dataclass
+class YoloDescription:
+    """What a `data.yaml` or a Darknet `.data` file says."""
+
+    path: Path
+    names: list[str] | None = None
+    splits: dict[str, list[Path]] = field(default_factory=dict)  # folders of images, or list files
+    missing_splits: set[str] = field(default_factory=set)
+    has_keypoints: bool = False
+
+
+def read_yolo(path: Path, disk: Disk, names: Sequence[str] | None, has_keypoints: bool = False) -> Entry:
+    entry = Entry(path, is_relative=True)
+    for number, line in enumerate(disk.text(path).split("\n"), 1):
+        if not (fields := row_fields(line)):
+            continue
+        try:
+            name = _class_name(fields[0], names)
+            values = [parse_number(value) for value in (fields[1:5] if has_keypoints else fields[1:])]
+            if len(values) == 5 and 0 <= values[4] <= 1:
+                disk.problems.add(Cause.EXTRA_COLUMN, f"{path}:{number}")
+                values.pop()
+            entry.boxes.append(Box(name, *_corners(values), f":{number}"))
+        except ValueError as error:
+            disk.problems.add(Cause.BAD_ANNOTATION, f"{path}:{number}: {error}")
+    return entry
+
+
+def row_fields(line: str) -> list[str]:
+    """Split a row. A comma is a decimal mark where spaces or semicolons already part the fields."""
+    line = unicodedata.normalize("NFKC", line).partition("#")[0]
+    spaced = [value.strip(",") for value in re.split(r"[\s;]+", line) if value.strip(",")]
+    return spaced if len(spaced) >= 5 else [value for value in re.split(r"[\s;,]+", line) if value]
+
+
+def _class_name(written: str, names: Sequence[str] | None) -> str:
+    try:
+        index = parse_number(written)
+    except ValueError:
+        if names and written in names:
+            return written
+        raise ValueError(f"the row starts with {written[:40]!r}, not with a class number") from None
+    count = len(names) if names else MAX_UNNAMED_CLASSES
+    if not index.is_integer() or not 0 <= index < count:
+        raise ValueError(f"class {written} does not exist: the {count} classes are numbered 0 to {count - 1}")
+    return names[int(index)] if names else str(int(index))
+
+
+def _corners(values: list[float]) -> tuple[float, float, float, float]:
+    if len(values) < 4 or len(values) % 2:
+        raise ValueError(
+            f"the row has {len(values) + 1} values, where YOLO has 5 (class, x, y, width, height) "
+            "or a class and a polygon"
+        )
+    if (largest := max(values, key=abs)) > _LARGEST_FRACTION or largest < -_LARGEST_FRACTION:
+        raise ValueError(f"{largest:g} is not a fraction; divide by the image's width and height")
+    if len(values) > 4:
+        return bounds(values)
+    x, y, width, height = values
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
+def read_description(path: Path, disk: Disk) -> YoloDescription:
+    settings = _settings(path, disk)
+    description = YoloDescription(path, has_keypoints="kpt_shape" in settings)
+    if settings.get("labels") == MODEL_LABELLED:
+        disk.problems.add(Cause.MODEL_LABELLED, str(path))
+    bases = [path.parent, disk.root]
+    if isinstance(top := settings.get("path"), str) and (folder := disk.resolve_tail(bases, top)):
+        bases.insert(0, folder)
+    description.names = _names(settings.get("names"), path, bases, disk)
+    count = settings.get("nc", settings.get("classes"))
+    if (
+        description.names
+        and isinstance(count, str)
+        and count.isdigit()
+        and int(count) != len(description.names)
+    ):
+        raise UserError(
+            f"{path}: counts {count} classes but names {len(description.names)}. Make them agree."
+        )
+    for key, value in settings.items():
+        for written in value if isinstance(value, list) else [value]:
+            if key not in SPLIT_WORDS or not isinstance(written, str) or written in ("", "~", "null"):
+                continue
+            if found := _place(written, bases, disk):
+                description.splits.setdefault(SPLIT_WORDS[key], []).append(found)
+            else:
+                description.missing_splits.add(SPLIT_WORDS[key])
+                disk.problems.add(
+                    Cause.MISSING_SPLIT, f"{path}: {key}: {written} (tried {bases[0] / written})"
+                )
+    return description
+
+
+def _place(written: str, bases: list[Path], disk: Disk) -> Path | None:
+    """Roboflow writes `../train/images` for `train/images`, so a place inside the set comes first."""
+    inside = re.sub(r"^(\.\.[/\\])+", "", written.strip())
+    for attempt in (inside, written):
+        if found := next(filter(None, (disk.resolve(base, attempt) for base in bases)), None):
+            return found
+    found = disk.resolve_tail(bases, written)
+    # `valid/images` must not shrink to the `images` of some other split.
+    named = disk.split_of(disk.root, *re.split(r"[/\\]", written)[-2:])
+    return found if found and disk.split_of(found) == named else None
+
+
+def _settings(path: Path, disk: Disk) -> dict[str, Any]:
+    """The file's keys, with every scalar as it is written: a class may be called `no` or `007`."""
+    text = disk.text(path)
+    if path.suffix.lower() == ".data":
+        pairs = (line.partition("#")[0].partition("=") for line in text.split("\n"))
+        return {key.strip(): value.strip() for key, _, value in pairs if key.strip() != "eval"}
+    text = text.replace("\u00a0", " ").replace("\u3000", " ")
+    parse_text(text, Origin(str(path), 1, 0))  # for its limits and its messages
+    settings = yaml.load(text, yaml.BaseLoader)
+    if not isinstance(settings, dict):
+        raise UserError(f"{path}: is not a mapping with 'train', 'val' and 'names'.")
+    return {key.lower(): value for key, value in settings.items()}
+
+
+def _names(value: Any, path: Path, bases: list[Path], disk: Disk) -> list[str] | None:
+    if not value:
+        return None
+    if isinstance(value, str):
+        if file := disk.resolve_tail(bases, value):
+            return read_class_list(file, disk)
+        if path.suffix.lower() == ".data":
+            return None  # Darknet paths seldom survive a move, so the list is looked for instead
+        raise UserError(
+            f"{path}: names is '{value}', which is neither a list nor a file. Write names: [a, b]."
+        )
+    if isinstance(value, dict):
+        numbers = [str(number) for number in range(len(value))]
+        if set(value) != set(numbers):
+            raise UserError(f"{path}: names must be numbered 0 to {len(value) - 1}, with no gap.")
+        value = [value[number] for number in numbers]
+    names = [clean_name(name) for name in value]
+    if not all(names):
+        raise UserError(f"{path}: class {names.index('')} in names is not a piece of text. Give it a name.")
+    return names

@@ -1,0 +1,195 @@
+"""The detection data sets that a config can name."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from ppcore.config import register
+from ppcore.data.archive import is_archive, unpack_to_cache
+from ppcore.data.dataset import LabelledImages
+from ppcore.data.detection.annotations import Draft
+from ppcore.data.detection.checked import CheckedSet, log_problems, with_classes
+from ppcore.data.detection.class_list import read_class_list
+from ppcore.data.detection.discover import discover
+from ppcore.data.detection.disk import Disk, absolute, portable
+from ppcore.data.detection.formats.coco import find_images, read_coco
+from ppcore.data.detection.formats.voc import read_voc
+from ppcore.data.detection.lists import read_list
+from ppcore.data.detection.naming import is_image, is_label_folder, split_of
+from ppcore.data.detection.pairing import LabelFiles
+from ppcore.data.detection.pipeline import check
+from ppcore.data.detection.problems import Problems
+from ppcore.errors import UserError, did_you_mean
+
+log = logging.getLogger(__name__)
+
+
+def check_folder(path: Path | str, needs_images: bool = True) -> CheckedSet:
+    """Check the set in a folder or an archive, or the one that a COCO, YAML or list file describes."""
+    place = _existing(path)
+    if is_archive(place):
+        place = unpack_to_cache(place)
+    chosen = None if place.is_dir() else place
+    root = place if chosen is None else _root_of(chosen)
+    read = partial(discover, chosen=chosen)
+    return check(root, read, str(chosen), is_whole=True, needs_images=needs_images)
+
+
+class DetectionSource:
+    """A recipe for one split. It touches no file until it is checked or loaded."""
+
+    split: str = "all"
+
+    def check(self, needs_images: bool = True) -> CheckedSet:
+        """Read the files, or recall them from the cache, and collect their problems."""
+        raise NotImplementedError
+
+    def load(self, class_names: Sequence[str] | None = None, needs_images: bool = True) -> LabelledImages:
+        """The split, with its classes numbered as in `class_names` if those are given."""
+        checked = self.check(needs_images)
+        checked.raise_errors()
+        log_problems(checked.problems)
+        split = checked.split(self.split)
+        return with_classes(split, class_names, checked.root) if class_names else split
+
+
+@register
+@dataclass(frozen=True)
+class LabelledFolder(DetectionSource):
+    """A Pascal VOC, COCO, YOLO or LabelMe set, read as it is.
+
+    Args:
+        path: Its folder or archive, or the COCO file, data.yaml or list file that describes it.
+        split: The part to use. A set without a validation split is given one.
+    """
+
+    path: str
+    split: Literal["train", "val", "test", "all"] = "train"
+
+    def check(self, needs_images: bool = True) -> CheckedSet:
+        return check_folder(self.path, needs_images)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _AnnotationFile(DetectionSource):
+    """PaddleDetection's way to name a split."""
+
+    anno_path: str
+    dataset_dir: str | None = None
+    image_dir: str | None = None
+    sample_num: int = -1
+    allow_empty: bool = True
+    empty_ratio: float = 1.0
+    repeat: int = 1
+
+    def __post_init__(self) -> None:
+        if self.repeat < 1:
+            raise ValueError(f"repeat must be at least 1, not {self.repeat}.")
+
+    def check(self, needs_images: bool = True) -> CheckedSet:
+        root = _existing(self.dataset_dir or ".")
+        files = repr(replace(self, sample_num=-1, allow_empty=True, empty_ratio=1.0, repeat=1))
+        checked = check(root, self._read, files, is_whole=False, needs_images=needs_images)
+        if not checked.problems.has_errors:
+            checked.splits = {self.split: self._sampled(checked.splits[self.split])}
+        return checked
+
+    def _read(self, disk: Disk) -> Draft:
+        raise NotImplementedError
+
+    def _sampled(self, split: LabelledImages) -> LabelledImages:
+        images = split.images[: self.sample_num] if self.sample_num > 0 else split.images
+        empty = [index for index, image in enumerate(images) if not len(image.boxes)]
+        allowed = len(empty) if self.allow_empty else 0
+        if self.allow_empty and 0 <= self.empty_ratio < 1:
+            allowed = int((len(images) - len(empty)) * self.empty_ratio / (1 - self.empty_ratio))
+        dropped = set(np.random.default_rng(0).permutation(empty)[allowed:].tolist())
+        if dropped:
+            log.info("%s: allow_empty and empty_ratio leave out %d images.", self.anno_path, len(dropped))
+        return replace(split, images=[im for i, im in enumerate(images) if i not in dropped] * self.repeat)
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class VOCDataSet(_AnnotationFile):
+    """Pascal VOC files, named by a list of `image annotation` lines.
+
+    Args:
+        anno_path: The list, relative to `dataset_dir`.
+        dataset_dir: The folder of the data set.
+        image_dir: The folder, within it, from which the listed paths start.
+        sample_num: Use only this many images; -1 uses all.
+        allow_empty: Keep the images that have no objects.
+        empty_ratio: The largest share of such images; 1 keeps them all.
+        repeat: How many times an epoch goes through the set.
+        label_list: The class names, one a line. Without it they come from the labels, sorted.
+    """
+
+    label_list: str | None = None
+
+    def _read(self, disk: Disk) -> Draft:
+        list_file = _named_file(disk, "anno_path", self.anno_path)
+        class_list = _named_file(disk, "label_list", self.label_list) if self.label_list else None
+        labels = LabelFiles(disk, ".xml", None, partial(read_voc, disk=disk))
+        bases = [absolute(disk.root / portable(self.image_dir or "")), disk.root, list_file.parent]
+        entries = read_list(list_file, labels, bases, split_of(list_file.stem))
+        names = list(dict.fromkeys(read_class_list(class_list, disk))) if class_list else None
+        return Draft("Pascal VOC", {self.split: entries}, names, class_list)
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class COCODataSet(_AnnotationFile):
+    """One COCO annotation file. Crowd regions are not trained on, and excuse detections in evaluation.
+
+    Args:
+        anno_path: The JSON file, relative to `dataset_dir`.
+        dataset_dir: The folder of the data set.
+        image_dir: The folder of the images, within it.
+        sample_num: Use only this many images; -1 uses all.
+        allow_empty: Keep the images that have no objects.
+        empty_ratio: The largest share of such images; 1 keeps them all.
+        repeat: How many times an epoch goes through the set.
+    """
+
+    def _read(self, disk: Disk) -> Draft:
+        coco = read_coco(_named_file(disk, "anno_path", self.anno_path), disk)
+        folder = disk.resolve(disk.root, self.image_dir or "") or disk.root / (self.image_dir or "")
+        find_images(coco, disk, split_of(coco.path.stem), folder)
+        return Draft(
+            "COCO", {self.split: coco.entries}, list(coco.category_ids), None, {self.split: coco.category_ids}
+        )
+
+
+def _existing(path: Path | str) -> Path:
+    full = absolute(path)
+    found = full if full.exists() else Disk(Path.cwd(), Problems()).resolve(Path.cwd(), str(path))
+    if not found:
+        raise UserError(f"{full}: does not exist.{_nearest_sibling(full) or ' Check the path of the data.'}")
+    return found
+
+
+def _named_file(disk: Disk, key: str, written: str) -> Path:
+    tried = absolute(disk.root / portable(written))
+    if found := disk.resolve(disk.root, written):
+        return found
+    raise UserError(f"{tried}: does not exist.{_nearest_sibling(tried)} Check {key} and dataset_dir.")
+
+
+def _nearest_sibling(path: Path) -> str:
+    return did_you_mean(path.name, (sibling.name for sibling in path.parent.glob("*")))
+
+
+def _root_of(file: Path) -> Path:
+    """The folder of the set that a file describes: its own, or the one above `annotations` and the like."""
+    folder = file.parent
+    has_images = any(map(is_image, folder.iterdir()))
+    for above in (folder.parent, folder):
+        if not has_images and is_label_folder(above.name):
+            return above.parent
+    return folder

@@ -1,0 +1,80 @@
+"""The steps that every source takes from files to a checked set."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from ppcore.data.dataset import LabelledImages
+from ppcore.data.detection.annotations import Draft
+from ppcore.data.detection.cache import CheckCache
+from ppcore.data.detection.checked import CheckedSet
+from ppcore.data.detection.disk import Disk
+from ppcore.data.detection.duplicates import find_originals
+from ppcore.data.detection.naming import is_image
+from ppcore.data.detection.probe import Probe, probe_images
+from ppcore.data.detection.problems import Cause, Problems
+from ppcore.data.detection.splits import compare_splits, hold_out
+from ppcore.data.detection.verify import verify
+from ppcore.errors import UserError
+
+
+def check(
+    root: Path, read: Callable[[Disk], Draft], key: object, *, is_whole: bool, needs_images: bool = True
+) -> CheckedSet:
+    """Read and check a set, or recall the result that `root` and `key` name.
+
+    Faults in the data come back as problems, never as exceptions. A set that `is_whole` has all
+    its splits here, so it gets a validation split if it lacks one, and is searched for unused images.
+    """
+    cache = CheckCache(str(root), key, is_whole, needs_images)
+    if recalled := cache.result():
+        return recalled
+    problems = Problems()
+    disk = Disk(root, problems)
+    try:
+        draft = read(disk)
+    except UserError as error:
+        problems.add(Cause.UNUSABLE, str(error))
+        return CheckedSet(root, "unknown", {}, problems)
+    if "GB18030" in disk.legacy_encodings:
+        draft.reread_names_as_chinese()
+    named = {entry.image for entries in draft.splits.values() for entry in entries if entry.image}
+    outcomes = probe_images(sorted(named, key=str), disk, cache.probes())
+    probes = {path: probe for path, probe in outcomes.items() if isinstance(probe, Probe)}
+    splits = verify(draft, outcomes, problems, needs_images)
+    # One split alone may well have no boxes: a test set to predict on.
+    main = next(iter(splits.values()), None)
+    if not problems.has_errors and not (main and (main.box_counts().any() or not is_whole)):
+        where = f" in {next(iter(splits))}" if len(splits) > 1 else ""
+        problems.add(
+            Cause.UNUSABLE, f"{root}: no image{where} has a box, read as {draft.format}. Add the labels."
+        )
+    if is_whole:
+        _note_unused_images(named, disk)
+    if is_whole and not problems.has_errors:
+        splits = _with_validation(splits, probes, problems)
+    checked = CheckedSet(root, draft.format, splits, problems, lambda: probes)
+    cache.store(checked, disk.stamps, probes)
+    return checked
+
+
+def _note_unused_images(named: set[Path], disk: Disk) -> None:
+    unused = [file for file in disk.files if file not in named and is_image(file)]
+    used_folders = {image.parent for image in named} if unused else set()
+    for file in unused:
+        if file.parent in used_folders:
+            disk.problems.add(Cause.UNUSED_IMAGE, str(file))
+    for folder, count in Counter(file.parent for file in unused if file.parent not in used_folders).items():
+        disk.problems.add(Cause.UNUSED_FOLDER, f"{folder}: {count} images")
+
+
+def _with_validation(
+    splits: dict[str, LabelledImages], probes: Mapping[str, Probe], problems: Problems
+) -> dict[str, LabelledImages]:
+    originals = find_originals(splits, probes)
+    if "train" in splits and "val" not in splits:
+        made = hold_out(splits.pop("train"), originals)
+        problems.add(Cause.HELD_OUT, f"{len(made.get('val', ()))} of {sum(map(len, made.values()))} images")
+        splits = made | splits
+    compare_splits(splits, originals, problems)
+    return splits

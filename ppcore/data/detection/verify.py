@@ -1,0 +1,196 @@
+"""Holding a draft against its images: what is kept, mended or skipped, and why."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from ppcore.data.dataset import LabelledImage, LabelledImages
+from ppcore.data.detection.annotations import Box, Draft, Entry
+from ppcore.data.detection.checked import category_ids_for
+from ppcore.data.detection.coordinates import settle_frames
+from ppcore.data.detection.disk import portable
+from ppcore.data.detection.probe import Probe
+from ppcore.data.detection.problems import Cause, Problems, is_too_many
+from ppcore.errors import did_you_mean
+from ppcore.processing.image import ImageFacts
+
+_ROUNDING = 1.5  # pixels by which a box may overhang without remark
+
+Pairs = list[tuple[Entry, ImageFacts]]
+
+
+def verify(
+    draft: Draft, probes: Mapping[str, Probe | str], problems: Problems, needs_images: bool = True
+) -> dict[str, LabelledImages]:
+    """The usable splits. Without `needs_images`, a stated size stands in for an absent image."""
+    _number_images(draft)
+    kept = {
+        name: _with_images(name, entries, probes, problems, needs_images)
+        for name, entries in draft.splits.items()
+    }
+    settle_frames([pair for pairs in kept.values() for pair in pairs], problems)
+    classes = _Classes(draft, problems)
+    splits = {}
+    for name, pairs in kept.items():
+        images = [_labelled(entry, facts, classes, problems) for entry, facts in pairs]
+        written = sum(len(entry.boxes) for entry, _ in pairs)
+        skipped = written - sum(len(image.boxes) for image in images)
+        if name != "test" and is_too_many(skipped, written):
+            problems.add(Cause.TOO_MUCH_SKIPPED, f"{skipped} of the {written} boxes in {name}")
+        if images:
+            known_ids = draft.category_ids.get(name) or next(iter(draft.category_ids.values()), {})
+            splits[name] = LabelledImages(images, classes.names, category_ids_for(classes.names, known_ids))
+    return splits
+
+
+def _number_images(draft: Draft) -> None:
+    """Keep a COCO file's ids. Otherwise count, before anything is skipped, with val from 0."""
+    numbers = count()
+    for _, entries in sorted(draft.splits.items(), key=lambda item: item[0] != "val"):
+        if len({entry.image_id for entry in entries} - {None}) < len(entries):
+            for entry in entries:
+                entry.image_id = next(numbers)
+
+
+def _with_images(
+    split: str,
+    entries: Sequence[Entry],
+    probes: Mapping[str, Probe | str],
+    problems: Problems,
+    needs_images: bool,
+) -> Pairs:
+    kept: dict[Path, tuple[Entry, ImageFacts]] = {}
+    skipped = 0
+    for entry in entries:
+        outcome = _facts(entry, probes.get(str(entry.image)), needs_images)
+        if not isinstance(outcome, ImageFacts):
+            skipped += 1
+            problems.add(*outcome)
+            continue
+        entry.image = entry.image or entry.origin
+        first, _ = kept.setdefault(entry.image, (entry, outcome))
+        if first is entry:
+            if entry.is_unlabelled:
+                problems.add(Cause.UNLABELLED, str(entry.image))
+        elif first.boxes and entry.boxes and _shapes(first) != _shapes(entry):
+            place = f"{entry.listed_at or entry.origin}: {entry.image} is listed twice, with different boxes"
+            problems.add(Cause.AMBIGUOUS_IMAGE, place)
+        else:
+            first.boxes = first.boxes or entry.boxes
+            problems.add(Cause.REPEATED_IMAGE, f"{entry.listed_at or entry.origin}: {entry.image}")
+    if split != "test" and is_too_many(skipped, len(entries)):
+        problems.add(Cause.TOO_MUCH_SKIPPED, f"{skipped} of the {len(entries)} images in {split}")
+    return list(kept.values())
+
+
+def _shapes(entry: Entry) -> set[tuple[object, ...]]:
+    return {box[:5] for box in entry.boxes}
+
+
+def _facts(entry: Entry, probe: Probe | str | None, needs_images: bool) -> ImageFacts | tuple[Cause, str]:
+    origin = entry.listed_at or entry.origin
+    if probe is None and (needs_images or not entry.stated_size):
+        if entry.image:
+            return Cause.MISSING_IMAGE, f"{origin}: tried {entry.image}"
+        stated = f" or {Path(portable(entry.stated_name)).name}" if entry.stated_name else ""
+        return Cause.MISSING_IMAGE, f"{origin}: no image of its own is called {entry.origin.stem}.*{stated}"
+    if entry.is_missing:
+        return Cause.MISSING_ANNOTATION, f"{origin}: tried {entry.origin}"
+    if isinstance(probe, str):
+        return Cause.UNREADABLE_IMAGE, probe
+    return probe.facts if probe else ImageFacts(*(entry.stated_size or (0, 0)), orientation=1, thumbnail=b"")
+
+
+class _Classes:
+    """The one class list of a set: the declared one, or else the labels in sorted order."""
+
+    def __init__(self, draft: Draft, problems: Problems) -> None:
+        self.problems, self.class_list = problems, draft.class_list
+        counts = Counter(
+            box.name for entries in draft.splits.values() for entry in entries for box in entry.boxes
+        )
+        self.names = tuple(draft.class_names or sorted(counts, key=lambda n: (len(n) * n.isdigit(), n)))
+        self.index = {name: index for index, name in enumerate(self.names)}
+        folded = Counter(name.casefold() for name in self.names)
+        self.folded_index = {n.casefold(): i for n, i in self.index.items() if folded[n.casefold()] == 1}
+        self.hints: dict[str, str] = {}
+        for rare, common in _look_alikes(counts, self.names, is_declared=bool(draft.class_names)):
+            origin = next(
+                e.origin for es in draft.splits.values() for e in es for b in e.boxes if b.name == rare
+            )
+            place = f"{origin}: '{rare}' ({counts[rare]} boxes) and '{common}' ({counts[common]})"
+            problems.add(Cause.SIMILAR_CLASSES, place)
+
+    def number(self, box: Box, origin: Path) -> int:
+        if box.name in self.index:
+            return self.index[box.name]
+        place = f"{origin}{box.where}: '{box.name}'"
+        if box.name.casefold() in self.folded_index:
+            self.problems.add(Cause.CLASS_CASE, place)
+            return self.folded_index[box.name.casefold()]
+        if box.name not in self.hints:
+            self.hints[box.name] = did_you_mean(box.name, self.names)
+        self.problems.add(Cause.UNKNOWN_CLASS, f"{place} is not in {self.class_list}.{self.hints[box.name]}")
+        return 0  # never used: the problem is an error
+
+
+def _look_alikes(counts: Counter[str], names: Sequence[str], is_declared: bool) -> Iterator[tuple[str, str]]:
+    """Pairs that differ only in case and separators, and rare labels one slip away from a common one."""
+    used = [name for name, _ in counts.most_common() if name in names]
+    first_spelling: dict[str, str] = {}
+    for name in used:
+        bare = name.casefold().translate({ord(mark): None for mark in " _-"})
+        if len(bare) > 1 and first_spelling.setdefault(bare, name) != name:
+            yield name, first_spelling[bare]
+        elif not is_declared and name.isalpha() and counts[name] <= 5:
+            common = [other for other in used[:100] if counts[other] >= 3 * counts[name]]
+            yield from ((name, other) for other in get_close_matches(name, common, 1, 0.75))
+
+
+def _labelled(entry: Entry, facts: ImageFacts, classes: _Classes, problems: Problems) -> LabelledImage:
+    width, height = facts.width, facts.height
+    rows, seen = [], set()
+
+    def remark(cause: Cause, box: Box) -> None:
+        image = f" in {entry.image.name}" if entry.image else ""
+        corners = ", ".join(f"{value:g}" for value in (box.x1, box.y1, box.x2, box.y2))
+        problems.add(cause, f"{entry.origin}{box.where}: '{box.name}' at ({corners}){image}")
+
+    for box in entry.boxes:
+        class_id = classes.number(box, entry.origin)
+        x1, y1, x2, y2 = box.x1, box.y1, box.x2, box.y2
+        if x1 > x2 or y1 > y2:
+            remark(Cause.BACKWARD_BOX, box)
+            (x1, x2), (y1, y2) = sorted((x1, x2)), sorted((y1, y2))
+        overhang = max(-x1, -y1, x2 - width, y2 - height)
+        if overhang > 0:
+            x1, y1, x2, y2 = max(x1, 0), max(y1, 0), min(x2, width), min(y2, height)
+        if min(x2 - x1, y2 - y1) < 0.01:
+            remark(Cause.EMPTY_BOX, box)
+            continue
+        if overhang > _ROUNDING:
+            remark(Cause.CLIPPED_BOX, box)
+        if box[:5] in seen:
+            remark(Cause.REPEATED_BOX, box)
+        seen.add(box[:5])
+        rows.append((x1, y1, x2, y2, class_id, box.difficult, box.crowd, box.area or (x2 - x1) * (y2 - y1)))
+    if rows and all(row[2] <= 1 and row[3] <= 1 for row in rows) and min(width, height) > 8:
+        problems.add(
+            Cause.BAD_ANNOTATION, f"{entry.origin}: the boxes of {entry.image} are fractions, not pixels"
+        )
+    table = np.array(rows, np.float64).reshape(-1, 8)
+    return LabelledImage(
+        path=entry.image or entry.origin,
+        image_id=0 if entry.image_id is None else entry.image_id,
+        width=width,
+        height=height,
+        boxes=table[:, :4].copy(),
+        class_ids=table[:, 4].astype(np.int64),
+        difficult=table[:, 5].astype(bool),
+        crowd=table[:, 6].astype(bool),
+        areas=table[:, 7].copy(),
+    )

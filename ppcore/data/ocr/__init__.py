@@ -1,0 +1,1 @@
+"""Images of single lines of text, and the characters in them."""

@@ -1,0 +1,1 @@
+"""Files of texts as data sets."""

@@ -1,0 +1,146 @@
+"""A file of texts as a data set."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ppcore.config import register
+from ppcore.data.augment import Augmentation, Context
+from ppcore.data.holdout import Split, check_share, side_of
+from ppcore.data.text.files import TextRow, read_texts
+from ppcore.errors import UserError, did_you_mean, raise_together
+from ppcore.processing.text import NOT_HIDDEN, as_inputs, places_to_hide
+from ppcore.processing.wordpiece import MASK, Encoding, WordPiece
+from ppcore.structures import Sample
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Texts:
+    """One split of a file, shortest first, so that evaluation pads little."""
+
+    path: Path
+    rows: Sequence[TextRow]
+    is_quiz: bool = False  # some tokens of each text are to be hidden from the model
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Sample:
+        row = self.rows[index]
+        return {"text": row.text, "text_pair": row.text_pair, "is_quiz": self.is_quiz}
+
+    def encoded(self, tokenizer: WordPiece) -> list[Encoding]:
+        """Every text's tokens, with a notice of how many texts were too long."""
+        encodings = [tokenizer.encode(row.text, row.text_pair) for row in self.rows]
+        if cut := [row.line for row, encoding in zip(self.rows, encodings, strict=True) if encoding.was_cut]:
+            log.warning(
+                "%s:%d: the ends of texts with more than max_length (%d) tokens are not read; there are %d.",
+                *(self.path, min(cut), tokenizer.max_length, len(cut)),
+            )
+        return encodings
+
+    def class_names(self) -> list[str]:
+        """The labels that occur: numbers in their order, or else alphabetically."""
+        names = sorted({_tidy(row.label) for row in self.rows})
+        return sorted(names, key=int) if all(re.fullmatch(r"-?\d+", name) for name in names) else names
+
+    def class_ids(self, class_names: Sequence[str]) -> list[int]:
+        """A label is a class's name, in any case. If no name is a number, it may be a class's index."""
+        known = {name.casefold(): index for index, name in enumerate(class_names)}
+        known |= {name: index for index, name in enumerate(class_names)}
+        if not any(name.isdecimal() for name in class_names):
+            known |= {str(index): index for index in range(len(class_names))}
+        ids = [known.get(_tidy(row.label), known.get(row.label.casefold(), -1)) for row in self.rows]
+        strays = sorted((row.line, row.label) for row, i in zip(self.rows, ids, strict=True) if i < 0)
+        first_lines = {label: line for line, label in reversed(strays)}
+        raise_together(
+            f"{self.path}:{line}: the label {label!r} is not one of the model's classes."
+            + (did_you_mean(label, class_names) or f" They are {', '.join(class_names[:20])}.")
+            for label, line in sorted(first_lines.items(), key=lambda item: item[1])[:10]
+        )
+        return ids
+
+
+def _tidy(label: str) -> str:
+    """A column of integers with one gap is saved as 1.0, 0.0 and so on."""
+    return label.removesuffix(".0") if re.fullmatch(r"-?\d+\.0", label) else label
+
+
+@register
+@dataclass(frozen=True)
+class TextDataSet:
+    """Texts, or pairs of them, in a TSV, CSV, JSON Lines or plain text file.
+
+    Args:
+        path: The file.
+        split: All its rows, or one side of a split that is the same in every run. `unseen` is `val` for
+            a model that learnt from this file, and `all` for any other.
+        val_fraction: The share of rows that the split holds out.
+    """
+
+    __shared__ = ("val_fraction",)
+
+    path: Path
+    split: Split = "all"
+    val_fraction: float = 0.1
+
+    def __post_init__(self) -> None:
+        check_share(self.val_fraction)
+
+    def load(
+        self, text_columns: Sequence[str] = (), label_column: str | None = None, *, labelled: bool
+    ) -> Texts:
+        path = self.path.expanduser()
+        rows = read_texts(path, text_columns, label_column, labelled=labelled).rows
+        usable = [row for row in rows if row.text and (row.label or not labelled)]
+        if not usable:
+            raise UserError(
+                f"{path}: no row has both a text and a label. Check text_columns and label_column."
+            )
+        if len(usable) < len(rows):
+            line = min({row.line for row in rows} - {row.line for row in usable})
+            count = len(rows) - len(usable)
+            log.warning("%s:%d: rows with no text or no label are left out; there are %d.", path, line, count)
+        chosen = side_of(usable, lambda row: row.text, self.split, self.val_fraction, path)
+        chosen.sort(key=lambda row: len(row.text) + len(row.text_pair or ""))
+        return Texts(path, chosen, is_quiz=not labelled)
+
+
+class EncodedTexts:
+    """Texts as the trainer takes them. The loader batches them by their `lengths`."""
+
+    def __init__(self, encodings: Sequence[Encoding], extras: Sequence[Sample]) -> None:
+        self._encodings, self._extras = encodings, extras
+        self.lengths = [len(encoding.ids) for encoding in encodings]
+
+    def __len__(self) -> int:
+        return len(self._encodings)
+
+    def __getitem__(self, index: int) -> Sample:
+        return {name: ids.copy() for name, ids in as_inputs(self._encodings[index]).items()} | self._extras[
+            index
+        ]
+
+
+@register
+@dataclass(frozen=True)
+class MaskTokens(Augmentation):
+    """Choose 15% of a text's tokens for the model to predict: most become [MASK], and some a random token."""
+
+    def __call__(self, sample: Sample, context: Context) -> Sample:
+        if "tokenizer" not in sample:
+            raise UserError("MaskTokens is for a MaskedLanguageModel. Remove it from TrainReader.")
+        tokenizer, ids = sample["tokenizer"], sample["input_ids"]
+        places = places_to_hide(ids, tokenizer, context.rng)
+        sample["hidden_ids"] = np.full_like(ids, NOT_HIDDEN)
+        sample["hidden_ids"][places] = ids[places]
+        fate = context.rng.random(len(places))
+        random_ids = context.rng.integers(len(tokenizer.tokens), size=len(places))
+        ids[places] = np.select([fate < 0.8, fate < 0.9], [tokenizer.ids[MASK], random_ids], ids[places])
+        return sample

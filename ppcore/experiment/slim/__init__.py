@@ -1,0 +1,1 @@
+"""The runs that distil, prune, quantize and compress a model, and the measurements that end them."""

@@ -1,0 +1,105 @@
+"""Training runs that start from a trained model, and the measurements that end `distill` and `prune`."""
+
+import logging
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ppcore.config import Config
+from ppcore.experiment.compose import USER_SOURCES
+from ppcore.experiment.core import Experiment
+from ppcore.experiment.slim.benchmark import Judge, exported
+from ppcore.experiment.slim.distill import teacher_experiment
+from ppcore.experiment.training import Run, run_length
+from ppcore.runtime.backends import Engine
+from ppcore.runtime.bundle import Bundle, is_bundle
+from ppcore.slim.settings import SECTIONS
+
+log = logging.getLogger(__name__)
+
+_SCHEDULE = [{"name": "LinearWarmup", "share": 0.05}, {"name": "CosineDecay", "min_lr_ratio": 0.02}]
+
+
+def continuing(source: Experiment, values: Mapping[str, Any]) -> Config:
+    """The config of a run that starts from `source`'s weights, with these values over it.
+
+    How those weights were slimmed is in their plan, so their own slim sections must not act again.
+    """
+    config, stored = source.config.without("weights", *SECTIONS), str(source.weights_file)
+    for section in SECTIONS:
+        for key, node in (
+            source.config.root.entries[section].entries if section in source.config else {}
+        ).items():
+            if node.newest.source != stored:
+                config = config.override({f"{section}.{key}": node.plain()}, node.newest.source)
+    location = source.settings.weights or stored
+    start = location if "://" in location else str(Path(location).expanduser().absolute())
+    return config.override({"pretrain_weights": start, **values}, "the command line")
+
+
+def shortened(config: Config, source: Experiment, *, steps: float, rate: float) -> Config:
+    """With these shares of `source`'s steps and learning rate, wherever no option says otherwise."""
+
+    def is_given(*keys: str) -> bool:
+        return any(config.origin(key).source.startswith(USER_SOURCES) for key in keys)
+
+    schedule, values = source.blueprint.parts["LearningRate"], dict[str, Any]()
+    if not is_given("epoch", "max_iters"):
+        values["max_iters"] = math.ceil(steps * run_length(source, source.dataset("TrainDataset")).steps)
+    if not is_given("LearningRate.base_lr"):
+        values["LearningRate.base_lr"] = rate * schedule.base_lr
+        values["LearningRate.reference_batch_size"] = schedule.reference_batch_size
+    if not is_given("LearningRate.schedulers"):
+        values["LearningRate.schedulers"] = _SCHEDULE
+    return config.override(values, "fine-tuning")
+
+
+def beside(config: Config, needed: str | Path | None, suffix: str) -> Experiment:
+    """The experiment, under another name if its run would push aside a file that it needs."""
+    experiment = Experiment(config)
+    if needed and Path(needed).expanduser().resolve().parent == experiment.folder.path.resolve():
+        log.info(
+            "%s holds %s, so this run is named %s_%s.", experiment.folder.path, needed, config.name, suffix
+        )
+        return Experiment(Config(config.root, f"{config.name}_{suffix}"))
+    return experiment
+
+
+def report_distillation(student: Experiment, run: Run) -> None:
+    """Write `slim_report.json` for a student and its teacher."""
+    settings = student.blueprint.parts["Distill"]
+    if is_bundle(settings.teacher):
+        _report("distill", {"teacher": Bundle.open(settings.teacher)}, student, "student", run)
+    elif settings.teacher:
+        _report("distill", {"teacher": teacher_experiment(settings).config}, student, "student", run)
+    else:  # a peer that learnt alongside is not kept
+        _report("distill", {}, student, "student", run)
+
+
+def report_pruning(source: Experiment, pruned: Experiment, run: Run) -> None:
+    """Write `slim_report.json` for a pruned model and its original."""
+    original = source.config.override({"weights": pruned.settings.pretrain_weights})
+    _report("prune", {"original": original}, pruned, "pruned", run)
+
+
+def _report(
+    verb: str, rivals: Mapping[str, Config | Bundle], result: Experiment, name: str, run: Run
+) -> None:
+    with result.ranks.unhurried(), TemporaryDirectory() as work:
+        if not result.ranks.is_main:
+            return
+        log.info("Exporting, to measure what a user will get.")
+        models = {**rivals, name: result.config.override({"weights": str(run.final)})}
+        bundles = {
+            key: model if isinstance(model, Bundle) else exported(model, Path(work, key))[0]
+            for key, model in models.items()
+        }
+        has_validation = "EvalDataset" in result.blueprint.parts
+        judge = Judge(result.task, result.facts, Engine())
+        dataset = result.dataset("EvalDataset" if has_validation else "TrainDataset")
+        report = judge.compare(verb, bundles, dataset, "validation" if has_validation else "training")
+        if result.plan.widths:
+            report.result.details["flops_kept"] = result.plan.flops_kept
+        report.write(run.folder)

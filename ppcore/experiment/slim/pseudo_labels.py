@@ -1,0 +1,109 @@
+"""More training examples, labelled by a teacher's predictions."""
+
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from functools import singledispatch
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ppcore.data.dataset import Dataset, LabelledImage, LabelledImages
+from ppcore.data.detection.image_folder import images_in
+from ppcore.data.ocr.source import LabelledLine, LabelledLines
+from ppcore.data.tabular.source import Rows
+from ppcore.data.tabular.table import read_table
+from ppcore.data.text.files import TEXT_SUFFIXES
+from ppcore.data.text.source import TextDataSet, Texts
+from ppcore.errors import UserError
+from ppcore.experiment.core import Experiment
+from ppcore.processing.image import read_image
+from ppcore.runtime.predictor import Predictor
+
+log = logging.getLogger(__name__)
+
+
+def with_unlabelled(labelled: Dataset, path: Path, teacher: Predictor, student: Experiment) -> Dataset:
+    """A training set, and the examples at `path` that are in neither it nor the validation set."""
+    if not path.exists():
+        raise UserError(f"{path}: there is no such file or folder. Check the path given as --unlabeled.")
+    known = [labelled]
+    with suppress(UserError):  # a broken EvalDataset stops only the runs that use it
+        known.append(student.dataset("EvalDataset"))
+    extended = _extended(labelled, path, teacher, known, student.task)
+    if len(extended) == len(labelled):
+        raise UserError(f"{path}: holds nothing but training and validation examples. Name new ones.")
+    log.info("The teacher has labelled the %d new examples of %s.", len(extended) - len(labelled), path)
+    return extended
+
+
+@singledispatch
+def _extended(labelled: Any, path: Path, teacher: Predictor, known: list[Any], task: Any) -> Dataset:
+    raise UserError(f"{type(task).__name__} cannot use --unlabeled. Add the examples to the training set.")
+
+
+@_extended.register
+def _(labelled: LabelledImages, path: Path, teacher: Predictor, known: list[Any], task: Any) -> Dataset:
+    seen = {image.path.resolve() for dataset in known for image in dataset.images}
+    images = list(labelled.images)
+    for file in _progress([file for file in images_in(path) if file.resolve() not in seen]):
+        pixels = read_image(file)
+        found, (height, width) = teacher.predict(pixels), pixels.shape[:2]
+        boxes = found.boxes.astype(float).clip(0, [width, height] * 2)
+        areas = (boxes[:, 2:] - boxes[:, :2]).clip(0).prod(axis=1)
+        real, no = areas > 0, np.zeros(np.count_nonzero(areas), bool)
+        images.append(
+            LabelledImage(
+                file, file.name, width, height, boxes[real], found.class_ids[real], no, no, areas[real]
+            )
+        )
+    return replace(labelled, images=images)
+
+
+@_extended.register
+def _(labelled: LabelledLines, path: Path, teacher: Predictor, known: list[Any], task: Any) -> Dataset:
+    seen = {line.image.resolve() for dataset in known for line in dataset.lines}
+    lines = list(labelled.lines)
+    for file in _progress([file for file in images_in(path) if file.resolve() not in seen]):
+        pixels = read_image(file)
+        if text := teacher.predict(pixels).text:
+            lines.append(LabelledLine(file, text, str(file), pixels.shape[1] / pixels.shape[0]))
+    return replace(labelled, lines=lines)
+
+
+@_extended.register
+def _(labelled: Texts, path: Path, teacher: Predictor, known: list[Any], task: Any) -> Dataset:
+    if labelled.is_quiz:
+        return _extended.dispatch(object)(labelled, path, teacher, known, task)
+    seen = {(row.text, row.text_pair) for dataset in known for row in dataset.rows}
+    files = map(TextDataSet, _files(path, TEXT_SUFFIXES))
+    rows = [row for file in files for row in file.load(task.text_columns, labelled=False).rows]
+    rows = [row for row in rows if (row.text, row.text_pair) not in seen]
+    found = teacher.run(_progress([Texts(path, [row])[0] for row in rows]))
+    guessed = [replace(row, label=prediction.label) for row, prediction in zip(rows, found, strict=True)]
+    return replace(labelled, rows=[*labelled.rows, *guessed])
+
+
+@_extended.register
+def _(labelled: Rows, path: Path, teacher: Predictor, known: list[Any], task: Any) -> Dataset:
+    def inputs(row: Any) -> str:
+        return repr([row.get(name) for name in labelled.features])
+
+    seen = {inputs(row) for dataset in known for row in dataset.rows}
+    categories = getattr(teacher.processor, "categories", ())
+    tables = [read_table(file, task.decimal, categories) for file in _files(path, (".csv", ".tsv"))]
+    rows = [row for table in tables for row in table.rows if inputs(row) not in seen]
+    guessed = [{**row, **found} for row, found in zip(rows, teacher.predict(rows), strict=True)]
+    return replace(
+        labelled, rows=[*labelled.rows, *guessed], line_numbers=[*labelled.line_numbers, *[0] * len(rows)]
+    )
+
+
+def _files(path: Path, suffixes: Any) -> list[Path]:
+    return [path] if path.is_file() else sorted(f for f in path.iterdir() if f.suffix.lower() in suffixes)
+
+
+def _progress(items: list[Any]) -> Any:
+    return tqdm(items, "labelling", leave=False, disable=None)

@@ -1,0 +1,94 @@
+"""From a float bundle to an INT8 one."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ppcore.data.dataset import Dataset
+from ppcore.errors import UserError
+from ppcore.experiment.slim.benchmark import Judge, drawn, subset
+from ppcore.exporter.staging import files_in, staged
+from ppcore.runtime.bundle import DESCRIPTION, ONNX, TRITON, Bundle
+from ppcore.slim.int8 import Quantizer
+from ppcore.slim.scales import Learnt
+
+log = logging.getLogger(__name__)
+
+CALIBRATION_SAMPLES = 64
+_CHECKED_SAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Quantized:
+    bundle: Bundle
+    details: dict[str, Any]  # for the report
+
+
+def quantize(
+    source: Bundle,
+    target: Path,
+    judge: Judge,
+    examples: Dataset,
+    *,
+    max_drop: float,
+    samples: int = CALIBRATION_SAMPLES,
+    learnt: Sequence[Learnt] = (),
+) -> Quantized:
+    """Write the INT8 bundle, calibrated on training `examples`.
+
+    If the score on those falls by more than `max_drop`, the most sensitive layers are left in float: one,
+    then two, four and so on, up to half of them. Layers that have `learnt` their scales all stay.
+    """
+    description = source.description
+    batches = (description.processor.preprocess([examples[index]]) for index in drawn(examples, samples, 1))
+    feeds = [
+        {name: np.ascontiguousarray(batch[name], spec["dtype"]) for name, spec in description.inputs.items()}
+        for batch in batches
+    ]
+    quantizer = Quantizer(source.file(ONNX), feeds, judge.engine, learnt)
+    layers = quantizer.layers
+    if not layers:
+        raise UserError(f"{description.name}: has no float layer large enough to quantize. Use it as it is.")
+    method = "quantization-aware" if learnt else "dynamic" if quantizer.is_dynamic else "post-training"
+
+    def write(in_float: int) -> Quantized:
+        check = f"INT8 ({method}) in {len(layers) - in_float} of {len(layers)} layers; see slim_report.json"
+        bundle = write_bundle(source, target, quantizer.quantized(layers[in_float:]), check)
+        return Quantized(bundle, {"int8": method, "layers": len(layers), "left_in_float": layers[:in_float]})
+
+    result = write(0)
+    if learnt:
+        return result
+    checked = subset(examples, drawn(examples, _CHECKED_SAMPLES))
+    in_float, drops = 0, {}
+    reference = judge.score(source, checked)
+    while True:
+        drops[in_float] = judge.drop(reference, judge.score(result.bundle, checked))
+        log.info("With %d of %d layers in float, INT8 loses %.4f.", in_float, len(layers), drops[in_float])
+        if drops[in_float] <= max_drop:
+            return result
+        if 2 * max(2 * in_float, 1) > len(layers):
+            return write(min(drops, key=drops.__getitem__))
+        if not in_float:
+            layers = quantizer.by_sensitivity()
+        in_float = max(2 * in_float, 1)
+        result = write(in_float)
+
+
+def write_bundle(source: Bundle, target: Path, network: bytes | None = None, check: str = "") -> Bundle:
+    """Copy a bundle as it is described in memory. A new `network` leaves the float formats behind."""
+    description = source.description
+    with staged(target) as folder:
+        for name in description.files:
+            if network is None or not name.startswith(("model", TRITON)):
+                shutil.copyfile(source.folder / name, folder / name)
+        if network is not None:
+            (folder / ONNX).write_bytes(network)
+            description = replace(description, checks={ONNX: check})
+        replace(description, files=[name for name in files_in(folder) if name != DESCRIPTION]).write(folder)
+    return Bundle.open(target)

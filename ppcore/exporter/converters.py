@@ -1,0 +1,96 @@
+"""Paddle to ONNX, and ONNX to MNN.
+
+Both converters may abort their process, or report success and write nothing. So each runs in a process
+of its own, and only its file is believed.
+"""
+
+import importlib.util
+import logging
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from ppcore.errors import missing_extra
+from ppcore.exporter import ExportError
+from ppcore.runtime.bundle import MNN, ONNX, PADDLE_GRAPH, PADDLE_WEIGHTS, TensorSpec
+
+log = logging.getLogger(__name__)
+
+# With an `optimize_tool`, it would install packages as it runs.
+_PADDLE_TO_ONNX = """
+import sys, paddle2onnx
+paddle2onnx.export(*sys.argv[2:], opset_version=int(sys.argv[1]), optimize_tool=None)
+"""
+# The `mnnconvert` command wraps this call in code that installs a logger and uploads usage data.
+_ONNX_TO_MNN = """
+import sys, _tools
+_tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", sys.argv[1], "--MNNModel", sys.argv[2]])
+"""
+
+
+def require(module: str, extra: str) -> None:
+    """Refuse at once if a converter is not installed, without the cost of importing it."""
+    if importlib.util.find_spec(module) is None:
+        raise missing_extra(module, extra)
+
+
+def write_onnx(
+    folder: Path, inputs: Mapping[str, TensorSpec], outputs: Mapping[str, TensorSpec], opset: int
+) -> None:
+    """Convert the folder's Paddle files, and give the graph's tensors and axes their names."""
+    _convert("paddle2onnx", _PADDLE_TO_ONNX, folder, [str(opset), PADDLE_GRAPH, PADDLE_WEIGHTS], ONNX)
+    model = onnx.load(folder / ONNX)
+    if (written := opset_of(model)) != opset:
+        log.warning("The model needs ONNX opset %d, so it has that and not %d.", written, opset)
+    graph = model.graph
+    graph.node.extend(
+        onnx.helper.make_node("Identity", [output.name], [name], f"output_{name}")
+        for output, name in zip(graph.output, outputs, strict=True)
+    )
+    for values, specs in ((graph.input, inputs), (graph.output, outputs)):
+        del values[:]
+        values.extend(value_info(name, spec) for name, spec in specs.items())
+    _constants_to_initializers(graph)
+    del graph.value_info[:]
+    onnx.save(model, folder / ONNX)
+
+
+def write_mnn(folder: Path) -> None:
+    """Convert the folder's ONNX file."""
+    _convert("MNN's converter", _ONNX_TO_MNN, folder, [ONNX], MNN)
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    return next(entry.version for entry in model.opset_import if not entry.domain)
+
+
+def value_info(name: str, spec: TensorSpec) -> onnx.ValueInfoProto:
+    """The declaration of a graph's input or output."""
+    kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(spec["dtype"]))
+    return onnx.helper.make_tensor_value_info(name, kind, list(spec["shape"]))
+
+
+def _convert(converter: str, code: str, folder: Path, arguments: list[str], target: str) -> None:
+    (folder / target).unlink(missing_ok=True)
+    command = [sys.executable, "-c", code, *arguments, target]
+    done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
+    if done.returncode or not (folder / target).is_file() or not (folder / target).stat().st_size:
+        last_lines = "\n".join(done.stdout.decode(errors="replace").strip().splitlines()[-15:])
+        raise ExportError(f"{converter} could not write {target}. Its last words:\n{last_lines}")
+
+
+def _constants_to_initializers(graph: onnx.GraphProto) -> None:
+    """Store weights where quantizers and viewers look for them."""
+    operators = []
+    for node in graph.node:
+        if node.op_type == "Constant" and node.attribute[0].name == "value":
+            graph.initializer.append(node.attribute[0].t)
+            graph.initializer[-1].name = node.output[0]
+        else:
+            operators.append(node)
+    del graph.node[:]
+    graph.node.extend(operators)

@@ -1,0 +1,47 @@
+"""From a live model to a bundle."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from paddle import nn
+
+from ppcore.engine.live import LiveModel
+from ppcore.exporter.converters import require, write_onnx
+from ppcore.exporter.folding import folded_copy
+from ppcore.exporter.formats import Choices, complete, enough_samples
+from ppcore.exporter.staging import staged
+from ppcore.exporter.tracing import save_paddle, signature
+from ppcore.exporter.trials import Examiner
+from ppcore.runtime.bundle import ONNX, PADDLE_GRAPH, Bundle, Description, as_plain
+from ppcore.runtime.predictor import Predictor
+from ppcore.structures import Sample
+
+
+def export_model(
+    model: nn.Layer, description: Description, real: Sequence[Sample], target: Path, choices: Choices
+) -> Bundle:
+    """Write a bundle at `target`, or raise and leave that as it was.
+
+    Args:
+        model: On the CPU and in eval mode, outside `fast_kernels`. It is not changed.
+        description: Its `inputs` and `outputs` are filled in here. If its processor has `assets()`, those
+            files, by name, are written too, for people with their own runtime.
+        real: Samples to check the formats on; there may be none.
+    """
+    processor = description.processor
+    require("paddle2onnx", "cpu")
+    choices.require_support(processor)
+    as_plain(processor)  # a part that cannot be stored is better refused now
+    samples = enough_samples(real, description)
+    with staged(target) as folder:
+        folded = folded_copy(model)
+        inputs, outputs = signature(folded, processor.preprocess(samples[:1]))
+        save_paddle(folded, inputs, folder)
+        write_onnx(folder, inputs, outputs, choices.opset)
+        for name, contents in getattr(processor, "assets", dict)().items():
+            (folder / name).write_bytes(contents)
+        examiner = Examiner(Predictor(processor, LiveModel(model, fast=False)), samples, inputs)
+        described = replace(description, inputs=inputs, outputs=outputs)
+        complete(folder, described, examiner, {ONNX: "onnxruntime", PADDLE_GRAPH: "paddle"}, choices)
+    return Bundle.open(target)
