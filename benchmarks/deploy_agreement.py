@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ppcore.experiment.compose import open_config
+from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.loaded_model import FromBundle, FromCheckpoint, Trained
-from ppcore.runtime.backends import BACKENDS, Engine
+from ppcore.experiment.loaded_model import BundleModel, CheckpointModel, LoadedModel
+from ppcore.runtime.backends import BACKENDS, Runtime
 from ppcore.structures import Detections
 
 PHOTOS = 20
@@ -45,9 +45,11 @@ def main() -> None:
     parser.add_argument("--program", type=Path)
     args = parser.parse_args()
 
-    models: dict[str, Trained] = {
-        "checkpoint": FromCheckpoint(Experiment(open_config(None, weights=args.checkpoint, data=args.data))),
-        **{name: FromBundle(args.bundle, Engine(name), data=args.data) for name in BACKENDS},
+    models: dict[str, LoadedModel] = {
+        "checkpoint": CheckpointModel(
+            Experiment(compose_config(None, weights=args.checkpoint, data=args.data))
+        ),
+        **{name: BundleModel(args.bundle, Runtime(name), data=args.data) for name in BACKENDS},
     }
     dataset: Any = models["checkpoint"].dataset("EvalDataset")
     for name, model in models.items():

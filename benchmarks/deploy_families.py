@@ -14,7 +14,7 @@ import paddle
 
 from benchmarks.deploy_weights import write_lifelike_checkpoint
 from ppcore.cli.main import main as ppcore
-from ppcore.experiment.compose import open_config
+from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
 
 FAMILIES = (
@@ -41,7 +41,7 @@ def main() -> int:
     passed, passed_mnn = {}, {}
     for name in args.configs:
         print(f"== {name}", flush=True)
-        config = open_config(name, data=args.data)
+        config = compose_config(name, data=args.data)
         if args.size:
             config = config.override({key: args.size for key in resizing if key.partition(".")[0] in config})
         checkpoint = write_lifelike_checkpoint(Experiment(config), args.output_dir / f"{name}.pdparams")

@@ -18,7 +18,7 @@ from benchmarks.deploy_families import FAMILIES
 from benchmarks.deploy_weights import write_lifelike_checkpoint
 from ppcore.cli.main import main as ppcore
 from ppcore.engine.live import LiveModel
-from ppcore.experiment.compose import open_config
+from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
 from ppcore.kernels import to_device
 from ppcore.processing.collate import Transform, make_batch
@@ -52,13 +52,13 @@ def change_from_cutting_zeros(model: nn.Layer, batch: Batch) -> float:
 
 def check(name: str, data: Path, work: Path) -> tuple[float, float, int]:
     """The share of FLOPs removed, the relative change from cutting zeros, and the export's exit status."""
-    config = open_config(name, data=data)
+    config = compose_config(name, data=data)
     readers = [reader for reader in ("EvalReader", "TestReader") if reader in config]
     config = config.override({f"{reader}.sample_transforms.Resize.target_size": SIZE for reader in readers})
     whole = write_lifelike_checkpoint(Experiment(config), work / "whole.pdparams")
 
-    experiment = Experiment(open_config(None, weights=whole))
-    model, reader = experiment.trained_model(), experiment.blueprint.parts["EvalReader"]
+    experiment = Experiment(compose_config(None, weights=whole))
+    model, reader = experiment.trained_model(), experiment.checked.parts["EvalReader"]
     steps: list[Transform] = [
         Decode(),
         Resize(SIZE, keep_ratio=False),

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from ppcore.console import show_messages
-from ppcore.experiment.compose import open_config
+from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.slim.benchmark import Judge, exported
+from ppcore.experiment.slim.benchmark import BundleEvaluator, exported
 from ppcore.experiment.slim.distill import teacher_experiment
 from ppcore.experiment.slim.quantize import quantize
 from ppcore.experiment.training import train
-from ppcore.runtime.backends import Engine
+from ppcore.runtime.backends import Runtime
 
 
 def trained(args: argparse.Namespace, seed: int, distils: bool) -> tuple[Experiment, float]:
@@ -28,18 +28,18 @@ def trained(args: argparse.Namespace, seed: int, distils: bool) -> tuple[Experim
         "Distill.teacher": args.teacher,
         **({} if distils else {"Distill.terms": [], "Distill.label_weight": 1, "Distill.unlabeled": None}),
     }
-    student = Experiment(open_config(args.config, data=args.data, options=args.opt, overrides=settings))
+    student = Experiment(compose_config(args.config, data=args.data, options=args.opt, overrides=settings))
     return student, train(student, evaluate=True, resume="auto").metrics[student.task.score]
 
 
 def compare_in_int8(student: Experiment, folder: Path) -> None:
     """The quantized student beside its float teacher, both exported."""
-    judge = Judge(student.task, student.facts, Engine())
-    teacher, _ = exported(teacher_experiment(student.blueprint.parts["Distill"]).config, folder / "teacher")
+    evaluator = BundleEvaluator(student.task, student.facts, Runtime())
+    teacher, _ = exported(teacher_experiment(student.checked.parts["Distill"]).config, folder / "teacher")
     bundle, _ = exported(student.config, folder / "student")
-    int8 = quantize(bundle, folder / "int8", judge, student.dataset("TrainDataset"), max_drop=0.01).bundle
+    int8 = quantize(bundle, folder / "int8", evaluator, student.dataset("TrainDataset"), max_drop=0.01).bundle
     bundles = {"teacher": teacher, "student, INT8": int8}
-    judge.compare("distill", bundles, student.dataset("EvalDataset"), "validation").write(folder)
+    evaluator.compare("distill", bundles, student.dataset("EvalDataset"), "validation").write(folder)
 
 
 def main() -> None:

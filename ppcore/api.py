@@ -23,16 +23,16 @@ warnings.filterwarnings("ignore", rf"\s*({_STOCK_WARNINGS})", module="paddle")
 
 def load_config(config: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """Read a YAML file, or a shipped config by name. The keys of `overrides` may be dotted, as for -o."""
-    from ppcore.experiment.compose import open_config
+    from ppcore.experiment.compose import compose_config
 
-    return open_config(config, overrides=overrides)
+    return compose_config(config, overrides=overrides)
 
 
 def build_model(config: Config) -> "nn.Layer":
     """Check a config, and build its model with initial weights."""
-    from ppcore.experiment.checked_config import Blueprint
+    from ppcore.experiment.checked_config import CheckedConfig
 
-    return Blueprint.of(config).build_model()
+    return CheckedConfig.of(config).build_model()
 
 
 def train(
@@ -44,15 +44,15 @@ def train(
     resume: str | Path | None = None,
 ) -> "Run":
     """Train, as `ppcore train` does. Unless `evaluate` says, it evaluates if there is data for that."""
-    from ppcore.experiment.compose import open_config
+    from ppcore.experiment.compose import compose_config
 
     show_messages()
-    opened = open_config(config, data=data, overrides=overrides)
+    composed = compose_config(config, data=data, overrides=overrides)
 
     from ppcore.experiment import training
     from ppcore.experiment.core import Experiment
 
-    return training.train(Experiment(opened), evaluate=evaluate, resume=resume)
+    return training.train(Experiment(composed), evaluate=evaluate, resume=resume)
 
 
 def load(
@@ -71,26 +71,26 @@ def load(
         providers: ONNX Runtime's execution providers, best first, such as `["tensorrt", "cuda"]`.
         threads: CPU threads for a bundle; all cores by default.
     """
-    from ppcore.runtime.backends import Engine
+    from ppcore.runtime.backends import Runtime
     from ppcore.runtime.bundle import Bundle, is_bundle, require_paddle_for
 
     if is_bundle(source):
         names = (providers,) if isinstance(providers, str) else tuple(providers)
-        return Engine(backend or Engine.backend, names, threads).predictor(Bundle.open(source, overrides))
+        return Runtime(backend or Runtime.backend, names, threads).predictor(Bundle.open(source, overrides))
     if backend or providers or threads is not None:
         raise UserError(
             f"{source}: is not a bundle, so it takes no backend, providers or threads. Export it."
         )
     require_paddle_for(source)
 
-    from ppcore.experiment.compose import open_config
+    from ppcore.experiment.compose import compose_config
 
     if Path(source).suffix in (".yml", ".yaml") or str(source) in shipped_configs():
-        opened = open_config(source, overrides=overrides)
+        composed = compose_config(source, overrides=overrides)
     else:
-        opened = open_config(None, weights=source, overrides=overrides)
+        composed = compose_config(None, weights=source, overrides=overrides)
 
     from ppcore.experiment.core import Experiment
 
-    experiment = Experiment(opened)
+    experiment = Experiment(composed)
     return experiment.predictor(experiment.trained_model())

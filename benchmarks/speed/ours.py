@@ -13,7 +13,7 @@ from benchmarks.speed.measuring import BATCH, SIZE, Finished, OperatorCounter, S
 from ppcore.data.loader import Loader
 from ppcore.engine.trainer import Callback, Trainer
 from ppcore.experiment import training
-from ppcore.experiment.compose import open_config
+from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
 from ppcore.kernels import fast_kernels, to_device, tune_cpu
 from ppcore.modeling.backbones.mobilenet import MobileNet
@@ -24,7 +24,7 @@ _SIZES = "TrainReader.batch_transforms.BatchRandomResize.target_size"
 
 def _experiment(config: str, data: str, overrides: dict[str, Any]) -> Experiment:
     common = {"use_gpu": False, "pretrain_weights": None, "TrainReader.batch_size": BATCH}
-    return Experiment(open_config(config, data=data, overrides=common | overrides))
+    return Experiment(compose_config(config, data=data, overrides=common | overrides))
 
 
 class _BeforeEachStep(Callback):
@@ -97,7 +97,7 @@ def read(config: str, data: str, batches: int) -> dict[str, Any]:
     tune_cpu()
     experiment = _experiment(config, data, {"TrainReader.cache_mb": 0})
     loader = Loader(
-        experiment.dataset("TrainDataset"), experiment.blueprint.parts["TrainReader"], seed=0, epochs=1
+        experiment.dataset("TrainDataset"), experiment.checked.parts["TrainReader"], seed=0, epochs=1
     )
     experiment.adopt_stated_facts()
     with fast_kernels(experiment.build_model()):  # as in training, where a kernel normalises the bytes

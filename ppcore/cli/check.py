@@ -81,7 +81,7 @@ def _preview(checked: CheckedSet, experiment: "Experiment | None", folder: Path)
     from ppcore.data.reader import TrainReader
 
     if experiment:
-        reader, seed = experiment.blueprint.parts["TrainReader"], experiment.settings.seed
+        reader, seed = experiment.checked.parts["TrainReader"], experiment.settings.seed
     else:
         register_packages("ppcore.processing", "ppcore.data")
         reader, seed = Planner(read_config(_DEFAULT_CONFIG)).plan_class(TrainReader).build(), 0

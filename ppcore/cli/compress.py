@@ -6,7 +6,7 @@ import signal
 from ppcore.cli.options import add_config_arguments
 from ppcore.cli.slim_options import add_bundle_arguments, open_trained
 from ppcore.errors import UserError
-from ppcore.runtime.backends import Engine
+from ppcore.runtime.backends import Runtime
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    engine = Engine(threads=args.threads)
+    runtime = Runtime(threads=args.threads)
     if not args.minutes >= 0:
         raise UserError(f"--minutes is {args.minutes}. Give 0, which leaves out pruning, or more.")
     source = open_trained(args)
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
 
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)  # Paddle's own prints a crash dump
     try:
-        compress(source, args.output_dir, args.max_drop, args.minutes, engine)
+        compress(source, args.output_dir, args.max_drop, args.minutes, runtime)
     finally:
         signal.signal(signal.SIGTERM, earlier or signal.SIG_DFL)
     print(f"Wrote {args.output_dir / source.config.name}")

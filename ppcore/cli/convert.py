@@ -50,7 +50,7 @@ def _convert_config(args: argparse.Namespace) -> None:
     from ppcore.config.loader import read_config
     from ppcore.config.node import Node, Origin
     from ppcore.config.plugins import load_plugins
-    from ppcore.experiment.checked_config import Blueprint, register_all
+    from ppcore.experiment.checked_config import CheckedConfig, register_all
     from ppcore.files import write_atomically
 
     if args.config or args.data or args.advanced_config or args.rename or args.by_order:
@@ -66,7 +66,7 @@ def _convert_config(args: argparse.Namespace) -> None:
     with write_atomically(output) as file:
         file.write("".join([*(f"# {line}\n" for line in comments), config.to_yaml()]).encode())
     print(*notes, f"Wrote {output}", sep="\n")
-    Blueprint.of(read_config(output))  # what is left to mend is reported by its line in the new file
+    CheckedConfig.of(read_config(output))  # what is left to mend is reported by its line in the new file
 
 
 def _convert_weights(args: argparse.Namespace) -> None:
@@ -108,12 +108,12 @@ def _model(args: argparse.Namespace) -> tuple["nn.Layer", dict[str, Any]]:
     from ppcore.config.plugins import load_plugins
     from ppcore.errors import raise_together
     from ppcore.experiment.checked_config import register_all, task_class_of
-    from ppcore.experiment.compose import open_config
+    from ppcore.experiment.compose import compose_config
     from ppcore.experiment.settings import Settings
 
     register_all()
     load_plugins(args.plugin)
-    config = open_config(
+    config = compose_config(
         args.config, options=args.opt, data=args.data, weights=args.source, advanced=args.advanced_config
     )
     planner = Planner(config)

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError("Name the student with -c, as in: ppcore distill -c STUDENT --teacher CHECKPOINT")
     config = open_experiment(args).config
 
-    from ppcore.experiment.slim.finetune import beside, report_distillation
+    from ppcore.experiment.slim.finetune import renamed_if_overwriting, report_distillation
     from ppcore.experiment.training import train
 
     flags = {
@@ -37,5 +37,5 @@ def run(args: argparse.Namespace) -> None:
     section = config.get("Distill") or {}
     if not any(map(section.get, ("teacher", "teacher_config", "mutual"))):
         raise UserError("Name the teacher: --teacher CHECKPOINT, or -t CONFIG --teacher_pretrained WEIGHTS.")
-    student = beside(config, section.get("teacher"), "distilled")
+    student = renamed_if_overwriting(config, section.get("teacher"), "distilled")
     report_distillation(student, train(student, evaluate=args.eval, resume=args.resume))

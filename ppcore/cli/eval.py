@@ -14,7 +14,7 @@ from ppcore.data.dataset import LabelledImages
 from ppcore.data.detection import DetectionSource, LabelledFolder
 from ppcore.data.detection.problems import Cause
 from ppcore.errors import UserError
-from ppcore.experiment.loaded_model import FromCheckpoint
+from ppcore.experiment.loaded_model import CheckpointModel
 from ppcore.metrics.detection import coco_results, read_results
 from ppcore.tasks.base import Evaluation
 from ppcore.tasks.detection import DetectionTask, write_results
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
     evaluation = model.task.evaluate(dataset, predictions, model.facts)
     _show(evaluation, folder, model.history)
     if (
-        isinstance(model, FromCheckpoint)
+        isinstance(model, CheckpointModel)
         and "best_threshold" in evaluation.metrics
         and "threshold" not in model.facts
     ):

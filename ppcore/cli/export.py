@@ -6,7 +6,7 @@ from pathlib import Path
 from ppcore.cli.model_options import named_bundle, open_model
 from ppcore.cli.options import add_config_arguments, add_switch
 from ppcore.errors import UserError, missing_extra
-from ppcore.experiment.loaded_model import FromBundle
+from ppcore.experiment.loaded_model import BundleModel
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,12 +50,12 @@ def run(args: argparse.Namespace) -> None:
     if named_bundle(args) and args.opset:
         raise UserError("A bundle's opset cannot be changed. Pass its checkpoint as --weights.")
     # The formats are checked on the CPU, and a GPU's own rounding would blur the comparison.
-    trained = open_model(args, device=None if named_bundle(args) else "cpu")
+    loaded = open_model(args, device=None if named_bundle(args) else "cpu")
     # What is wrong with data that was asked for must not pass as its absence.
     if args.data and choices.verify:
-        trained.dataset("EvalDataset" if trained.find_source("EvalDataset") else "TrainDataset")
-    if isinstance(trained, FromBundle):
-        bundle = export_bundle(trained, args.output_dir, choices)
+        loaded.dataset("EvalDataset" if loaded.find_source("EvalDataset") else "TrainDataset")
+    if isinstance(loaded, BundleModel):
+        bundle = export_bundle(loaded, args.output_dir, choices)
     else:
-        bundle = export_checkpoint(trained, args.output_dir, choices)
+        bundle = export_checkpoint(loaded, args.output_dir, choices)
     print(f"Wrote {bundle.folder}")

@@ -15,7 +15,7 @@ from ppcore.data.detection.image_folder import ImageFolder, images_in, images_li
 from ppcore.data.detection.writers import LabelFormat
 from ppcore.data.tabular.table import read_table
 from ppcore.errors import UserError
-from ppcore.experiment.loaded_model import Trained
+from ppcore.experiment.loaded_model import LoadedModel
 from ppcore.files import read_text
 from ppcore.processing.video import VIDEO_SUFFIXES, VideoReader
 from ppcore.runtime.benchmark import benchmark
@@ -127,7 +127,7 @@ def _refuse_other_tasks_flags(task: Task, args: argparse.Namespace) -> None:
             raise _no_input(task, f"--{flag} is not for a model of {type(task).__name__}. ")
 
 
-def _benchmark_inputs(model: Trained, args: argparse.Namespace) -> Sequence[Any]:
+def _benchmark_inputs(model: LoadedModel, args: argparse.Namespace) -> Sequence[Any]:
     if args.infer_video:
         return list(islice(VideoReader(args.infer_video), _BENCHMARK_FRAMES))
     if "infer_img" in _flags_of(model.task):
@@ -141,7 +141,7 @@ def _benchmark_inputs(model: Trained, args: argparse.Namespace) -> Sequence[Any]
     return read_text(args.infer_file).splitlines()
 
 
-def _images(model: Trained, args: argparse.Namespace) -> list[Path]:
+def _images(model: LoadedModel, args: argparse.Namespace) -> list[Path]:
     if args.infer_img:
         return [args.infer_img]
     if args.infer_list:

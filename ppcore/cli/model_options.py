@@ -6,8 +6,8 @@ from typing import Any
 from ppcore.cli.options import add_config_arguments, open_experiment
 from ppcore.config.plugins import load_plugins
 from ppcore.errors import UserError
-from ppcore.experiment.loaded_model import FromBundle, FromCheckpoint
-from ppcore.runtime.backends import BACKENDS, Engine
+from ppcore.experiment.loaded_model import BundleModel, CheckpointModel
+from ppcore.runtime.backends import BACKENDS, Runtime
 from ppcore.runtime.bundle import is_bundle, require_paddle_for
 
 
@@ -15,11 +15,11 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags that `open_model` reads."""
     add_config_arguments(parser, weights=False)
     parser.add_argument("--weights", metavar="PATH", help="a checkpoint or a bundle; -c is then optional")
-    add_engine_arguments(parser)
+    add_runtime_arguments(parser)
 
 
-def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the flags that `chosen_engine` reads."""
+def add_runtime_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that `chosen_runtime` reads."""
     group = parser.add_argument_group("running a bundle")
     group.add_argument("--backend", choices=BACKENDS, help="the engine; onnxruntime by default")
     group.add_argument(
@@ -37,8 +37,8 @@ def add_benchmark_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def chosen_engine(args: argparse.Namespace) -> Engine:
-    return Engine(args.backend or Engine.backend, tuple(args.provider or ()), args.threads)
+def chosen_runtime(args: argparse.Namespace) -> Runtime:
+    return Runtime(args.backend or Runtime.backend, tuple(args.provider or ()), args.threads)
 
 
 def named_bundle(args: argparse.Namespace) -> str | None:
@@ -47,20 +47,20 @@ def named_bundle(args: argparse.Namespace) -> str | None:
     return given[-1] if is_bundle(given[-1]) else None
 
 
-def open_model(args: argparse.Namespace, **flags: Any) -> FromBundle | FromCheckpoint:
+def open_model(args: argparse.Namespace, **flags: Any) -> BundleModel | CheckpointModel:
     """The model, with its weights loaded. `flags` are top-level settings, or None."""
-    engine = chosen_engine(args) if "backend" in args else Engine()
+    runtime = chosen_runtime(args) if "backend" in args else Runtime()
     if path := named_bundle(args):
         if args.advanced_config:
             raise UserError("--advanced_config has no effect on a bundle. Leave it out.")
         load_plugins(args.plugin)
         options = [option for option in args.opt if not _names_weights(option)]
-        return FromBundle(path, engine, config=args.config, data=args.data, options=options, flags=flags)
+        return BundleModel(path, runtime, config=args.config, data=args.data, options=options, flags=flags)
     if args.weights:
         require_paddle_for(args.weights)
     if any(getattr(args, flag, None) is not None for flag in ("backend", "provider", "threads")):
         raise UserError("--backend, --provider and --threads are for bundles. Make one with `ppcore export`.")
-    return FromCheckpoint(open_experiment(args, **flags))
+    return CheckpointModel(open_experiment(args, **flags))
 
 
 def _names_weights(option: str) -> bool:

@@ -46,15 +46,15 @@ def open_experiment(args: argparse.Namespace, **flags: Any) -> "Experiment":
     """The experiment that the command line describes. `flags` are top-level settings, or None."""
     from ppcore.compat.slim import with_slim_config
     from ppcore.experiment.checked_config import register_all
-    from ppcore.experiment.compose import open_config
+    from ppcore.experiment.compose import compose_config
 
     register_all()
     load_plugins(args.plugin)
     base, weights = args.config, getattr(args, "weights", None)
     if args.slim_config:
         only_trains = "resume" in args and "weights" not in args
-        base = with_slim_config(open_config(base, weights=weights), args.slim_config, trains=only_trains)
-    config = open_config(
+        base = with_slim_config(compose_config(base, weights=weights), args.slim_config, trains=only_trains)
+    config = compose_config(
         base,
         options=args.opt,
         flags=flags,

@@ -15,12 +15,12 @@ from ppcore.config.node import Node, Origin
 from ppcore.config.planner import Planner
 from ppcore.data.dataset import Dataset
 from ppcore.errors import UserError
-from ppcore.experiment.loaded_model import FromBundle
-from ppcore.runtime.backends import Engine
+from ppcore.experiment.loaded_model import BundleModel
+from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle
 
 if TYPE_CHECKING:
-    from ppcore.experiment.slim.benchmark import Judge
+    from ppcore.experiment.slim.benchmark import BundleEvaluator
     from ppcore.slim.scales import Learnt
 
 
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    engine = Engine(threads=args.threads)
+    runtime = Runtime(threads=args.threads)
     if args.calibration_samples < 1:
         raise UserError("--calibration_samples must be at least 1.")
     if (args.eval or args.resume) and not (args.qat or args.slim_config):
@@ -48,17 +48,17 @@ def run(args: argparse.Namespace) -> None:
 
     register_all()
     if named_bundle(args) and not args.qat:
-        _from_bundle(args, engine)
+        _from_bundle(args, runtime)
     else:
-        _from_checkpoint(args, engine)
+        _from_checkpoint(args, runtime)
 
 
-def _from_bundle(args: argparse.Namespace, engine: Engine) -> None:
-    from ppcore.experiment.slim.benchmark import Judge
+def _from_bundle(args: argparse.Namespace, runtime: Runtime) -> None:
+    from ppcore.experiment.slim.benchmark import BundleEvaluator
 
-    trained = open_model(args)
-    assert isinstance(trained, FromBundle)
-    bundle, sets = trained.bundle, trained.task.data_settings(args.data.absolute()) if args.data else {}
+    loaded = open_model(args)
+    assert isinstance(loaded, BundleModel)
+    bundle, sets = loaded.bundle, loaded.task.data_settings(args.data.absolute()) if args.data else {}
     plan = Planner(Config(Node.of(sets, Origin("--data")), "")).plan_key("TrainDataset")
     if plan is None:
         raise UserError(
@@ -67,37 +67,53 @@ def _from_bundle(args: argparse.Namespace, engine: Engine) -> None:
     target = args.output_dir / bundle.description.name
     if target.resolve() == bundle.folder.resolve():
         target = target.with_name(f"{target.name}_int8")
-    examples = trained.task.load(plan.build(), trained.facts)
-    validation = trained.dataset("EvalDataset") if sets.get("EvalDataset") else None
-    _write(args, Judge(trained.task, trained.facts, engine), bundle, bundle, (), examples, validation, target)
+    examples = loaded.task.load(plan.build(), loaded.facts)
+    validation = loaded.dataset("EvalDataset") if sets.get("EvalDataset") else None
+    _write(
+        args,
+        BundleEvaluator(loaded.task, loaded.facts, runtime),
+        bundle,
+        bundle,
+        (),
+        examples,
+        validation,
+        target,
+    )
 
 
-def _from_checkpoint(args: argparse.Namespace, engine: Engine) -> None:
-    from ppcore.experiment.slim.benchmark import Judge, exported
+def _from_checkpoint(args: argparse.Namespace, runtime: Runtime) -> None:
+    from ppcore.experiment.slim.benchmark import BundleEvaluator, exported
     from ppcore.experiment.slim.finetune import continuing
     from ppcore.experiment.training import train
 
     source, final = open_trained(args), None
     examples = source.dataset("TrainDataset")
-    validation = source.dataset("EvalDataset") if "EvalDataset" in source.blueprint.parts else None
+    validation = source.dataset("EvalDataset") if "EvalDataset" in source.checked.parts else None
     if args.qat or ("Quantize" in continuing(source, {}) and not source.plan.rounded):
         rounding = fine_tuning(source, args, "Quantize", {}, suffix="qat", steps=0.1, rate=0.02)
         final = train(rounding, evaluate=args.eval, resume=args.resume).final
-    with source.ranks.unhurried(), TemporaryDirectory() as work:
+    with source.ranks.no_timeout(), TemporaryDirectory() as work:
         if not source.ranks.is_main:
             return
         bundle, learnt = exported(source.config, Path(work, "original"))
-        original, judge = bundle, Judge(source.task, source.facts, engine)
+        original, evaluator = bundle, BundleEvaluator(source.task, source.facts, runtime)
         if final is not None:
             bundle, learnt = exported(source.config.override({"weights": str(final)}), Path(work, "trained"))
         _write(
-            args, judge, original, bundle, learnt, examples, validation, args.output_dir / source.config.name
+            args,
+            evaluator,
+            original,
+            bundle,
+            learnt,
+            examples,
+            validation,
+            args.output_dir / source.config.name,
         )
 
 
 def _write(
     args: argparse.Namespace,
-    judge: "Judge",
+    evaluator: "BundleEvaluator",
     original: Bundle,
     bundle: Bundle,
     learnt: Sequence["Learnt"],
@@ -110,14 +126,14 @@ def _write(
     int8 = quantize(
         bundle,
         target,
-        judge,
+        evaluator,
         examples,
         max_drop=args.max_drop,
         samples=args.calibration_samples,
         learnt=learnt,
     )
     dataset, split = (examples, "training") if validation is None else (validation, "validation")
-    report = judge.compare("quantize", {"float": original, "INT8": int8.bundle}, dataset, split)
+    report = evaluator.compare("quantize", {"float": original, "INT8": int8.bundle}, dataset, split)
     report.result.details.update(int8.details)
     replace(report, max_drop=args.max_drop).write(target)
     print(f"Wrote {target}")

@@ -5,7 +5,7 @@ import importlib.util
 import os
 from dataclasses import fields, replace
 
-from ppcore.cli.model_options import add_engine_arguments, chosen_engine
+from ppcore.cli.model_options import add_runtime_arguments, chosen_runtime
 from ppcore.config.plugins import load_plugins
 from ppcore.config.reflect import help_of
 from ppcore.errors import UserError, missing_extra
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--plugin", action="append", default=[], metavar="FILE", help="registers the bundle's own parts"
     )
-    add_engine_arguments(parser)
+    add_runtime_arguments(parser)
     group, (_, helps) = parser.add_argument_group("limits"), help_of(Limits)
     for field in fields(Limits):
         text = f"{helps[field.name]} Default: {field.default}."
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
     limits = Limits(**{field.name: getattr(args, field.name) for field in fields(Limits)})
     load_plugins(args.plugin)
     bundle = Bundle.open(args.bundle)
-    predictor = replace(chosen_engine(args), shares_cores=True).predictor(bundle)
+    predictor = replace(chosen_runtime(args), shares_cores=True).predictor(bundle)
     app = create_app(bundle.description, predictor, limits, key)
     with listen(args.host, args.port) as listener:
         serve(app, listener, has_key=key is not None)

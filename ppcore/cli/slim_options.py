@@ -60,7 +60,7 @@ def fine_tuning(
     rate: float,
 ) -> "Experiment":
     """A run from `source`'s weights, and with them as its teacher, that does what `section` says."""
-    from ppcore.experiment.slim.finetune import beside, continuing, shortened
+    from ppcore.experiment.slim.finetune import continuing, renamed_if_overwriting, shortened
 
     config = continuing(source, given(section, flags))
     config = config.override(
@@ -68,7 +68,7 @@ def fine_tuning(
     )
     if not args.slim_config:  # such a file brings its own schedule
         config = shortened(config, source, steps=steps, rate=rate)
-    experiment = beside(config, source.weights_file, suffix)
+    experiment = renamed_if_overwriting(config, source.weights_file, suffix)
     experiment.adopt(source.facts)
     return experiment
 

@@ -74,7 +74,7 @@ class Checkpointer(Callback):
 
     def _save(self, trainer: Trainer, stem: str) -> None:
         trainer.losses.check(trainer.ranks)
-        with trainer.ranks.unhurried():
+        with trainer.ranks.no_timeout():
             if trainer.ranks.is_main:
                 self._write(trainer, stem)
         self._saved_at = time.monotonic()

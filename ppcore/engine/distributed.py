@@ -78,7 +78,7 @@ class Ranks:
         fused_allreduce_gradients(parameters, None)
 
     @contextmanager
-    def unhurried(self) -> Iterator[None]:
+    def no_timeout(self) -> Iterator[None]:
         """Let each rank take as long as it needs over a block without collectives, and leave together.
 
         Gloo gives up on a collective after 30 seconds. So the ranks keep asking each other "done

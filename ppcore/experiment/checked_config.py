@@ -36,7 +36,7 @@ def register_all() -> None:
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class CheckedConfig:
     """A config with nothing in it that goes unread, and its plans by top-level key."""
 
     config: Config
@@ -44,7 +44,7 @@ class Blueprint:
     parts: Mapping[str, Any]  # the objects themselves, but for the model
 
     @classmethod
-    def of(cls, config: Config) -> "Blueprint":
+    def of(cls, config: Config) -> "CheckedConfig":
         """Check a config, and raise all its faults together."""
         register_all()
         config, retired_faults = drop_retired(config)
@@ -81,13 +81,13 @@ class Blueprint:
 
     def build_model(self) -> Any:
         """The model alone. If the config leaves its shape to a dictionary or a checkpoint, that is read."""
-        task, blueprint = self.parts["task"], self
+        task, checked = self.parts["task"], self
         if hasattr(task, "leaves_model_open") and task.leaves_model_open(self.config):
             sources = {key: self.parts[key] for key in SOURCES if key in self.parts}
-            blueprint = self.with_data_settings(task.model_settings(task.stated_facts(sources, self.plans)))
-        return blueprint.plans["architecture"].build()
+            checked = self.with_data_settings(task.model_settings(task.stated_facts(sources, self.plans)))
+        return checked.plans["architecture"].build()
 
-    def with_data_settings(self, values: Mapping[str, Any]) -> "Blueprint":
+    def with_data_settings(self, values: Mapping[str, Any]) -> "CheckedConfig":
         """With the values that follow from the data. A config that states another one is at fault."""
         raise_together(
             f"{plan.origins[key]}: {key} is {plan.arguments[key]}, but the data has {value}. "
@@ -98,7 +98,7 @@ class Blueprint:
         )
         wanted = {key for plan in self.plans["architecture"].walk() for key in arguments_of(plan.cls)}
         used = {key: value for key, value in values.items() if key in wanted or "." in key}
-        return Blueprint.of(self.config.override(used, "the data"))
+        return CheckedConfig.of(self.config.override(used, "the data"))
 
 
 def task_class_of(architecture: type | None) -> type[Task] | None:

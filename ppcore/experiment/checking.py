@@ -23,7 +23,7 @@ def check_experiment(experiment: Experiment) -> CheckedSet:
 
     Weights named on the command line are checked as evaluation loads them; otherwise `pretrain_weights` are.
     """
-    parts, plans = experiment.blueprint.parts, experiment.blueprint.plans
+    parts, plans = experiment.checked.parts, experiment.checked.plans
     sources = {split: parts[key] for split, key in SPLIT_KEYS.items() if key in parts}
     if not sources:
         raise UserError(f"{experiment.config.origin('TrainDataset')}: names no data. Give a PATH as well.")
@@ -60,9 +60,9 @@ def _problems_unlogged() -> Iterator[None]:
 
 def _check_training(experiment: Experiment, problems: Problems) -> None:
     examples = experiment.dataset("TrainDataset")
-    experiment.adopt(experiment.task.learn_facts(examples, experiment.blueprint.plans))
+    experiment.adopt(experiment.task.learn_facts(examples, experiment.checked.plans))
     length = run_length(experiment, experiment.task.for_training(examples, experiment.facts))
-    warmup = experiment.blueprint.parts["LearningRate"].warmup_steps(length)
+    warmup = experiment.checked.parts["LearningRate"].warmup_steps(length)
     if 2 * warmup > length.steps:
         place = experiment.config.origin("LearningRate")
         problems.add(Cause.LONG_WARMUP, f"{place}: {warmup} steps of warm-up, in a run of {length.steps}")

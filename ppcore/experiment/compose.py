@@ -20,7 +20,7 @@ USER_SOURCES = ("-o ", "overrides")
 """How the origins of values given for one call begin."""
 
 
-def open_config(
+def compose_config(
     config: Config | str | Path | None,
     *,
     options: Sequence[str] = (),

@@ -17,7 +17,7 @@ from ppcore.engine.distributed import Ranks
 from ppcore.engine.live import LiveModel
 from ppcore.engine.run_folder import FINAL, RunFolder
 from ppcore.errors import UserError
-from ppcore.experiment.checked_config import SOURCES, Blueprint
+from ppcore.experiment.checked_config import SOURCES, CheckedConfig
 from ppcore.experiment.compose import USER_SOURCES
 from ppcore.experiment.settings import Settings
 from ppcore.experiment.slim.plan import SlimPlan
@@ -35,9 +35,9 @@ class Experiment:
     """One config's model, data and task."""
 
     def __init__(self, config: Config) -> None:
-        self.blueprint = Blueprint.of(config)
-        self.settings: Settings = self.blueprint.parts["settings"]
-        self.task: Task = self.blueprint.parts["task"]
+        self.checked = CheckedConfig.of(config)
+        self.settings: Settings = self.checked.parts["settings"]
+        self.task: Task = self.checked.parts["task"]
         self.folder = RunFolder(self.settings.save_dir.expanduser() / config.name)
         self.facts: Facts = {}
         self.plan = SlimPlan()
@@ -45,7 +45,7 @@ class Experiment:
     @property
     def config(self) -> Config:
         """The resolved config, with what the facts have added."""
-        return self.blueprint.config
+        return self.checked.config
 
     @cached_property
     def ranks(self) -> Ranks:
@@ -71,19 +71,19 @@ class Experiment:
     def adopt(self, facts: Facts) -> None:
         """Fit the config to what is known of the data."""
         self.facts = facts
-        self.blueprint = self.blueprint.with_data_settings(self.task.model_settings(facts))
+        self.checked = self.checked.with_data_settings(self.task.model_settings(facts))
 
     def adopt_stated_facts(self) -> None:
         """For a model that has not been trained here: go by what the config says."""
-        sources = {key: self.blueprint.parts[key] for key in SOURCES if key in self.blueprint.parts}
-        self.adopt(self.task.stated_facts(sources, self.blueprint.plans))
+        sources = {key: self.checked.parts[key] for key in SOURCES if key in self.checked.parts}
+        self.adopt(self.task.stated_facts(sources, self.checked.plans))
 
     def source(self, key: str) -> Any:
         """The object that says where `TrainDataset` or `EvalDataset` is."""
-        if key not in self.blueprint.parts:
+        if key not in self.checked.parts:
             origin = self.config.origin(key)
             raise UserError(f"{origin}: there is no {key}. Pass --data with a set that has that split.")
-        return self.blueprint.parts[key]
+        return self.checked.parts[key]
 
     def dataset(self, key: str) -> Dataset:
         """Read a data set, in the terms of the facts once there are any."""
@@ -92,7 +92,7 @@ class Experiment:
     def build_model(self) -> nn.Layer:
         """A new model, with the initial weights that the seed decides."""
         paddle.seed(self.settings.seed)
-        return self.blueprint.plans["architecture"].build()
+        return self.checked.plans["architecture"].build()
 
     def load_pretrained(self, model: nn.Layer) -> nn.Layer:
         """Load what fits of `pretrain_weights` into a new model, which takes their shape if they are slim."""
@@ -130,7 +130,7 @@ class Experiment:
 
     def trained_model(self) -> nn.Layer:
         """The model with `weights` loaded, in eval mode. The facts become the checkpoint's own."""
-        with self.ranks.unhurried():
+        with self.ranks.no_timeout():
             weights = read_weights(self.weights_file) if self.ranks.is_main else None
         weights = self.ranks.share(weights)
         assert weights is not None
@@ -138,7 +138,7 @@ class Experiment:
             # A config file may still have the class count of other data; an option is meant.
             keys = self.task.model_settings(facts)
             stale = [key for key in keys if not self.config.origin(key).source.startswith(USER_SOURCES)]
-            self.blueprint = Blueprint.of(self.config.without(*stale))
+            self.checked = CheckedConfig.of(self.config.without(*stale))
             self.adopt(facts)
         else:
             self.adopt_stated_facts()
@@ -151,7 +151,7 @@ class Experiment:
     def predictor(self, model: nn.Layer, reader_key: str = "TestReader") -> Predictor:
         """Prediction with the live model. A config with one of the two readers uses it for both."""
         written = [key for key in (reader_key, "EvalReader", "TestReader") if key in self.config]
-        reader = self.blueprint.parts[written[0] if written else reader_key]
+        reader = self.checked.parts[written[0] if written else reader_key]
         processor = self.task.processor(model, reader, self.facts)
         return Predictor(processor, LiveModel(model, self.settings.fast_kernels), reader.batch_size)
 
@@ -160,7 +160,7 @@ class Experiment:
         ranks, size = self.ranks, predictor.batch_size
         own = [index for index in range(len(dataset)) if index // size % ranks.size == ranks.rank]
         shown: Iterable[int] = tqdm(own, "evaluating", leave=False, disable=None if ranks.is_main else True)
-        with ranks.unhurried():
+        with ranks.no_timeout():
             found = dict(zip(own, predictor.run(dataset[index] for index in shown), strict=True))
         everyone = {index: value for part in ranks.gather(found) for index, value in part.items()}
         return [everyone[index] for index in range(len(dataset))]
@@ -168,5 +168,5 @@ class Experiment:
     def evaluate(self, model: nn.Layer, dataset: Dataset) -> Evaluation:
         """Score the model, which must be in eval mode. Every rank gets the same result."""
         predictions = self.predict_all(self.predictor(model, "EvalReader"), dataset)
-        with self.ranks.unhurried():
+        with self.ranks.no_timeout():
             return self.task.evaluate(dataset, predictions, self.facts)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ppcore.config.plan import Plan
 from ppcore.errors import UserError
-from ppcore.experiment.loaded_model import FromBundle, FromCheckpoint, Trained
+from ppcore.experiment.loaded_model import BundleModel, CheckpointModel, LoadedModel
 from ppcore.exporter.formats import Choices, add_formats
 from ppcore.exporter.trials import SAMPLES
 from ppcore.runtime.bundle import Bundle, Description, as_plain
@@ -22,20 +22,20 @@ log = logging.getLogger(__name__)
 DEFAULT_FOLDER = Path("output_inference")
 
 
-def export_checkpoint(trained: FromCheckpoint, output_dir: Path | None, choices: Choices) -> Bundle:
+def export_checkpoint(loaded: CheckpointModel, output_dir: Path | None, choices: Choices) -> Bundle:
     """Write the bundle `<output_dir>/<config stem>/`."""
     from ppcore.exporter.model import export_model
 
-    experiment = trained.experiment
+    experiment = loaded.experiment
     if experiment.plan.rounded:
         weights = experiment.weights_file
         raise UserError(
             f"{weights}: was trained for INT8. Export it with: ppcore quantize --weights {weights}"
         )
     plans, for_use, for_scores = (
-        experiment.blueprint.plans,
-        trained.predictor(),
-        trained.predictor("EvalReader"),
+        experiment.checked.plans,
+        loaded.predictor(),
+        loaded.predictor("EvalReader"),
     )
     if as_plain(for_use.processor) != as_plain(for_scores.processor):
         log.warning("TestReader and EvalReader differ. The bundle follows TestReader, in `ppcore eval` too.")
@@ -44,31 +44,31 @@ def export_checkpoint(trained: FromCheckpoint, output_dir: Path | None, choices:
         processor=for_use.processor,
         inputs={},
         outputs={},
-        takes=describe_input(trained.task.example_input(trained.facts)),
+        takes=describe_input(loaded.task.example_input(loaded.facts)),
         task=_as_written(plans["task"]),
-        facts=trained.facts,
+        facts=loaded.facts,
         batch_size=for_use.batch_size,
         eval_batch_size=for_scores.batch_size,
         datasets={key: _as_written(plan) for key, plan in plans.items() if key == "EvalDataset"},
         written_by=f"ppcore {version('ppcore')}",
     )
     target = (output_dir or DEFAULT_FOLDER).expanduser() / description.name
-    return export_model(trained.model, description, _real_samples(trained, choices), target, choices)
+    return export_model(loaded.model, description, _real_samples(loaded, choices), target, choices)
 
 
-def export_bundle(trained: FromBundle, output_dir: Path | None, choices: Choices) -> Bundle:
+def export_bundle(loaded: BundleModel, output_dir: Path | None, choices: Choices) -> Bundle:
     """Add formats to a bundle, where it is unless `output_dir` says."""
-    bundle = trained.bundle
+    bundle = loaded.bundle
     target = bundle.folder if output_dir is None else output_dir.expanduser() / bundle.folder.resolve().name
-    return add_formats(bundle, _real_samples(trained, choices), target, choices)
+    return add_formats(bundle, _real_samples(loaded, choices), target, choices)
 
 
-def _real_samples(trained: Trained, choices: Choices) -> list[Sample]:
+def _real_samples(loaded: LoadedModel, choices: Choices) -> list[Sample]:
     if not choices.verify:
         return []
     for key in ("EvalDataset", "TrainDataset"):
         with suppress(UserError):  # models are often exported far from their data
-            dataset = trained.dataset(key)
+            dataset = loaded.dataset(key)
             indices = np.linspace(0, len(dataset) - 1, min(SAMPLES, len(dataset)), dtype=int)
             log.info("Checking each format on %d samples of %s.", len(indices), key)
             return [dataset[index] for index in indices.tolist()]

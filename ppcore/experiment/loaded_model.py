@@ -18,7 +18,7 @@ from ppcore.config.registry import register_packages, registered
 from ppcore.data.dataset import Dataset
 from ppcore.errors import UserError, raise_together
 from ppcore.experiment.settings import Settings
-from ppcore.runtime.backends import Engine
+from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import DESCRIPTION, Bundle
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.base import Facts, Task
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _BUNDLE_SOURCES = ("EvalDataset", "TestDataset")
 
 
-class Trained(Protocol):
+class LoadedModel(Protocol):
     """What evaluation and inference ask of a model."""
 
     task: Task
@@ -48,7 +48,7 @@ class Trained(Protocol):
     def predict_all(self, predictor: Predictor, dataset: Dataset) -> Sequence[Any]: ...
 
 
-class FromCheckpoint:
+class CheckpointModel:
     """An experiment with its weights loaded."""
 
     def __init__(self, experiment: "Experiment") -> None:
@@ -58,7 +58,7 @@ class FromCheckpoint:
         self.history: Path | None = experiment.weights_file.with_name("metrics.jsonl")
 
     def find_source(self, key: str) -> Any:
-        return self.experiment.blueprint.parts.get(key)
+        return self.experiment.checked.parts.get(key)
 
     def dataset(self, key: str) -> Dataset:
         return self.experiment.dataset(key)
@@ -70,7 +70,7 @@ class FromCheckpoint:
         return self.experiment.predict_all(predictor, dataset)
 
 
-class FromBundle:
+class BundleModel:
     """A bundle on an engine.
 
     The model is the bundle's own. A `config`, `data` and `options` choose the data and how it is scored,
@@ -83,7 +83,7 @@ class FromBundle:
     def __init__(
         self,
         path: str | Path,
-        engine: Engine,
+        runtime: Runtime,
         *,
         config: str | None = None,
         data: Path | None = None,
@@ -91,7 +91,7 @@ class FromBundle:
         flags: Mapping[str, Any] | None = None,
     ) -> None:
         own = [option for option in options if option.startswith("processor.")]
-        self.bundle, self.engine = Bundle.open(path, options=own), engine
+        self.bundle, self.runtime = Bundle.open(path, options=own), runtime
         self.facts: Facts = self.bundle.description.facts
         register_packages("ppcore.data", "ppcore.tasks")
         stored = {**self.bundle.description.task, **self.bundle.description.datasets}
@@ -138,7 +138,7 @@ class FromBundle:
         return self.task.load(source, self.facts)
 
     def predictor(self, reader_key: str = "TestReader") -> Predictor:
-        predictor = self.engine.predictor(self.bundle)
+        predictor = self.runtime.predictor(self.bundle)
         if reader_key == "EvalReader":  # padding depends on the batch, so the score may too
             predictor.batch_size = self.bundle.description.eval_batch_size
         return predictor

@@ -29,7 +29,7 @@ from ppcore.engine.validation import Validation
 from ppcore.errors import UserError
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.resuming import find_checkpoint, resume_from
-from ppcore.experiment.slim.distill import Teaching
+from ppcore.experiment.slim.distill import DistillationSetup
 from ppcore.experiment.slim.plan import SlimPlan
 from ppcore.files import write_atomically
 from ppcore.kernels import fast_kernels, to_device
@@ -62,7 +62,7 @@ def train(
     """Train. With `evaluate` unset, the model is evaluated if the config has data for it."""
     ranks, folder = experiment.ranks, experiment.folder
     with ranks.explaining_failures(), ExitStack() as held:
-        with ranks.unhurried():
+        with ranks.no_timeout():
             training = _Training(experiment, evaluate)
             checkpoint = None
             if ranks.is_main:
@@ -80,7 +80,7 @@ def train(
             resume_from(checkpoint, trainer, experiment)
 
         # Only now that nothing can be wrong with the settings is the folder changed.
-        with ranks.unhurried():
+        with ranks.no_timeout():
             if ranks.is_main:
                 if checkpoint is None:
                     folder.start_afresh()
@@ -106,7 +106,7 @@ def run_length(experiment: Experiment, train_set: Dataset) -> RunLength:
 def _loader(experiment: Experiment, train_set: Dataset, epochs: int) -> Loader:
     return Loader(
         train_set,
-        experiment.blueprint.parts["TrainReader"],
+        experiment.checked.parts["TrainReader"],
         seed=experiment.settings.seed,
         epochs=epochs,
         workers=experiment.settings.worker_num,
@@ -132,17 +132,17 @@ class _Training:
     def __init__(self, experiment: Experiment, evaluate: bool | None) -> None:
         self.experiment, self.settings, self.ranks = experiment, experiment.settings, experiment.ranks
         if evaluate is None:
-            evaluate = "EvalDataset" in experiment.blueprint.parts
+            evaluate = "EvalDataset" in experiment.checked.parts
         if self.settings.early_stop_patience and not evaluate:
             place = experiment.config.origin("early_stop_patience")
             raise UserError(f"{place}: early_stop_patience needs evaluation. Add --eval, or remove it.")
 
         examples = experiment.dataset("TrainDataset")
         if not experiment.facts:  # a model that is being slimmed keeps its own
-            experiment.adopt(experiment.task.learn_facts(examples, experiment.blueprint.plans))
-        self.teaching = Teaching(experiment) if "Distill" in experiment.blueprint.parts else None
-        if self.teaching:
-            examples = self.teaching.examples()
+            experiment.adopt(experiment.task.learn_facts(examples, experiment.checked.plans))
+        self.distillation = DistillationSetup(experiment) if "Distill" in experiment.checked.parts else None
+        if self.distillation:
+            examples = self.distillation.examples()
         self.train_set = experiment.task.for_training(examples, experiment.facts)
         self.eval_set: Dataset | None = experiment.dataset("EvalDataset") if evaluate else None
         self.model = experiment.build_model()
@@ -151,9 +151,9 @@ class _Training:
 
     def start(self) -> None:
         """Give the model its first weights, and the shape that the slim sections ask for."""
-        experiment, parts = self.experiment, self.experiment.blueprint.parts
-        if self.teaching and self.teaching.settings.layers:
-            self.teaching.hand_down(self.model)
+        experiment, parts = self.experiment, self.experiment.checked.parts
+        if self.distillation and self.distillation.settings.layers:
+            self.distillation.init_from_teacher(self.model)
         else:
             self.model = experiment.load_pretrained(self.model)
         if "Prune" in parts:
@@ -170,7 +170,7 @@ class _Training:
 
     def _batches(self, size: int | None = None) -> Iterator[Batch]:
         """Training batches for dry runs, the same on every rank."""
-        reader = copy.copy(self.experiment.blueprint.parts["TrainReader"])
+        reader = copy.copy(self.experiment.checked.parts["TrainReader"])
         reader.batch_size = size or reader.batch_size
         return map(to_device, Loader(self.train_set, reader, seed=self.settings.seed, epochs=1).batches())
 
@@ -182,22 +182,22 @@ class _Training:
                 log.warning(
                     "sync_bn needs GPUs and no `freeze`, so each rank uses its own batch's statistics."
                 )
-        if self.teaching is None:
+        if self.distillation is None:
             return Supervised(self.model)
-        with self.ranks.unhurried():
-            return self.teaching.objective(self.model, next(self._batches()))
+        with self.ranks.no_timeout():
+            return self.distillation.objective(self.model, next(self._batches()))
 
     def trainer(self, extra_callbacks: Sequence[Callback]) -> Trainer:
-        settings, blueprint = self.settings, self.experiment.blueprint
+        settings, checked = self.settings, self.experiment.checked
         length = run_length(self.experiment, self.train_set)
-        reader, schedule = blueprint.parts["TrainReader"], blueprint.parts["LearningRate"]
+        reader, schedule = checked.parts["TrainReader"], checked.parts["LearningRate"]
         batch_size = reader.batch_size * settings.accumulate_steps * self.ranks.size
         schedule.scale_to(batch_size)
         self._announce(length, batch_size, schedule)
 
         objective = self._objective()
-        with blueprint.plans["OptimizerBuilder"].blamed():
-            optimizer = blueprint.parts["OptimizerBuilder"].create(_Learners(objective))
+        with checked.plans["OptimizerBuilder"].blamed():
+            optimizer = checked.parts["OptimizerBuilder"].create(_Learners(objective))
         return Trainer(
             objective,
             _loader(self.experiment, self.train_set, length.epochs),
@@ -313,7 +313,7 @@ class _Training:
         folder = self.experiment.folder
         if self.eval_set is not None and self.evaluation is None:  # resumed with no step left to take
             self._evaluate()
-        with self.ranks.unhurried():
+        with self.ranks.no_timeout():
             if self.evaluation and self.ranks.is_main:
                 self.evaluation.write(self.settings.output_eval or folder.path, folder.metrics)
                 log.info("%s", self.evaluation.summary())

@@ -11,10 +11,10 @@ import numpy as np
 
 from ppcore.exporter.converters import require, write_mnn
 from ppcore.exporter.staging import files_in, staged
-from ppcore.exporter.trials import SAMPLES, Examiner
+from ppcore.exporter.trials import SAMPLES, ParityChecker
 from ppcore.exporter.triton import write_triton
 from ppcore.exporter.with_nms import check_with_nms, require_graph_form, write_with_nms
-from ppcore.runtime.backends import Engine
+from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import DESCRIPTION, MNN, ONNX_WITH_NMS, TRITON, Bundle, Description
 from ppcore.runtime.inputs import input_kind
 from ppcore.structures import Sample
@@ -51,7 +51,9 @@ def add_formats(bundle: Bundle, real: Sequence[Sample], target: Path, choices: C
     """Write a bundle again at `target` with more formats, which are checked against its ONNX file."""
     description = bundle.description
     choices.require_support(description.processor)
-    examiner = Examiner(Engine().predictor(bundle), enough_samples(real, description), description.inputs)
+    checker = ParityChecker(
+        Runtime().predictor(bundle), enough_samples(real, description), description.inputs
+    )
     with staged(target) as folder:
         for name in description.files:
             if not name.startswith(f"{TRITON}/"):
@@ -59,12 +61,16 @@ def add_formats(bundle: Bundle, real: Sequence[Sample], target: Path, choices: C
         # These two follow from the processor and from each other, so they are made anew.
         with_nms = choices.with_nms or ONNX_WITH_NMS in description.files
         triton = choices.triton or any(name.startswith(f"{TRITON}/") for name in description.files)
-        complete(folder, description, examiner, {}, replace(choices, with_nms=with_nms, triton=triton))
+        complete(folder, description, checker, {}, replace(choices, with_nms=with_nms, triton=triton))
     return Bundle.open(target)
 
 
 def complete(
-    folder: Path, description: Description, examiner: Examiner, unchecked: dict[str, str], choices: Choices
+    folder: Path,
+    description: Description,
+    checker: ParityChecker,
+    unchecked: dict[str, str],
+    choices: Choices,
 ) -> None:
     """Add the chosen formats and the description to a folder of network files.
 
@@ -82,11 +88,11 @@ def complete(
         log.info("%s: %s", file, result)
 
     for file, backend in unchecked.items():
-        engine = Engine(backend, threads=1)  # more would gain little here, and crawl on a busy machine
-        record(file, examiner.check(file, engine.predictor(bundle)) if choices.verify else "not checked")
+        runtime = Runtime(backend, threads=1)  # more would gain little here, and crawl on a busy machine
+        record(file, checker.check(file, runtime.predictor(bundle)) if choices.verify else "not checked")
     if choices.with_nms:
         write_with_nms(bundle)
-        record(ONNX_WITH_NMS, check_with_nms(bundle, examiner) if choices.verify else "not checked")
+        record(ONNX_WITH_NMS, check_with_nms(bundle, checker) if choices.verify else "not checked")
     if choices.triton:
         write_triton(folder, description.name)
     files = [name for name in files_in(folder) if name != DESCRIPTION]

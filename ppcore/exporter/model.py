@@ -12,7 +12,7 @@ from ppcore.exporter.folding import folded_copy
 from ppcore.exporter.formats import Choices, complete, enough_samples
 from ppcore.exporter.staging import staged
 from ppcore.exporter.tracing import save_paddle, signature
-from ppcore.exporter.trials import Examiner
+from ppcore.exporter.trials import ParityChecker
 from ppcore.runtime.bundle import ONNX, PADDLE_GRAPH, Bundle, Description, as_plain
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Sample
@@ -41,7 +41,7 @@ def export_model(
         write_onnx(folder, inputs, outputs, choices.opset)
         for name, contents in getattr(processor, "assets", dict)().items():
             (folder / name).write_bytes(contents)
-        examiner = Examiner(Predictor(processor, LiveModel(model, fast=False)), samples, inputs)
+        checker = ParityChecker(Predictor(processor, LiveModel(model, fast=False)), samples, inputs)
         described = replace(description, inputs=inputs, outputs=outputs)
-        complete(folder, described, examiner, {ONNX: "onnxruntime", PADDLE_GRAPH: "paddle"}, choices)
+        complete(folder, described, checker, {ONNX: "onnxruntime", PADDLE_GRAPH: "paddle"}, choices)
     return Bundle.open(target)

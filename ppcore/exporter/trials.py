@@ -80,7 +80,7 @@ def run_trials(file: str, trials: Sequence[Trial], check: Callable[[Trial, int],
     return findings
 
 
-class Examiner:
+class ParityChecker:
     """Holds a model's own answers, and checks each format against them."""
 
     def __init__(self, model: Predictor, samples: Sequence[Sample], inputs: Mapping[str, TensorSpec]) -> None:

@@ -13,11 +13,11 @@ from ppcore.exporter.compare import Findings, Mismatch, compare_detections, thre
 from ppcore.exporter.converters import opset_of, value_info
 from ppcore.exporter.graph_builder import GraphBuilder, Value
 from ppcore.exporter.nms_graph import MATRIX_CANDIDATES, Dense, rank_boxes
-from ppcore.exporter.trials import SIZE_STEP, Examiner, Trial, nudged, run_trials
+from ppcore.exporter.trials import SIZE_STEP, ParityChecker, Trial, nudged, run_trials
 from ppcore.processing.detection import DetectionProcessor
 from ppcore.processing.nms import MatrixNMS
 from ppcore.processing.transforms import Decode, NormalizeImage, PadBatch, Permute, Resize
-from ppcore.runtime.backends import Engine, onnx_session
+from ppcore.runtime.backends import Runtime, onnx_session
 from ppcore.runtime.bundle import ONNX, ONNX_WITH_NMS, Bundle, TensorSpec, as_plain
 from ppcore.structures import Array, Detections
 
@@ -111,7 +111,7 @@ def run_with_nms(session: Any, images: Array) -> list[Detections]:
     return [Detections(boxes[:count], scores[:count], ids[:count]) for boxes, scores, ids, count in rows]
 
 
-def check_with_nms(bundle: Bundle, examiner: Examiner) -> str:
+def check_with_nms(bundle: Bundle, checker: ParityChecker) -> str:
     """Compare the file with the model on the same resized images, and say what was measured."""
     processor = bundle.description.processor
     resizing = [step for step in _steps(processor) if isinstance(step, Decode | Resize)]
@@ -119,18 +119,18 @@ def check_with_nms(bundle: Bundle, examiner: Examiner) -> str:
     resize = replace(processor, sample_transforms=resizing, batch_transforms=()).preprocess
     unresized = replace(processor, sample_transforms=rest, batch_transforms=())
     is_exact = not isinstance(getattr(processor.find_boxes, "nms", None), MatrixNMS)
-    written = onnx_session(bundle.file(ONNX_WITH_NMS), Engine())
+    written = onnx_session(bundle.file(ONNX_WITH_NMS), Runtime())
 
     @cache
     def stricter(threshold: float) -> Any:
-        return onnx_session(build_with_nms(bundle, threshold).SerializeToString(), Engine())
+        return onnx_session(build_with_nms(bundle, threshold).SerializeToString(), Runtime())
 
     def check(trial: Trial, attempt: int) -> Findings:
-        images = nudged(resize([examiner.samples[index] for index in trial.samples])["image"], attempt)
+        images = nudged(resize([checker.samples[index] for index in trial.samples])["image"], attempt)
         if trial.is_resized:
             images = np.pad(images, [(0, 0), (0, SIZE_STEP), (0, 2 * SIZE_STEP), (0, 0)], mode="wrap")
         batch = unresized.preprocess([{"image": image} for image in images])
-        expected = unresized.postprocess(examiner.model.backend(batch), batch)
+        expected = unresized.postprocess(checker.model.backend(batch), batch)
         findings = Findings()
         for wanted, given in zip(expected, run_with_nms(written, images), strict=True):
             if (floor := thresholds_for(wanted).get("many")) is not None:
@@ -145,7 +145,7 @@ def check_with_nms(bundle: Bundle, examiner: Examiner) -> str:
                     findings.add(compare_detections(wanted.above(threshold), given, case))
         return findings
 
-    findings = run_trials(ONNX_WITH_NMS, examiner.trials, check)
+    findings = run_trials(ONNX_WITH_NMS, checker.trials, check)
     change = f". Its Matrix NMS sees only an image's best {MATRIX_CANDIDATES} candidates"
     return f"{findings}{'' if is_exact else change}"
 

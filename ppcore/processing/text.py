@@ -140,7 +140,7 @@ class MaskFillProcessor(_TextProcessor):
 
     def _inputs(self, sample: Sample) -> Sample:
         inputs = super()._inputs(sample)
-        if sample.get("is_quiz"):  # a whole text from a data set, which the model is tested on
+        if sample.get("needs_masking"):  # a whole text from a data set, which the model is tested on
             ids = inputs["input_ids"] = inputs["input_ids"].copy()
             ids[places_to_hide(ids, self.tokenizer)] = self.tokenizer.ids[MASK]
         return inputs

@@ -20,7 +20,7 @@ Network: TypeAlias = Callable[[dict[str, Array]], Sequence[Array]]
 
 
 @dataclass(frozen=True)
-class Engine:
+class Runtime:
     """What runs a bundle, and how.
 
     Args:
@@ -83,17 +83,19 @@ def import_onnxruntime() -> ModuleType:
     return onnxruntime
 
 
-def onnx_session(model: Path | bytes, engine: Engine) -> Any:
+def onnx_session(model: Path | bytes, runtime: Runtime) -> Any:
     """An ONNX Runtime session that is sure to be on the providers asked for."""
-    runtime = import_onnxruntime()
-    providers = [_provider(name, runtime.get_available_providers()) for name in engine.providers or ["cpu"]]
-    options = runtime.SessionOptions()
+    onnxruntime = import_onnxruntime()
+    providers = [
+        _provider(name, onnxruntime.get_available_providers()) for name in runtime.providers or ["cpu"]
+    ]
+    options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    options.intra_op_num_threads = engine.threads or 0
-    if engine.shares_cores:
+    options.intra_op_num_threads = runtime.threads or 0
+    if runtime.shares_cores:
         options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
-        session = runtime.InferenceSession(model, options, providers)
+        session = onnxruntime.InferenceSession(model, options, providers)
     except Exception as error:  # its errors share no base class
         raise _unreadable(model if isinstance(model, Path) else "The graph", error) from None
     # Left alone, it would carry on with the CPU.
@@ -116,12 +118,12 @@ def _provider(name: str, available: Sequence[str]) -> str:
     return by_short_name[short(name)]
 
 
-def _onnxruntime(bundle: Bundle, engine: Engine) -> Network:
-    session, outputs = onnx_session(bundle.file(ONNX), engine), list(bundle.description.outputs)
+def _onnxruntime(bundle: Bundle, runtime: Runtime) -> Network:
+    session, outputs = onnx_session(bundle.file(ONNX), runtime), list(bundle.description.outputs)
     return lambda feed: session.run(outputs, feed)
 
 
-def _openvino(bundle: Bundle, engine: Engine) -> Network:
+def _openvino(bundle: Bundle, runtime: Runtime) -> Network:
     # Importing OpenVINO sends a usage event, unless this package cannot be found.
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     try:
@@ -129,7 +131,7 @@ def _openvino(bundle: Bundle, engine: Engine) -> Network:
     except ModuleNotFoundError:
         raise missing_extra("OpenVINO", "openvino") from None
     # On some CPUs it would choose half precision by itself.
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": engine.threads or 0}
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": runtime.threads or 0}
     path = bundle.file(ONNX)
     try:
         request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
@@ -138,7 +140,7 @@ def _openvino(bundle: Bundle, engine: Engine) -> Network:
     return lambda feed: request.infer(feed, share_inputs=True).to_tuple()
 
 
-def _paddle(bundle: Bundle, engine: Engine) -> Network:
+def _paddle(bundle: Bundle, runtime: Runtime) -> Network:
     try:
         from paddle import inference
     except ModuleNotFoundError:
@@ -146,7 +148,7 @@ def _paddle(bundle: Bundle, engine: Engine) -> Network:
     config = inference.Config(str(bundle.file(PADDLE_GRAPH)), str(bundle.file(PADDLE_WEIGHTS)))
     config.disable_glog_info()
     config.disable_onednn()  # with it, some resizes are silently different, and Paddle 3.3.1 crashes
-    config.set_cpu_math_library_num_threads(engine.threads or os.cpu_count() or 1)
+    config.set_cpu_math_library_num_threads(runtime.threads or os.cpu_count() or 1)
     try:
         predictor = inference.create_predictor(config)
     except (RuntimeError, ValueError, OSError) as error:
@@ -161,7 +163,7 @@ def _paddle(bundle: Bundle, engine: Engine) -> Network:
     return run
 
 
-def _mnn(bundle: Bundle, engine: Engine) -> Network:
+def _mnn(bundle: Bundle, runtime: Runtime) -> Network:
     try:
         from MNN import expr, nn
     except ModuleNotFoundError:
@@ -172,7 +174,7 @@ def _mnn(bundle: Bundle, engine: Engine) -> Network:
         list(inputs),
         list(outputs),
         precision_mode=expr.PrecisionMode.High,
-        thread_num=engine.threads or os.cpu_count() or 1,
+        thread_num=runtime.threads or os.cpu_count() or 1,
     )
 
     def variable(value: Array) -> Any:
@@ -191,7 +193,7 @@ def _mnn(bundle: Bundle, engine: Engine) -> Network:
     return run
 
 
-BACKENDS: dict[str, Callable[[Bundle, Engine], Network]] = {
+BACKENDS: dict[str, Callable[[Bundle, Runtime], Network]] = {
     "onnxruntime": _onnxruntime,
     "openvino": _openvino,
     "paddle": _paddle,

@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from ppcore.runtime.backends import Engine, import_onnxruntime, onnx_session
+from ppcore.runtime.backends import Runtime, import_onnxruntime, onnx_session
 from ppcore.slim.drift import drift
 from ppcore.slim.scales import WEIGHT_LIMIT, Learnt, Scale, weight_steps
 from ppcore.structures import Array
@@ -36,9 +36,9 @@ class Quantizer:
     """
 
     def __init__(
-        self, path: Path, feeds: Sequence[Feed], engine: Engine, learnt: Sequence[Learnt] = ()
+        self, path: Path, feeds: Sequence[Feed], runtime: Runtime, learnt: Sequence[Learnt] = ()
     ) -> None:
-        self.model, self.feeds, self.engine = _simplified(path), feeds, engine
+        self.model, self.feeds, self.runtime = _simplified(path), feeds, runtime
         self.nodes = list(self.model.graph.node)
         self.constants = {
             tensor.name: numpy_helper.to_array(tensor) for tensor in self.model.graph.initializer
@@ -74,7 +74,10 @@ class Quantizer:
         return sorted(moved, key=moved.__getitem__, reverse=True)
 
     def _outputs(self, model: bytes) -> list[dict[str, Array]]:
-        session, names = onnx_session(model, self.engine), [output.name for output in self.model.graph.output]
+        session, names = (
+            onnx_session(model, self.runtime),
+            [output.name for output in self.model.graph.output],
+        )
         feeds = self.feeds[:: max(len(self.feeds) // _SENSITIVITY_FEEDS, 1)]
         return [dict(zip(names, session.run(names, feed), strict=True)) for feed in feeds]
 
@@ -118,7 +121,7 @@ class Quantizer:
         probe = _Writer(self.constants)
         probe.nodes += self.nodes
         ends = [probe.add(kind, name, keepdims=0) for name in names for kind in ("ReduceMin", "ReduceMax")]
-        session = onnx_session(probe.finish(self.model, ends), self.engine)
+        session = onnx_session(probe.finish(self.model, ends), self.runtime)
         extremes = np.array([session.run(ends, feed) for feed in self.feeds]).reshape(-1, len(names), 2)
         scales = {name: Scale.covering(extremes[:, index]) for index, name in enumerate(names)}
 

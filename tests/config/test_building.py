@@ -8,7 +8,7 @@ from ppcore import ShapeSpec, UserError
 from ppcore.config.loader import shipped_configs
 from ppcore.config.reflect import WIRED, arguments_of, help_of
 from ppcore.config.registry import registered
-from ppcore.experiment.checked_config import Blueprint, register_all
+from ppcore.experiment.checked_config import CheckedConfig, register_all
 from ppcore.experiment.settings import Settings
 
 
@@ -132,9 +132,9 @@ def test_two_configs_do_not_touch_each_other():
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_a_shipped_config_is_sound_and_survives_being_resolved(name, tmp_path, caplog):
-    resolved = Blueprint.of(ppcore.load_config(name)).config
+    resolved = CheckedConfig.of(ppcore.load_config(name)).config
     (tmp_path / "config.yml").write_text(resolved.to_yaml())
-    assert dict(Blueprint.of(ppcore.load_config(tmp_path / "config.yml")).config) == dict(resolved)
+    assert dict(CheckedConfig.of(ppcore.load_config(tmp_path / "config.yml")).config) == dict(resolved)
     assert caplog.text == ""
 
 

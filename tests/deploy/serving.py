@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import httpx
 import uvicorn
 
-from ppcore.runtime.backends import Engine
+from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle
 from ppcore.runtime.server.app import create_app
 from ppcore.runtime.server.limits import Limits
@@ -18,7 +18,7 @@ from ppcore.runtime.server.running import listen
 def serving(folder, api_key=None, wrap_backend=None, **limits):
     """A client of a real server that runs on a thread. `wrap_backend` applies once it has warmed up."""
     bundle = Bundle.open(folder)
-    predictor = Engine(threads=1).predictor(bundle)
+    predictor = Runtime(threads=1).predictor(bundle)
     app = create_app(bundle.description, predictor, Limits(**limits), api_key)
     if wrap_backend:
         predictor.backend = wrap_backend(predictor.backend)

@@ -13,7 +13,7 @@ from paddle import nn
 import ppcore
 from benchmarks.deploy_weights import write_lifelike_checkpoint
 from ppcore.cli.main import main
-from ppcore.experiment.compose import open_config
+from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
 from ppcore.exporter import converters, formats
 from ppcore.exporter import model as exporter
@@ -22,7 +22,7 @@ from ppcore.exporter.staging import files_in, staged
 from ppcore.exporter.with_nms import run_with_nms
 from ppcore.modeling.layers import ConvNorm, RepVggBlock
 from ppcore.processing.image import read_image
-from ppcore.runtime.backends import Engine, onnx_session
+from ppcore.runtime.backends import Runtime, onnx_session
 from ppcore.runtime.bundle import Bundle
 from tests.deploy.helpers import CHECKPOINT, SCENE, assert_same_boxes
 from tests.support import run, tool
@@ -122,7 +122,7 @@ def test_tritons_protobuf_parses_the_repository(exported):
     protobuf = runpy.run_path(f"{tritonclient.__path__[0]}/grpc/model_config_pb2.py")
 
     def read(name):
-        assert onnx_session(exported / f"triton/{name}/1/model.onnx", Engine())
+        assert onnx_session(exported / f"triton/{name}/1/model.onnx", Runtime())
         text = (exported / f"triton/{name}/config.pbtxt").read_text()
         config = text_format.Parse(text, protobuf["ModelConfig"]())
         assert (config.name, config.backend, config.max_batch_size) == (name, "onnxruntime", 8)
@@ -161,14 +161,14 @@ def test_formats_are_added_to_a_bundle_in_place(bundle):
     ],
 )
 def test_a_family_exports_and_counts_each_images_boxes(config, overrides, shapes, tmp_path):
-    opened = open_config(config, data=shapes, overrides=overrides)
+    opened = compose_config(config, data=shapes, overrides=overrides)
     readers = [key for key in ("EvalReader", "TestReader") if key in opened]
     opened = opened.override({f"{key}.sample_transforms.Resize.target_size": 96 for key in readers})
     checkpoint = write_lifelike_checkpoint(Experiment(opened), tmp_path / "model.pdparams")
     assert export("--weights", checkpoint, "--output_dir", tmp_path, "--with_nms") == 0
 
     images = np.stack([read_image(SCENE)[:96, :96], read_image(SCENE)[-96:, -96:]])
-    found = run_with_nms(onnx_session(tmp_path / config / "model_with_nms.onnx", Engine()), images)
+    found = run_with_nms(onnx_session(tmp_path / config / "model_with_nms.onnx", Runtime()), images)
     for expected, actual in zip(ppcore.load(checkpoint).predict(list(images), 0), found, strict=True):
         assert len(actual) == len(expected) > 1
         assert_same_boxes(expected.above(expected.scores[5] + 1e-4), actual.above(expected.scores[5] + 1e-4))

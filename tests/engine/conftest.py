@@ -1,7 +1,7 @@
 import pytest
 
 from ppcore.engine.trainer import Callback
-from ppcore.experiment.compose import open_config
+from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.training import train
 from tests.support import TINY_DETECTOR, write_table
@@ -16,7 +16,7 @@ class AfterStep(Callback):
 
 
 def _train(config, data, folder, overrides, evaluate=True, resume=None, each_step=None):
-    opened = open_config(config, data=data, overrides={"save_dir": folder, **overrides})
+    opened = compose_config(config, data=data, overrides={"save_dir": folder, **overrides})
     callbacks = [AfterStep(each_step)] if each_step else []
     return train(Experiment(opened), evaluate=evaluate, resume=resume, callbacks=callbacks)
 

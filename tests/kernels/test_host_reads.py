@@ -9,7 +9,7 @@ import pytest
 import ppcore
 from benchmarks.speed.measuring import OperatorCounter
 from ppcore.engine.trainer import Callback
-from ppcore.experiment.compose import open_config
+from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.training import train
 from ppcore.kernels import fast_kernels, to_device
@@ -105,7 +105,7 @@ def test_the_trainer_reads_only_for_its_log_lines(shapes, tmp_path, reads):
         "epoch": 1,
     }
     train(
-        Experiment(open_config(TINY_DETECTOR, data=shapes, overrides=settings)),
+        Experiment(compose_config(TINY_DETECTOR, data=shapes, overrides=settings)),
         evaluate=False,
         callbacks=[Tally()],
     )

@@ -3,7 +3,7 @@ import time
 
 from ppcore.data.augment.geometry import RandomFlip
 from ppcore.engine.profiler import Profiler
-from ppcore.experiment.compose import open_config
+from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.training import train
 from ppcore.modeling.layers import ConvNorm
@@ -18,7 +18,9 @@ def dawdle(self, sample, context):
 
 
 def run(shapes, folder, *callbacks, **overrides):
-    config = open_config(TINY_DETECTOR, data=shapes, overrides={"save_dir": folder, "epoch": 1, **overrides})
+    config = compose_config(
+        TINY_DETECTOR, data=shapes, overrides={"save_dir": folder, "epoch": 1, **overrides}
+    )
     return train(Experiment(config), evaluate=False, callbacks=callbacks)
 
 

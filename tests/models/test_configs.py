@@ -10,7 +10,7 @@ import ppcore
 from ppcore.config.loader import shipped_configs
 from ppcore.engine.schedule import RunLength
 from ppcore.errors import UserError
-from ppcore.experiment.checked_config import Blueprint
+from ppcore.experiment.checked_config import CheckedConfig
 
 SAME_AS_UPSTREAM = {
     "yolov3_mobilenet_v1_roadsign": "yolov3/yolov3_mobilenet_v1_roadsign.yml",
@@ -46,8 +46,8 @@ def _comparable(value):
 
 
 def recipe(config):
-    blueprint = Blueprint.of(config)
-    parts, settings = blueprint.parts, blueprint.parts["settings"]
+    checked = CheckedConfig.of(config)
+    parts, settings = checked.parts, checked.parts["settings"]
     length = RunLength(settings.epoch * 200, 200)
     optimizer, training = parts["OptimizerBuilder"], parts["TrainReader"]
     transforms = [
@@ -77,7 +77,7 @@ def test_a_shipped_config_is_upstreams_model_and_recipe(shared, ours, theirs):
     seen = []
     for config in (ours, theirs):
         sample = {"image": photo}
-        for transform in Blueprint.of(config).parts["EvalReader"].sample_transforms:
+        for transform in CheckedConfig.of(config).parts["EvalReader"].sample_transforms:
             sample = transform(sample)
         seen.append(np.asarray(sample["image"]))
     np.testing.assert_array_equal(*seen)
@@ -100,7 +100,7 @@ def test_fine_tuning_starts_from_the_coco_checkpoint_and_scales_its_rate(name):
     assert tuning["pretrain_weights"] == coco["weights"]
     assert tuning["weights"] is None
     for config in (tuning, coco):
-        assert Blueprint.of(config).parts["LearningRate"].reference_batch_size is not None
+        assert CheckedConfig.of(config).parts["LearningRate"].reference_batch_size is not None
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 
 import ppcore
 from ppcore.engine.schedule import RunLength
-from ppcore.experiment.checked_config import Blueprint
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.weights.files import write_stored
 from ppcore.weights.load import arrays_of
 from tests.models import synthetic
@@ -68,7 +68,7 @@ def test_parameters_losses_and_gradients_match(shared, name):
 @pytest.mark.parametrize("name", [name for name in cases.CASES if not name.startswith("detr")])
 def test_the_rate_matches_over_a_whole_run(shared, name):
     config, expected = load(shared, name)
-    schedule = Blueprint.of(config).parts["LearningRate"]
+    schedule = CheckedConfig.of(config).parts["LearningRate"]
     length = RunLength(config["epoch"] * cases.STEPS_PER_EPOCH, cases.STEPS_PER_EPOCH)
     rates = [schedule.at(int(step), length) for step in cases.schedule_steps(config["epoch"])]
     np.testing.assert_allclose(rates, expected["rates"], rtol=1e-5, atol=1e-12)

@@ -5,7 +5,7 @@ import pytest
 import ppcore
 from ppcore.cli.main import main
 from ppcore.engine.schedule import RunLength
-from ppcore.experiment.checked_config import Blueprint
+from ppcore.experiment.checked_config import CheckedConfig
 from tests.models.test_configs import outline
 
 READERS = """
@@ -115,7 +115,7 @@ def test_old_yolov3_keeps_its_model_its_data_and_its_schedule_in_steps(old_file)
     assert outline(config) == outline(todays)
     assert config["pretrain_weights"] == todays["pretrain_weights"]
     assert (config["TrainReader"]["batch_size"], config["TrainDataset"]["anno_path"]) == (2, "train.txt")
-    schedule = Blueprint.of(config).parts["LearningRate"]
+    schedule = CheckedConfig.of(config).parts["LearningRate"]
     rates = [schedule.at(step, RunLength(1200, 7)) for step in (50, 799, 800, 1100)]
     assert rates == pytest.approx([5e-4, 1e-3, 1e-4, 1e-5])
 

@@ -10,7 +10,7 @@ import ppcore
 from ppcore.cli.main import main
 from ppcore.engine.schedule import RunLength
 from ppcore.errors import UserError
-from ppcore.experiment.checked_config import Blueprint
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.processing.image import write_image
 from tests.support import metric_lines, tensors
 
@@ -119,7 +119,7 @@ def test_the_layout_of_pp_ocr_v2(single, lines, tmp_path):
 
 
 def test_the_schedule_is_paddleocrs(upstream):
-    schedule = Blueprint.of(ppcore.load_config(upstream)).parts["LearningRate"]
+    schedule = CheckedConfig.of(ppcore.load_config(upstream)).parts["LearningRate"]
     decay = paddle.optimizer.lr.PiecewiseDecay([700 * 2], [0.0005, 0.00005])
     theirs = paddle.optimizer.lr.LinearWarmup(decay, 5 * 2, 0.0, 0.0005)
     for step in range(1600):
@@ -240,7 +240,7 @@ def test_a_smaller_dictionary_keeps_each_characters_rows(
 def test_faults_name_their_line_in_the_users_file(upstream, tmp_path, old, new, message):
     (tmp_path / "rec.yml").write_text(upstream.read_text().replace(old, new, 1))
     with pytest.raises(UserError, match=message):
-        Blueprint.of(ppcore.load_config(tmp_path / "rec.yml"))
+        CheckedConfig.of(ppcore.load_config(tmp_path / "rec.yml"))
 
 
 def test_a_missing_dictionary_names_the_option(upstream, capsys):

@@ -5,7 +5,7 @@ import numpy as np
 import paddle
 
 from ppcore.cli.main import main
-from ppcore.experiment.compose import open_config
+from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.training import train
 from tests.support import ROOT
@@ -15,7 +15,7 @@ SMALL_MLP = {"MLP.hidden": [32, 32], "epoch": 4, "snapshot_epoch": 1, "TrainRead
 
 
 def fit(config, data, folder, overrides=None, **options):
-    opened = open_config(config, data=data, overrides={"save_dir": folder, **(overrides or {})})
+    opened = compose_config(config, data=data, overrides={"save_dir": folder, **(overrides or {})})
     return train(Experiment(opened), **{"evaluate": False, **options})
 
 

@@ -9,27 +9,27 @@ import ppcore
 from ppcore.engine.progress import Progress
 from ppcore.engine.schedule import RunLength
 from ppcore.errors import UserError
-from ppcore.experiment.compose import open_config
+from ppcore.experiment.compose import compose_config
 from ppcore.experiment.slim import compress as compressing
-from ppcore.experiment.slim.benchmark import Judge
-from ppcore.experiment.slim.search_state import SearchLog, TimeLimit
+from ppcore.experiment.slim.benchmark import BundleEvaluator
+from ppcore.experiment.slim.search_state import SearchState, TimeLimit
 from tests.slim.helpers import command, report_in
 
 
 def test_an_interrupted_search_continues_and_chooses_without_the_validation_set(
     detector, shapes, tmp_path, monkeypatch, capsys
 ):
-    scored, trained_on, score, train = [], set(), Judge.score, compressing.train
+    scored, trained_on, score, train = [], set(), BundleEvaluator.score, compressing.train
 
-    def watched_score(judge, bundle, dataset):
+    def watched_score(evaluator, bundle, dataset):
         scored.append({image.path for image in dataset.images})
-        return score(judge, bundle, dataset)
+        return score(evaluator, bundle, dataset)
 
     def watched_train(experiment, **options):
         trained_on.update(image.path for image in experiment.dataset("TrainDataset").images)
         return train(experiment, **options)
 
-    monkeypatch.setattr(Judge, "score", watched_score)
+    monkeypatch.setattr(BundleEvaluator, "score", watched_score)
     monkeypatch.setattr(compressing, "train", watched_train)
     monkeypatch.setattr(compressing, "_TIME_SHARES", (1.0,))
     arguments = ["--weights", detector, "--max_drop", 0.5, "--output_dir", "out", "--threads", 1]
@@ -63,12 +63,12 @@ def test_an_interrupted_search_continues_and_chooses_without_the_validation_set(
 def search_with_scores(detector, tmp_path, monkeypatch, pruned, *options):
     """The report of a search in which each model has a score on held-out and one on learnt examples."""
 
-    def score(judge, bundle, dataset):
+    def score(evaluator, bundle, dataset):
         known = {"original/float": (0.97, 0.97), "control/float": (0.94, 0.96)}
         on_held_out, on_learnt = known.get("/".join(bundle.folder.parts[-3:-1]), pruned)
         return on_held_out if len(dataset) == 4 else on_learnt
 
-    monkeypatch.setattr(Judge, "score", score)
+    monkeypatch.setattr(BundleEvaluator, "score", score)
     monkeypatch.setattr(compressing, "_TIME_SHARES", (1.0,))
     arguments = ["--weights", detector, "--output_dir", "out", "--threads", 1, "-o", "max_iters=1", *options]
     assert command("compress", *arguments) == 0
@@ -85,8 +85,8 @@ def test_a_pruned_model_is_forgiven_lost_memory_but_not_damage(
     assert passes["pruned 50%, INT8"] == is_forgiven
     assert not passes["original, INT8"]
 
-    control = open_config(None, weights=tmp_path / "out/tiny_detector_search/control/run/model_final")
-    assert control.get("pretrain_weights") == open_config(None, weights=detector).get("pretrain_weights")
+    control = compose_config(None, weights=tmp_path / "out/tiny_detector_search/control/run/model_final")
+    assert control.get("pretrain_weights") == compose_config(None, weights=detector).get("pretrain_weights")
     assert "Distill" not in control
 
 
@@ -111,9 +111,9 @@ def test_a_time_limit_shortens_the_whole_schedule(monkeypatch):
 
 
 def test_a_search_for_something_else_starts_afresh_and_a_strangers_folder_is_kept(tmp_path):
-    SearchLog(tmp_path / "search", {"weights": 1}, 60).once("step", lambda: 1)
-    assert SearchLog(tmp_path / "search", {"weights": 1}, 90).once("step", lambda: 2) == 1
-    assert SearchLog(tmp_path / "search", {"weights": 2}, 60).once("step", lambda: 3) == 3
+    SearchState(tmp_path / "search", {"weights": 1}, 60).once("step", lambda: 1)
+    assert SearchState(tmp_path / "search", {"weights": 1}, 90).once("step", lambda: 2) == 1
+    assert SearchState(tmp_path / "search", {"weights": 2}, 60).once("step", lambda: 3) == 3
     (tmp_path / "search/search.json").write_text('{"mine": 1}')
     with pytest.raises(UserError, match="is not a search"):
-        SearchLog(tmp_path / "search", {}, 60)
+        SearchState(tmp_path / "search", {}, 60)

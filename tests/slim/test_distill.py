@@ -8,9 +8,9 @@ import pytest
 
 import ppcore
 from ppcore.errors import UserError
-from ppcore.experiment.compose import open_config
+from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.slim.distill import Teaching
+from ppcore.experiment.slim.distill import DistillationSetup
 from ppcore.kernels import to_device
 from tests.engine.test_distributed import isolated, launch
 from tests.slim.helpers import SMALL_MLP, TINY_BERT, command, fit, report_in
@@ -20,10 +20,10 @@ STUDENT = SMALL_MLP | {"MLP.hidden": [8]}
 FEATURES = [{"MeanSquare": {"student": "hidden"}}, {"MeanSquare": {"student": "outputs"}}]
 
 
-def teaching(config, data, overrides):
-    student = Experiment(open_config(config, data=data, overrides=overrides))
-    student.adopt(student.task.learn_facts(student.dataset("TrainDataset"), student.blueprint.plans))
-    return Teaching(student)
+def set_up(config, data, overrides):
+    student = Experiment(compose_config(config, data=data, overrides=overrides))
+    student.adopt(student.task.learn_facts(student.dataset("TrainDataset"), student.checked.plans))
+    return DistillationSetup(student)
 
 
 def test_a_student_learns_from_the_teacher_alone_and_each_keeps_its_own_config(mlp, table):
@@ -65,19 +65,19 @@ def test_two_ranks_distil_and_report(mlp, table, tmp_path):
 
 def test_other_classes_are_refused_by_name_and_another_order_is_adopted(detector, shapes):
     settings = {"Distill.teacher": str(detector), "class_names": ["triangle", "square", "circle"]}
-    assert teaching(TINY_DETECTOR, shapes, settings).student.facts["class_names"][0] == "circle"
+    assert set_up(TINY_DETECTOR, shapes, settings).student.facts["class_names"][0] == "circle"
     settings["class_names"].append("star")
     with pytest.raises(UserError, match="class_names differ: only the student has star"):
-        teaching(TINY_DETECTOR, shapes, settings)
+        set_up(TINY_DETECTOR, shapes, settings)
 
 
 def test_another_vocabulary_or_task_is_refused(bert, mlp, texts, tmp_path):
     tokenizer = shutil.copytree(TINY_BERT, tmp_path / "other") / "tokenizer.json"
     tokenizer.write_text(tokenizer.read_text("utf-8").replace('"film"', '"flick"'), "utf-8")
     with pytest.raises(UserError, match=r"vocabulary differ: only the student has flick \(id"):
-        teaching("bert_finetune", texts, {"pretrain_weights": "other", "Distill.teacher": str(bert)})
+        set_up("bert_finetune", texts, {"pretrain_weights": "other", "Distill.teacher": str(bert)})
     with pytest.raises(UserError, match="the teacher is for RegressionTask"):
-        teaching("bert_finetune", texts, {"pretrain_weights": "other", "Distill.teacher": str(mlp)})
+        set_up("bert_finetune", texts, {"pretrain_weights": "other", "Distill.teacher": str(mlp)})
 
 
 def test_a_bert_student_starts_from_the_chosen_layers(bert, texts):
@@ -93,8 +93,8 @@ def test_a_bert_student_starts_from_the_chosen_layers(bert, texts):
 
 def test_the_teacher_sees_pixels_in_its_own_units(detector, shapes):
     steps = [{"Decode": {}}, {"NormalizeImage": {"norm_type": "none"}}, {"Permute": {}}]
-    config = open_config(TINY_DETECTOR).without("crop_size")
-    lesson = teaching(
+    config = compose_config(TINY_DETECTOR).without("crop_size")
+    lesson = set_up(
         config, shapes, {"Distill.teacher": str(detector), "TrainReader.sample_transforms": steps}
     )
     pixels = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
@@ -107,29 +107,25 @@ def test_the_teacher_sees_pixels_in_its_own_units(detector, shapes):
 def test_the_teacher_labels_new_images_and_never_the_validation_set(detector, shapes, tmp_path):
     (tmp_path / "more").mkdir()
     new = shutil.copy(next(shapes.rglob("*.[jp][pn]g")), tmp_path / "more")
-    lesson = teaching(TINY_DETECTOR, shapes, {"Distill": {"teacher": str(detector), "unlabeled": "more"}})
+    lesson = set_up(TINY_DETECTOR, shapes, {"Distill": {"teacher": str(detector), "unlabeled": "more"}})
     object.__setattr__(lesson.predictor.processor, "threshold", 0.0)
     examples, found = lesson.examples(), ppcore.load(detector).predict(new, threshold=0)
     assert len(examples) == 17
     assert len(found)
     np.testing.assert_allclose(examples[16]["gt_bbox"], found.boxes, atol=1e-4)
     with pytest.raises(UserError, match="nothing but training and validation examples"):
-        teaching(
-            TINY_DETECTOR, shapes, {"Distill": {"teacher": str(detector), "unlabeled": shapes}}
-        ).examples()
+        set_up(TINY_DETECTOR, shapes, {"Distill": {"teacher": str(detector), "unlabeled": shapes}}).examples()
 
 
 def test_the_teacher_labels_texts_and_rows(bert, texts, mlp, table, tmp_path):
     (tmp_path / "more.txt").write_text("a very film\nthe film is\n")
     settings = {"pretrain_weights": str(bert), "Distill": {"teacher": str(bert), "unlabeled": "more.txt"}}
-    row = teaching("bert_finetune", texts, settings).examples().rows[-1]
+    row = set_up("bert_finetune", texts, settings).examples().rows[-1]
     assert row.label == ppcore.load(bert).predict(row.text).label
 
     write_table(tmp_path / "more.csv", rows=5, seed=1)
     rows = (
-        teaching("housing", table, {"Distill": {"teacher": str(mlp), "unlabeled": "more.csv"}})
-        .examples()
-        .rows
+        set_up("housing", table, {"Distill": {"teacher": str(mlp), "unlabeled": "more.csv"}}).examples().rows
     )
     assert rows[-1]["y"] == pytest.approx(ppcore.load(mlp).predict(rows[-1])["y"])
 

@@ -6,15 +6,15 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import ppcore
-from ppcore.experiment.compose import open_config
+from ppcore.experiment.compose import compose_config
 from ppcore.experiment.slim.benchmark import exported
 from ppcore.report.slim import Measured, SlimReport
-from ppcore.runtime.backends import Engine, onnx_session
+from ppcore.runtime.backends import Runtime, onnx_session
 from ppcore.slim.int8 import Quantizer
 from tests.slim.helpers import SMALL_MLP, command, fit, report_in
 from tests.support import TINY_DETECTOR, assert_same_tensors, metric_lines, tensors
 
-ENGINE = Engine(threads=1)
+RUNTIME = Runtime(threads=1)
 FEEDS = [{"x": x} for x in np.random.default_rng(0).normal(size=(8, 1, 8, 12, 12)).astype("float32")]
 
 
@@ -42,12 +42,12 @@ def chain(path, spoilt=None):
 
 
 def error(path, quantized):
-    exact, found = (onnx_session(model, ENGINE).run(None, FEEDS[0])[0] for model in (path, quantized))
+    exact, found = (onnx_session(model, RUNTIME).run(None, FEEDS[0])[0] for model in (path, quantized))
     return np.linalg.norm(found - exact) / np.linalg.norm(exact)
 
 
 def test_the_graph_is_standard_qdq_with_a_scale_for_each_channel(tmp_path):
-    quantizer = Quantizer(path := chain(tmp_path / "chain.onnx"), FEEDS, ENGINE)
+    quantizer = Quantizer(path := chain(tmp_path / "chain.onnx"), FEEDS, RUNTIME)
     model = onnx.load_from_string(quantized := quantizer.quantized(quantizer.layers))
     onnx.checker.check_model(model, full_check=True)
     assert {node.op_type for node in model.graph.node} == {
@@ -72,9 +72,9 @@ def test_the_largest_products_overflow_on_no_cpu(tmp_path, kind, weight, shape):
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     onnx.save(model, path := tmp_path / "ones.onnx")
     feed = {"x": np.ones(shape, "f")}
-    quantizer = Quantizer(path, [feed], ENGINE)
+    quantizer = Quantizer(path, [feed], RUNTIME)
     quantized = quantizer.quantized(quantizer.layers)
-    assert onnx_session(quantized, ENGINE).run(None, feed)[0] == pytest.approx(16 * 16, rel=0.01)
+    assert onnx_session(quantized, RUNTIME).run(None, feed)[0] == pytest.approx(16 * 16, rel=0.01)
 
     # A CPU with VNNI passes that whatever the weights are.
     stored = constants(onnx.load_from_string(quantized).graph).values()
@@ -83,7 +83,7 @@ def test_the_largest_products_overflow_on_no_cpu(tmp_path, kind, weight, shape):
 
 
 def test_the_layers_that_suffer_are_found(tmp_path):
-    quantizer = Quantizer(path := chain(tmp_path / "chain.onnx", spoilt=1), FEEDS, ENGINE)
+    quantizer = Quantizer(path := chain(tmp_path / "chain.onnx", spoilt=1), FEEDS, RUNTIME)
     ranked = quantizer.by_sensitivity()
     assert set(ranked[:2]) == set(quantizer.layers[1:3])
     assert error(path, quantizer.quantized(ranked)) > 0.3
@@ -91,7 +91,7 @@ def test_the_layers_that_suffer_are_found(tmp_path):
 
 
 def test_training_aware_of_rounding_exports_the_scales_that_it_learnt(detector, shapes, tmp_path):
-    config = open_config(None, weights=detector).without("weights")
+    config = compose_config(None, weights=detector).without("weights")
     settings = {"pretrain_weights": str(detector), "max_iters": 3, "Quantize.calibration_batches": 1}
     run = fit(config, shapes, "out", settings | {"LearningRate.base_lr": 0.001})
     saved = tensors(run.final)
@@ -140,7 +140,7 @@ def test_a_text_model_is_quantized_dynamically(bert, tmp_path):
 
 
 def test_a_bundle_can_teach_and_can_be_quantized(mlp, table, tmp_path):
-    bundle, _ = exported(open_config(None, weights=mlp), tmp_path / "bundle")
+    bundle, _ = exported(compose_config(None, weights=mlp), tmp_path / "bundle")
     runs = [
         fit("housing", table, name, SMALL_MLP | {"epoch": 1, "Distill.teacher": str(teacher)})
         for name, teacher in (("live", mlp), ("exported", bundle.folder))

@@ -50,7 +50,7 @@ class Entry:
 
 
 @dataclass
-class Draft:
+class RawAnnotations:
     """A whole data set as its files describe it."""
 
     format: str

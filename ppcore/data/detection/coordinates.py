@@ -9,7 +9,7 @@ from ppcore.processing.image import ImageFacts
 _OVERHANG = 1.03  # how far a box may reach, in sides of the picture, and still be said to fit
 
 
-def settle_frames(pairs: Sequence[tuple[Entry, ImageFacts]], problems: Problems) -> None:
+def to_upright_pixels(pairs: Sequence[tuple[Entry, ImageFacts]], problems: Problems) -> None:
     """Put the boxes of each entry in the pixels of its upright image."""
     sideways = []
     for entry, facts in pairs:

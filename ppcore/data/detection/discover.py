@@ -1,11 +1,11 @@
-"""From a folder to a draft: its format, its splits and its class names."""
+"""From a folder to its raw annotations: its format, its splits and its class names."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from ppcore.data.detection.annotations import Draft, Entry
+from ppcore.data.detection.annotations import Entry, RawAnnotations
 from ppcore.data.detection.class_list import PLACEHOLDERS, ClassLists
 from ppcore.data.detection.disk import Disk, portable
 from ppcore.data.detection.formats.coco import CocoFile, find_images, read_coco
@@ -24,7 +24,7 @@ _FORMATS = {".xml": "Pascal VOC", ".json": "LabelMe", ".txt": "YOLO"}
 Splits = dict[str, list[Entry]]
 
 
-def discover(disk: Disk, chosen: Path | None = None) -> Draft:
+def discover(disk: Disk, chosen: Path | None = None) -> RawAnnotations:
     """Read the set under the disk's root. A `chosen` file settles which of its descriptions counts."""
     if chosen and is_coco(chosen, disk):
         found = Survey(coco=[chosen])
@@ -35,10 +35,10 @@ def discover(disk: Disk, chosen: Path | None = None) -> Draft:
     most_labels = max(map(len, found.labels.values()), default=0)
     is_described = bool(found.descriptions) and (".txt" in found.labels or not (found.coco or most_labels))
     if found.coco and not is_described and not (found.lists and most_labels):
-        draft, unused = _from_coco(found.coco, disk), [files[0] for files in found.labels.values()]
+        raw, unused = _from_coco(found.coco, disk), [files[0] for files in found.labels.values()]
     elif is_described or most_labels or found.lists:
         suffix = ".txt" if is_described else _main_suffix(found, disk)
-        draft = _from_label_files(suffix, found, disk)
+        raw = _from_label_files(suffix, found, disk)
         unused = found.coco + [files[0] for kind, files in found.labels.items() if kind != suffix and files]
     else:
         images = sum(map(is_image, disk.files))
@@ -46,18 +46,18 @@ def discover(disk: Disk, chosen: Path | None = None) -> Draft:
             f"{disk.root}: holds {images} images and no labels in Pascal VOC, COCO, YOLO or LabelMe format. "
             + (found.foreign[0] if found.foreign else "Name the folder that holds both images and labels.")
         )
-    _refuse_several_sets(draft, found, disk)
+    _refuse_several_sets(raw, found, disk)
     for file in unused:
-        disk.problems.add(Cause.UNUSED_LABELS, f"{file} and any like it: the set is read as {draft.format}")
-    draft.splits = _settle(draft.splits, disk)
-    return draft
+        disk.problems.add(Cause.UNUSED_LABELS, f"{file} and any like it: the set is read as {raw.format}")
+    raw.splits = _settle(raw.splits, disk)
+    return raw
 
 
-def _refuse_several_sets(draft: Draft, found: Survey, disk: Disk) -> None:
+def _refuse_several_sets(raw: RawAnnotations, found: Survey, disk: Disk) -> None:
     """Many images that only another format labels would be lost."""
-    entries = [entry for entries in draft.splits.values() for entry in entries]
+    entries = [entry for entries in raw.splits.values() for entry in entries]
     other_labels = [
-        file for kind, files in found.labels.items() if _FORMATS[kind] != draft.format for file in files
+        file for kind, files in found.labels.items() if _FORMATS[kind] != raw.format for file in files
     ]
     covered = {fold(entry.image.stem) for entry in entries if entry.image} if other_labels else set()
     lost = [
@@ -67,7 +67,7 @@ def _refuse_several_sets(draft: Draft, found: Survey, disk: Disk) -> None:
     ]
     if entries and is_too_many(2 * len(lost), len(entries)):
         raise UserError(
-            f"{disk.root}: holds more than one data set, such as {entries[0].origin} ({draft.format}) and "
+            f"{disk.root}: holds more than one data set, such as {entries[0].origin} ({raw.format}) and "
             f"{lost[0]} ({_FORMATS[lost[0].suffix.lower()]}). Name the folder of one."
         )
 
@@ -97,7 +97,7 @@ def _main_suffix(found: Survey, disk: Disk) -> str:
     return max(_FORMATS, key=lambda suffix: len(found.labels.get(suffix, [])))
 
 
-def _from_coco(files: Sequence[Path], disk: Disk) -> Draft:
+def _from_coco(files: Sequence[Path], disk: Disk) -> RawAnnotations:
     # The official download also holds captions, key points and lists of unlabelled images.
     others = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
     wanted = [file for file in files if not file.name.startswith(others)] or files
@@ -116,18 +116,18 @@ def _from_coco(files: Sequence[Path], disk: Disk) -> Draft:
                 )
         by_split[split].append(coco)
 
-    draft = Draft("COCO", {})
+    raw = RawAnnotations("COCO", {})
     names: dict[str, None] = {}
     for split in sorted(by_split, key=lambda split: split not in ("train", "trainval", UNSPLIT)):
-        draft.splits[split] = [entry for coco in by_split[split] for entry in coco.entries]
-        draft.category_ids[split] = by_split[split][0].category_ids
+        raw.splits[split] = [entry for coco in by_split[split] for entry in coco.entries]
+        raw.category_ids[split] = by_split[split][0].category_ids
         for coco in by_split[split]:
             names |= dict.fromkeys(name for name in coco.category_ids if name not in coco.placeholders)
-    draft.class_names = list(names)
-    return draft
+    raw.class_names = list(names)
+    return raw
 
 
-def _from_label_files(suffix: str, found: Survey, disk: Disk) -> Draft:
+def _from_label_files(suffix: str, found: Survey, disk: Disk) -> RawAnnotations:
     description = _description(found.descriptions, disk)
     class_lists = ClassLists(disk)
     described_names = description.names if description else None
@@ -161,7 +161,7 @@ def _from_label_files(suffix: str, found: Survey, disk: Disk) -> Draft:
     elif suffix == ".txt":
         disk.problems.add(Cause.UNNAMED_CLASSES, str(disk.root))
     class_list = description.path if description and described_names else next(iter(class_lists.lists), None)
-    return Draft(_FORMATS[suffix], splits, names or None, class_list)
+    return RawAnnotations(_FORMATS[suffix], splits, names or None, class_list)
 
 
 def _description(files: Sequence[Path], disk: Disk) -> YoloDescription | None:

@@ -12,7 +12,7 @@ import numpy as np
 from ppcore.config import register
 from ppcore.data.archive import is_archive, unpack_to_cache
 from ppcore.data.dataset import LabelledImages
-from ppcore.data.detection.annotations import Draft
+from ppcore.data.detection.annotations import RawAnnotations
 from ppcore.data.detection.checked import CheckedSet, log_problems, with_classes
 from ppcore.data.detection.class_list import read_class_list
 from ppcore.data.detection.discover import discover
@@ -99,7 +99,7 @@ class _AnnotationFile(DetectionSource):
             checked.splits = {self.split: self._sampled(checked.splits[self.split])}
         return checked
 
-    def _read(self, disk: Disk) -> Draft:
+    def _read(self, disk: Disk) -> RawAnnotations:
         raise NotImplementedError
 
     def _sampled(self, split: LabelledImages) -> LabelledImages:
@@ -132,14 +132,14 @@ class VOCDataSet(_AnnotationFile):
 
     label_list: str | None = None
 
-    def _read(self, disk: Disk) -> Draft:
+    def _read(self, disk: Disk) -> RawAnnotations:
         list_file = _named_file(disk, "anno_path", self.anno_path)
         class_list = _named_file(disk, "label_list", self.label_list) if self.label_list else None
         labels = LabelFiles(disk, ".xml", None, partial(read_voc, disk=disk))
         bases = [absolute(disk.root / portable(self.image_dir or "")), disk.root, list_file.parent]
         entries = read_list(list_file, labels, bases, split_of(list_file.stem))
         names = list(dict.fromkeys(read_class_list(class_list, disk))) if class_list else None
-        return Draft("Pascal VOC", {self.split: entries}, names, class_list)
+        return RawAnnotations("Pascal VOC", {self.split: entries}, names, class_list)
 
 
 @register
@@ -157,11 +157,11 @@ class COCODataSet(_AnnotationFile):
         repeat: How many times an epoch goes through the set.
     """
 
-    def _read(self, disk: Disk) -> Draft:
+    def _read(self, disk: Disk) -> RawAnnotations:
         coco = read_coco(_named_file(disk, "anno_path", self.anno_path), disk)
         folder = disk.resolve(disk.root, self.image_dir or "") or disk.root / (self.image_dir or "")
         find_images(coco, disk, split_of(coco.path.stem), folder)
-        return Draft(
+        return RawAnnotations(
             "COCO", {self.split: coco.entries}, list(coco.category_ids), None, {self.split: coco.category_ids}
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ppcore.data.dataset import LabelledImages
-from ppcore.data.detection.annotations import Draft
+from ppcore.data.detection.annotations import RawAnnotations
 from ppcore.data.detection.cache import CheckCache
 from ppcore.data.detection.checked import CheckedSet
 from ppcore.data.detection.disk import Disk
@@ -19,7 +19,12 @@ from ppcore.errors import UserError
 
 
 def check(
-    root: Path, read: Callable[[Disk], Draft], key: object, *, is_whole: bool, needs_images: bool = True
+    root: Path,
+    read: Callable[[Disk], RawAnnotations],
+    key: object,
+    *,
+    is_whole: bool,
+    needs_images: bool = True,
 ) -> CheckedSet:
     """Read and check a set, or recall the result that `root` and `key` name.
 
@@ -32,28 +37,28 @@ def check(
     problems = Problems()
     disk = Disk(root, problems)
     try:
-        draft = read(disk)
+        raw = read(disk)
     except UserError as error:
         problems.add(Cause.UNUSABLE, str(error))
         return CheckedSet(root, "unknown", {}, problems)
     if "GB18030" in disk.legacy_encodings:
-        draft.reread_names_as_chinese()
-    named = {entry.image for entries in draft.splits.values() for entry in entries if entry.image}
+        raw.reread_names_as_chinese()
+    named = {entry.image for entries in raw.splits.values() for entry in entries if entry.image}
     outcomes = probe_images(sorted(named, key=str), disk, cache.probes())
     probes = {path: probe for path, probe in outcomes.items() if isinstance(probe, Probe)}
-    splits = verify(draft, outcomes, problems, needs_images)
+    splits = verify(raw, outcomes, problems, needs_images)
     # One split alone may well have no boxes: a test set to predict on.
     main = next(iter(splits.values()), None)
     if not problems.has_errors and not (main and (main.box_counts().any() or not is_whole)):
         where = f" in {next(iter(splits))}" if len(splits) > 1 else ""
         problems.add(
-            Cause.UNUSABLE, f"{root}: no image{where} has a box, read as {draft.format}. Add the labels."
+            Cause.UNUSABLE, f"{root}: no image{where} has a box, read as {raw.format}. Add the labels."
         )
     if is_whole:
         _note_unused_images(named, disk)
     if is_whole and not problems.has_errors:
         splits = _with_validation(splits, probes, problems)
-    checked = CheckedSet(root, draft.format, splits, problems, lambda: probes)
+    checked = CheckedSet(root, raw.format, splits, problems, lambda: probes)
     cache.store(checked, disk.stamps, probes)
     return checked
 

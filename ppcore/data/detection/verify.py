@@ -1,4 +1,4 @@
-"""Holding a draft against its images: what is kept, mended or skipped, and why."""
+"""Holding raw annotations against their images: what is kept, mended or skipped, and why."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from ppcore.data.dataset import LabelledImage, LabelledImages
-from ppcore.data.detection.annotations import Box, Draft, Entry
+from ppcore.data.detection.annotations import Box, Entry, RawAnnotations
 from ppcore.data.detection.checked import category_ids_for
-from ppcore.data.detection.coordinates import settle_frames
+from ppcore.data.detection.coordinates import to_upright_pixels
 from ppcore.data.detection.disk import portable
 from ppcore.data.detection.probe import Probe
 from ppcore.data.detection.problems import Cause, Problems, is_too_many
@@ -24,16 +24,16 @@ Pairs = list[tuple[Entry, ImageFacts]]
 
 
 def verify(
-    draft: Draft, probes: Mapping[str, Probe | str], problems: Problems, needs_images: bool = True
+    raw: RawAnnotations, probes: Mapping[str, Probe | str], problems: Problems, needs_images: bool = True
 ) -> dict[str, LabelledImages]:
     """The usable splits. Without `needs_images`, a stated size stands in for an absent image."""
-    _number_images(draft)
+    _number_images(raw)
     kept = {
         name: _with_images(name, entries, probes, problems, needs_images)
-        for name, entries in draft.splits.items()
+        for name, entries in raw.splits.items()
     }
-    settle_frames([pair for pairs in kept.values() for pair in pairs], problems)
-    classes = _Classes(draft, problems)
+    to_upright_pixels([pair for pairs in kept.values() for pair in pairs], problems)
+    classes = _Classes(raw, problems)
     splits = {}
     for name, pairs in kept.items():
         images = [_labelled(entry, facts, classes, problems) for entry, facts in pairs]
@@ -42,15 +42,15 @@ def verify(
         if name != "test" and is_too_many(skipped, written):
             problems.add(Cause.TOO_MUCH_SKIPPED, f"{skipped} of the {written} boxes in {name}")
         if images:
-            known_ids = draft.category_ids.get(name) or next(iter(draft.category_ids.values()), {})
+            known_ids = raw.category_ids.get(name) or next(iter(raw.category_ids.values()), {})
             splits[name] = LabelledImages(images, classes.names, category_ids_for(classes.names, known_ids))
     return splits
 
 
-def _number_images(draft: Draft) -> None:
+def _number_images(raw: RawAnnotations) -> None:
     """Keep a COCO file's ids. Otherwise count, before anything is skipped, with val from 0."""
     numbers = count()
-    for _, entries in sorted(draft.splits.items(), key=lambda item: item[0] != "val"):
+    for _, entries in sorted(raw.splits.items(), key=lambda item: item[0] != "val"):
         if len({entry.image_id for entry in entries} - {None}) < len(entries):
             for entry in entries:
                 entry.image_id = next(numbers)
@@ -108,19 +108,19 @@ def _facts(entry: Entry, probe: Probe | str | None, needs_images: bool) -> Image
 class _Classes:
     """The one class list of a set: the declared one, or else the labels in sorted order."""
 
-    def __init__(self, draft: Draft, problems: Problems) -> None:
-        self.problems, self.class_list = problems, draft.class_list
+    def __init__(self, raw: RawAnnotations, problems: Problems) -> None:
+        self.problems, self.class_list = problems, raw.class_list
         counts = Counter(
-            box.name for entries in draft.splits.values() for entry in entries for box in entry.boxes
+            box.name for entries in raw.splits.values() for entry in entries for box in entry.boxes
         )
-        self.names = tuple(draft.class_names or sorted(counts, key=lambda n: (len(n) * n.isdigit(), n)))
+        self.names = tuple(raw.class_names or sorted(counts, key=lambda n: (len(n) * n.isdigit(), n)))
         self.index = {name: index for index, name in enumerate(self.names)}
         folded = Counter(name.casefold() for name in self.names)
         self.folded_index = {n.casefold(): i for n, i in self.index.items() if folded[n.casefold()] == 1}
         self.hints: dict[str, str] = {}
-        for rare, common in _look_alikes(counts, self.names, is_declared=bool(draft.class_names)):
+        for rare, common in _look_alikes(counts, self.names, is_declared=bool(raw.class_names)):
             origin = next(
-                e.origin for es in draft.splits.values() for e in es for b in e.boxes if b.name == rare
+                e.origin for es in raw.splits.values() for e in es for b in e.boxes if b.name == rare
             )
             place = f"{origin}: '{rare}' ({counts[rare]} boxes) and '{common}' ({counts[common]})"
             problems.add(Cause.SIMILAR_CLASSES, place)

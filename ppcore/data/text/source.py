@@ -26,14 +26,14 @@ class Texts:
 
     path: Path
     rows: Sequence[TextRow]
-    is_quiz: bool = False  # some tokens of each text are to be hidden from the model
+    needs_masking: bool = False  # some tokens of each text are to be hidden from the model
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: int) -> Sample:
         row = self.rows[index]
-        return {"text": row.text, "text_pair": row.text_pair, "is_quiz": self.is_quiz}
+        return {"text": row.text, "text_pair": row.text_pair, "needs_masking": self.needs_masking}
 
     def encoded(self, tokenizer: WordPiece) -> list[Encoding]:
         """Every text's tokens, with a notice of how many texts were too long."""
@@ -109,7 +109,7 @@ class TextDataSet:
             log.warning("%s:%d: rows with no text or no label are left out; there are %d.", path, line, count)
         chosen = side_of(usable, lambda row: row.text, self.split, self.val_fraction, path)
         chosen.sort(key=lambda row: len(row.text) + len(row.text_pair or ""))
-        return Texts(path, chosen, is_quiz=not labelled)
+        return Texts(path, chosen, needs_masking=not labelled)
 
 
 class EncodedTexts:

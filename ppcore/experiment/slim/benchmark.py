@@ -16,10 +16,10 @@ from ppcore.config import Config
 from ppcore.data.dataset import Dataset
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.exporting import export_checkpoint
-from ppcore.experiment.loaded_model import FromCheckpoint
+from ppcore.experiment.loaded_model import CheckpointModel
 from ppcore.exporter.formats import Choices
 from ppcore.report.slim import Measured, SlimReport
-from ppcore.runtime.backends import Engine
+from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import ONNX, Bundle
 from ppcore.slim.rounding import remove_rounding
 from ppcore.slim.scales import Learnt
@@ -33,10 +33,10 @@ def exported(config: Config, output_dir: Path) -> tuple[Bundle, list[Learnt]]:
     device = paddle.get_device()
     paddle.set_device("cpu")  # where exports are checked
     try:
-        trained = FromCheckpoint(Experiment(config).alone())
-        learnt = remove_rounding(trained.model)
-        trained.experiment.plan = replace(trained.experiment.plan, rounded=())
-        return export_checkpoint(trained, output_dir, Choices()), learnt
+        loaded = CheckpointModel(Experiment(config).alone())
+        learnt = remove_rounding(loaded.model)
+        loaded.experiment.plan = replace(loaded.experiment.plan, rounded=())
+        return export_checkpoint(loaded, output_dir, Choices()), learnt
     finally:
         paddle.set_device(device)
 
@@ -62,15 +62,15 @@ def drawn(dataset: Dataset, count: int, seed: int = 0) -> list[int]:
     return sorted(np.random.default_rng(seed).permutation(len(dataset))[:count].tolist())
 
 
-class Judge:
+class BundleEvaluator:
     """Measures the bundles of one task on one engine."""
 
-    def __init__(self, task: Task, facts: Facts, engine: Engine) -> None:
+    def __init__(self, task: Task, facts: Facts, runtime: Runtime) -> None:
         # Sessions take turns here, and the idle ones must not spin on the cores.
-        self.task, self.facts, self.engine = task, facts, replace(engine, shares_cores=True)
+        self.task, self.facts, self.runtime = task, facts, replace(runtime, shares_cores=True)
 
     def score(self, bundle: Bundle, dataset: Dataset) -> float:
-        predictor = self.engine.predictor(bundle)
+        predictor = self.runtime.predictor(bundle)
         predictor.batch_size = bundle.description.eval_batch_size
         indices = tqdm(range(len(dataset)), "evaluating", leave=False, disable=None)
         predictions = list(predictor.run(dataset[index] for index in indices))
@@ -85,9 +85,9 @@ class Judge:
 
         The models take turns and each input counts with its best time, so other work disturbs little.
         """
-        predictors, indices = list(map(self.engine.predictor, bundles)), drawn(dataset, _TIMED_SAMPLES)
+        predictors, indices = list(map(self.runtime.predictor, bundles)), drawn(dataset, _TIMED_SAMPLES)
         # On one thread, processor time is the latency, less any wait for a busy machine.
-        clock = time.process_time if self.engine.threads == 1 else time.perf_counter
+        clock = time.process_time if self.runtime.threads == 1 else time.perf_counter
         seconds = np.zeros((_ROUNDS, len(bundles), len(indices)))
         for turn, model, place in np.ndindex(seconds.shape):
             sample, start = dataset[indices[place]], clock()
@@ -103,7 +103,7 @@ class Judge:
             for (name, bundle), latency in zip(bundles.items(), times, strict=True)
         ]
         machine = (
-            f"{platform.machine()}, {self.engine.threads or os.cpu_count()} threads, {self.engine.backend}"
+            f"{platform.machine()}, {self.runtime.threads or os.cpu_count()} threads, {self.runtime.backend}"
         )
         drop = self.drop(rows[0].score, rows[-1].score)
         return SlimReport(verb, self.task.score, split, machine, rows[0], rows[-1], drop)

@@ -21,14 +21,14 @@ from ppcore.data.dataset import Dataset
 from ppcore.engine.run_folder import RunFolder
 from ppcore.errors import RunError, UserError
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.slim.benchmark import Judge, drawn, exported, size_of, subset
+from ppcore.experiment.slim.benchmark import BundleEvaluator, drawn, exported, size_of, subset
 from ppcore.experiment.slim.finetune import continuing, shortened
 from ppcore.experiment.slim.quantize import quantize, write_bundle
-from ppcore.experiment.slim.search_state import SearchLog, TimeLimit
+from ppcore.experiment.slim.search_state import SearchState, TimeLimit
 from ppcore.experiment.training import train
 from ppcore.processing.transforms import Resize
 from ppcore.report.slim import Measured, SlimReport
-from ppcore.runtime.backends import Engine
+from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle
 from ppcore.slim.pruning import OutOfReach
 from ppcore.slim.settings import SECTIONS
@@ -62,7 +62,7 @@ class _HoldingOut(Experiment):
 
 
 def compress(
-    source: Experiment, output_dir: Path, max_drop: float, minutes: float, engine: Engine
+    source: Experiment, output_dir: Path, max_drop: float, minutes: float, runtime: Runtime
 ) -> SlimReport:
     """Write `<output_dir>/<config stem>/`. `source` has been through `trained_model`."""
     work = output_dir.absolute() / f"{source.config.name}_search"
@@ -73,9 +73,9 @@ def compress(
         "max_drop": max_drop,
     }
     with RunFolder(work).claimed():
-        journal = SearchLog(work, question, 60 * minutes)
+        journal = SearchState(work, question, 60 * minutes)
         try:
-            search = _Search(source, journal, Judge(source.task, source.facts, engine), max_drop)
+            search = _Search(source, journal, BundleEvaluator(source.task, source.facts, runtime), max_drop)
             search.run()
             return search.finish(output_dir / source.config.name)
         except (KeyboardInterrupt, RunError) as error:
@@ -87,8 +87,10 @@ def compress(
 
 
 class _Search:
-    def __init__(self, source: Experiment, journal: SearchLog, judge: Judge, max_drop: float) -> None:
-        self.source, self.journal, self.judge, self.max_drop = source, journal, judge, max_drop
+    def __init__(
+        self, source: Experiment, journal: SearchState, evaluator: BundleEvaluator, max_drop: float
+    ) -> None:
+        self.source, self.journal, self.evaluator, self.max_drop = source, journal, evaluator, max_drop
         examples = source.dataset("TrainDataset")
         if len(examples) < 5:
             raise UserError(
@@ -146,14 +148,14 @@ class _Search:
     def _forgotten(self, name: str, bundle: Bundle) -> float:
         """What a model loses on the held-out examples, beyond what it loses on those that it learnt."""
         held_out, learnt = (
-            self.judge.drop(self._score("original", self.original, part), self._score(name, bundle, part))
+            self.evaluator.drop(self._score("original", self.original, part), self._score(name, bundle, part))
             for part in ("held_out", "learnt")
         )
         return max(held_out - max(learnt, 0), 0)
 
     def _score(self, name: str, bundle: Bundle, part: str = "held_out") -> float:
         examples = self.held_out if part == "held_out" else self.learnt
-        return self.journal.once(f"{name}: {part} score", partial(self.judge.score, bundle, examples))
+        return self.journal.once(f"{name}: {part} score", partial(self.evaluator.score, bundle, examples))
 
     def _control(self, seconds: float) -> str | None:
         """Train from where the original began: a copy of the original would keep most of its memory."""
@@ -212,8 +214,8 @@ class _Search:
         folder = self._folder(name) / "int8"
 
         def to_int8() -> dict[str, Any]:
-            int8 = quantize(bundle, folder, self.judge, self.examples, max_drop=self.max_drop / 2)
-            before, after = self.judge.latencies([bundle, int8.bundle], self.held_out)
+            int8 = quantize(bundle, folder, self.evaluator, self.examples, max_drop=self.max_drop / 2)
+            before, after = self.evaluator.latencies([bundle, int8.bundle], self.held_out)
             return {"details": int8.details, "is_faster": after < before}
 
         int8 = self.journal.once(f"{name}: int8", to_int8)
@@ -241,22 +243,24 @@ class _Search:
         return passes
 
     def _passes(self, candidate: _Candidate) -> bool:
-        drop = self.judge.drop(self.candidates[0].measured.score, candidate.measured.score)
+        drop = self.evaluator.drop(self.candidates[0].measured.score, candidate.measured.score)
         return drop - candidate.allowance <= self.max_drop
 
     def finish(self, target: Path) -> SlimReport:
         """Time all the candidates side by side, write the fastest that passes, and report on it."""
-        times = self.judge.latencies([each.bundle for each in self.candidates], self.held_out)
+        times = self.evaluator.latencies([each.bundle for each in self.candidates], self.held_out)
         timed = [
             replace(each, measured=replace(each.measured, latency_ms=latency, passes=self._passes(each)))
             for each, latency in zip(self.candidates, times, strict=True)
         ]
         best = min(filter(self._passes, timed), key=lambda each: each.measured.latency_ms)
         bundles = {"original": self.original, best.measured.name: write_bundle(best.bundle, target)}
-        if "EvalDataset" in self.source.blueprint.parts:
-            report = self.judge.compare("compress", bundles, self.source.dataset("EvalDataset"), "validation")
+        if "EvalDataset" in self.source.checked.parts:
+            report = self.evaluator.compare(
+                "compress", bundles, self.source.dataset("EvalDataset"), "validation"
+            )
         else:
-            report = self.judge.compare("compress", bundles, self.held_out, "held-out")
+            report = self.evaluator.compare("compress", bundles, self.held_out, "held-out")
         report.result.details.update(best.measured.details)
         if best is timed[0]:
             self.notes.append("Nothing faster stayed within the budget. Raise --max_drop, or --minutes.")

@@ -15,11 +15,11 @@ from ppcore.config.loader import read_config
 from ppcore.data.dataset import Dataset
 from ppcore.engine.objective import Supervised
 from ppcore.errors import UserError, raise_together
-from ppcore.experiment.compose import open_config
+from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.slim.pseudo_labels import with_unlabelled
 from ppcore.processing.transforms import NormalizeImage
-from ppcore.runtime.backends import Engine
+from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle, is_bundle
 from ppcore.slim.defaults import default_terms
 from ppcore.slim.distillation import Distillation, Teacher
@@ -38,17 +38,17 @@ def teacher_experiment(settings: Distill) -> Experiment:
     """The teacher's own config and weights. Nothing of the student's reaches it."""
     config = settings.teacher_config and as_teacher(read_config(settings.teacher_config))
     try:
-        return Experiment(open_config(config, weights=settings.teacher)).alone()
+        return Experiment(compose_config(config, weights=settings.teacher)).alone()
     except UserError as error:
         raise UserError(str(error).replace("Add -c CONFIG", "Add -t TEACHER_CONFIG")) from None
 
 
-class Teaching:
+class DistillationSetup:
     """What the `Distill` section adds to a run. The student takes on the teacher's facts."""
 
     def __init__(self, student: Experiment) -> None:
         self.student = student
-        self.settings: Distill = student.blueprint.parts["Distill"]
+        self.settings: Distill = student.checked.parts["Distill"]
         self.place = student.config.origin("Distill")
         self.model: nn.Layer | None = None
         if is_bundle(self.settings.teacher):
@@ -64,7 +64,7 @@ class Teaching:
                 "config, name its checkpoint as the teacher."
             )
         self._require_task(bundle.description.task["name"])
-        self.predictor = Engine(shares_cores=True).predictor(bundle)
+        self.predictor = Runtime(shares_cores=True).predictor(bundle)
         return bundle.description.facts
 
     def _open_model(self) -> Facts:
@@ -99,7 +99,7 @@ class Teaching:
             return labelled
         return with_unlabelled(labelled, self.settings.unlabeled.expanduser(), self.predictor, self.student)
 
-    def hand_down(self, student: nn.Layer) -> None:
+    def init_from_teacher(self, student: nn.Layer) -> None:
         """Start the student from the teacher's weights, with the chosen ones of its repeated layers."""
         assert self.model is not None and self.settings.layers
         chosen, ours = self.settings.layers, dict(student.named_sublayers())
@@ -126,7 +126,7 @@ class Teaching:
         load_leniently(student, Weights(Path("the teacher"), tensors, {}))
 
     def objective(self, student: nn.Layer, batch: Batch) -> nn.Layer:
-        settings, reader = self.settings, self.student.blueprint.parts["TrainReader"]
+        settings, reader = self.settings, self.student.checked.parts["TrainReader"]
         if settings.terms is not None and not settings.terms:  # the teacher only labels, or gives its layers
             return Supervised(student)
         network = self.predictor.backend if self.model is None else self.model

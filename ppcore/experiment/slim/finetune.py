@@ -10,10 +10,10 @@ from typing import Any
 from ppcore.config import Config
 from ppcore.experiment.compose import USER_SOURCES
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.slim.benchmark import Judge, exported
+from ppcore.experiment.slim.benchmark import BundleEvaluator, exported
 from ppcore.experiment.slim.distill import teacher_experiment
 from ppcore.experiment.training import Run, run_length
-from ppcore.runtime.backends import Engine
+from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle, is_bundle
 from ppcore.slim.settings import SECTIONS
 
@@ -45,7 +45,7 @@ def shortened(config: Config, source: Experiment, *, steps: float, rate: float) 
     def is_given(*keys: str) -> bool:
         return any(config.origin(key).source.startswith(USER_SOURCES) for key in keys)
 
-    schedule, values = source.blueprint.parts["LearningRate"], dict[str, Any]()
+    schedule, values = source.checked.parts["LearningRate"], dict[str, Any]()
     if not is_given("epoch", "max_iters"):
         values["max_iters"] = math.ceil(steps * run_length(source, source.dataset("TrainDataset")).steps)
     if not is_given("LearningRate.base_lr"):
@@ -56,7 +56,7 @@ def shortened(config: Config, source: Experiment, *, steps: float, rate: float) 
     return config.override(values, "fine-tuning")
 
 
-def beside(config: Config, needed: str | Path | None, suffix: str) -> Experiment:
+def renamed_if_overwriting(config: Config, needed: str | Path | None, suffix: str) -> Experiment:
     """The experiment, under another name if its run would push aside a file that it needs."""
     experiment = Experiment(config)
     if needed and Path(needed).expanduser().resolve().parent == experiment.folder.path.resolve():
@@ -69,7 +69,7 @@ def beside(config: Config, needed: str | Path | None, suffix: str) -> Experiment
 
 def report_distillation(student: Experiment, run: Run) -> None:
     """Write `slim_report.json` for a student and its teacher."""
-    settings = student.blueprint.parts["Distill"]
+    settings = student.checked.parts["Distill"]
     if is_bundle(settings.teacher):
         _report("distill", {"teacher": Bundle.open(settings.teacher)}, student, "student", run)
     elif settings.teacher:
@@ -87,7 +87,7 @@ def report_pruning(source: Experiment, pruned: Experiment, run: Run) -> None:
 def _report(
     verb: str, rivals: Mapping[str, Config | Bundle], result: Experiment, name: str, run: Run
 ) -> None:
-    with result.ranks.unhurried(), TemporaryDirectory() as work:
+    with result.ranks.no_timeout(), TemporaryDirectory() as work:
         if not result.ranks.is_main:
             return
         log.info("Exporting, to measure what a user will get.")
@@ -96,10 +96,10 @@ def _report(
             key: model if isinstance(model, Bundle) else exported(model, Path(work, key))[0]
             for key, model in models.items()
         }
-        has_validation = "EvalDataset" in result.blueprint.parts
-        judge = Judge(result.task, result.facts, Engine())
+        has_validation = "EvalDataset" in result.checked.parts
+        evaluator = BundleEvaluator(result.task, result.facts, Runtime())
         dataset = result.dataset("EvalDataset" if has_validation else "TrainDataset")
-        report = judge.compare(verb, bundles, dataset, "validation" if has_validation else "training")
+        report = evaluator.compare(verb, bundles, dataset, "validation" if has_validation else "training")
         if result.plan.widths:
             report.result.details["flops_kept"] = result.plan.flops_kept
         report.write(run.folder)

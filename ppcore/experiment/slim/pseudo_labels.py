@@ -75,7 +75,7 @@ def _(labelled: LabelledLines, path: Path, teacher: Predictor, known: list[Any],
 
 @_extended.register
 def _(labelled: Texts, path: Path, teacher: Predictor, known: list[Any], task: Any) -> Dataset:
-    if labelled.is_quiz:
+    if labelled.needs_masking:
         return _extended.dispatch(object)(labelled, path, teacher, known, task)
     seen = {(row.text, row.text_pair) for dataset in known for row in dataset.rows}
     files = map(TextDataSet, _files(path, TEXT_SUFFIXES))

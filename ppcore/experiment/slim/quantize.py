@@ -11,7 +11,7 @@ import numpy as np
 
 from ppcore.data.dataset import Dataset
 from ppcore.errors import UserError
-from ppcore.experiment.slim.benchmark import Judge, drawn, subset
+from ppcore.experiment.slim.benchmark import BundleEvaluator, drawn, subset
 from ppcore.exporter.staging import files_in, staged
 from ppcore.runtime.bundle import DESCRIPTION, ONNX, TRITON, Bundle
 from ppcore.slim.int8 import Quantizer
@@ -32,7 +32,7 @@ class Quantized:
 def quantize(
     source: Bundle,
     target: Path,
-    judge: Judge,
+    evaluator: BundleEvaluator,
     examples: Dataset,
     *,
     max_drop: float,
@@ -50,7 +50,7 @@ def quantize(
         {name: np.ascontiguousarray(batch[name], spec["dtype"]) for name, spec in description.inputs.items()}
         for batch in batches
     ]
-    quantizer = Quantizer(source.file(ONNX), feeds, judge.engine, learnt)
+    quantizer = Quantizer(source.file(ONNX), feeds, evaluator.runtime, learnt)
     layers = quantizer.layers
     if not layers:
         raise UserError(f"{description.name}: has no float layer large enough to quantize. Use it as it is.")
@@ -66,9 +66,9 @@ def quantize(
         return result
     checked = subset(examples, drawn(examples, _CHECKED_SAMPLES))
     in_float, drops = 0, {}
-    reference = judge.score(source, checked)
+    reference = evaluator.score(source, checked)
     while True:
-        drops[in_float] = judge.drop(reference, judge.score(result.bundle, checked))
+        drops[in_float] = evaluator.drop(reference, evaluator.score(result.bundle, checked))
         log.info("With %d of %d layers in float, INT8 loses %.4f.", in_float, len(layers), drops[in_float])
         if drops[in_float] <= max_drop:
             return result

@@ -21,7 +21,7 @@ _FILE = "search.json"
 _WARM_UP_STEPS = 3  # they compile kernels and fill caches, so they say nothing of the pace
 
 
-class SearchLog:
+class SearchState:
     """The results of a search's steps, by name. A search that starts again passes quickly over them.
 
     Args:
