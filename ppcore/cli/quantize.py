@@ -58,7 +58,7 @@ def _from_bundle(args: argparse.Namespace, runtime: Runtime) -> None:
 
     loaded = open_model(args)
     assert isinstance(loaded, BundleModel)
-    bundle, sets = loaded.bundle, loaded.task.data_settings(args.data.absolute()) if args.data else {}
+    bundle, sets = loaded.bundle, loaded.task.data_settings([args.data.absolute()]) if args.data else {}
     plan = Planner(Config(Node.of(sets, Origin("--data")), "")).plan_key("TrainDataset")
     if plan is None:
         raise UserError(

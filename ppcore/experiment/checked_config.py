@@ -82,7 +82,7 @@ class CheckedConfig:
     def build_model(self) -> Any:
         """The model alone. If the config leaves its shape to a dictionary or a checkpoint, that is read."""
         task, checked = self.parts["task"], self
-        if hasattr(task, "leaves_model_open") and task.leaves_model_open(self.config):
+        if task.leaves_model_open(self.config):
             sources = {key: self.parts[key] for key in SOURCES if key in self.parts}
             checked = self.with_data_settings(task.model_settings(task.stated_facts(sources, self.plans)))
         return checked.plans["architecture"].build()

@@ -95,6 +95,6 @@ def _with_data(config: Config, chosen: Config, path: Path) -> Config:
         return config  # checking the config will say what is wrong with its architecture
     if not path.exists():
         raise UserError(f"{path}: there is no such file or folder. Check the path given as --data.")
-    settings = task_class.data_settings(path.absolute())
+    settings = task_class.data_settings([path.absolute()])
     given = {key: value for key, value in settings.items() if value is not None}
     return config.without(*settings).override(given, "--data")

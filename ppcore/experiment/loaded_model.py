@@ -151,6 +151,6 @@ class BundleModel:
 def _with_data(config: Config, task_class: type[Task], path: Path) -> Config:
     if not path.exists():
         raise UserError(f"{path}: there is no such file or folder. Check the path given as --data.")
-    settings = task_class.data_settings(path.absolute())
+    settings = task_class.data_settings([path.absolute()])
     sources = {key: settings[key] for key in _BUNDLE_SOURCES if settings.get(key) is not None}
     return config.without(*settings).override(sources, "--data")

@@ -5,16 +5,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 from ppcore.config.plan import Plan
 from ppcore.data.dataset import Dataset
 from ppcore.data.reader import Reader
-from ppcore.files import write_atomically
-from ppcore.runtime.predictor import Processor
+from ppcore.errors import UserError
+from ppcore.files import read_text, write_atomically
+from ppcore.runtime.predictor import Predictor, Processor
 
 Facts: TypeAlias = Mapping[str, Any]
 """What a model knows of its data, such as class names or scaling. It is JSON, stored with the weights."""
+
+InputKind: TypeAlias = Literal["images", "video", "file", "text"]
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,16 @@ class Task(ABC):
 
     higher_is_better: bool
 
+    infer_inputs: ClassVar[Sequence[InputKind]] = ()
+    """What `infer` takes. The task defines `infer_<kind>` for each, unless it finds objects."""
+
+    finds_objects: ClassVar[bool] = False
+    """Whether a prediction is a `Detections`, which `infer` draws and saves."""
+
     @classmethod
     @abstractmethod
-    def data_settings(cls, path: Path) -> dict[str, Any]:
-        """The top-level settings that `--data PATH` replaces. None removes one."""
+    def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
+        """The top-level settings that `--data` replaces, for one or more absolute paths. None removes one."""
 
     @abstractmethod
     def load(self, source: Any, facts: Facts | None) -> Dataset:
@@ -62,6 +71,10 @@ class Task(ABC):
     def stated_facts(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> Facts:
         """The facts for weights that bring none, from whatever the config and its sources say."""
 
+    def leaves_model_open(self, config: Mapping[str, Any]) -> bool:
+        """Whether the model cannot be built without the facts, such as the length of a dictionary."""
+        return False
+
     @abstractmethod
     def model_settings(self, facts: Facts) -> dict[str, Any]:
         """The settings, by dotted key, that follow from the facts."""
@@ -74,6 +87,14 @@ class Task(ABC):
     def evaluate(self, dataset: Any, predictions: Sequence[Any], facts: Facts) -> Evaluation:
         """Score a prediction for each of the set's samples."""
 
+    def evaluate_results(self, source: Any, results: Path) -> Evaluation:
+        """Score the predictions in a file, with no model."""
+        raise UserError("--json_eval scores detections against labelled images. Name them with --data PATH.")
+
+    def write_predictions(self, dataset: Any, predictions: Sequence[Any], folder: Path) -> Path:
+        """Write the file that `evaluate_results` reads. A task that finds objects defines this."""
+        raise NotImplementedError
+
     def for_training(self, dataset: Any, facts: Facts) -> Dataset:
         """The set as the training reader should see it."""
         return dataset
@@ -81,3 +102,26 @@ class Task(ABC):
     @abstractmethod
     def example_input(self, facts: Facts) -> Any:
         """Something that `predict` accepts, for tracing a model's shapes."""
+
+    def inputs_in(self, path: Path) -> Sequence[Any]:
+        """A file's contents, as `predict` accepts them."""
+        return read_text(path).splitlines()
+
+    def infer_images(self, predictor: Predictor, paths: Sequence[Path], output_dir: Path) -> Path:
+        """Predict for each image, and return the file written."""
+        raise NotImplementedError
+
+    def infer_file(self, predictor: Predictor, path: Path, output_dir: Path) -> Path:
+        """Predict for each row of a file, and return the file written."""
+        raise NotImplementedError
+
+    def infer_text(self, predictor: Predictor, texts: Sequence[str]) -> str:
+        """The answer for one text, or for a pair, for the console."""
+        raise NotImplementedError
+
+
+def only_path(paths: Sequence[Path]) -> Path:
+    """For a task that cannot add data sets up."""
+    if len(paths) > 1:
+        raise UserError(f"{paths[1]}: this task takes one --data. Join the sets first.")
+    return paths[0]

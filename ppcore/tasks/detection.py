@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from ppcore.config import register
 from ppcore.config.plan import Plan
 from ppcore.config.reflect import arguments_of
 from ppcore.data.dataset import LabelledImages
-from ppcore.data.detection import DetectionSource, ImageFolder, check_folder
+from ppcore.data.detection import DetectionSource, ImageFolder, LabelledFolder, check_folder
 from ppcore.data.detection.anchors import fit_anchors, mean_best_iou
 from ppcore.data.detection.checked import log_problems
 from ppcore.data.detection.checks import check_box_sizes, check_sources, input_resize, input_sizes
@@ -22,14 +22,20 @@ from ppcore.data.detection.problems import Cause, Problems
 from ppcore.data.reader import Reader
 from ppcore.errors import UserError
 from ppcore.files import write_atomically
-from ppcore.metrics.detection import DEFAULT_THRESHOLD, class_scores, coco_results, score_detections
+from ppcore.metrics.detection import (
+    DEFAULT_THRESHOLD,
+    class_scores,
+    coco_results,
+    read_results,
+    score_detections,
+)
 from ppcore.metrics.errors import NEAR_ZERO, explain_low_score
 from ppcore.metrics.voc import MapType
 from ppcore.processing.detection import DetectionProcessor
 from ppcore.report.detection import DetectionReport
 from ppcore.report.text import text_table
 from ppcore.structures import Detections
-from ppcore.tasks.base import Evaluation, Facts, Task
+from ppcore.tasks.base import Evaluation, Facts, Task, only_path
 
 log = logging.getLogger(__name__)
 
@@ -88,6 +94,8 @@ class DetectionTask(Task):
 
     __shared__ = ("metric", "map_type", "class_names")
     higher_is_better = True
+    infer_inputs = ("images", "video")
+    finds_objects = True
 
     def __init__(
         self,
@@ -101,7 +109,8 @@ class DetectionTask(Task):
         self.map_type, self.class_names = map_type, class_names
 
     @classmethod
-    def data_settings(cls, path: Path) -> dict[str, Any]:
+    def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
+        path = only_path(paths)
         checked = check_folder(path)
         # A faulty set is refused when it is loaded, since `check` and `--json_eval` can still use it.
         offered = SPLIT_KEYS.keys() if checked.problems.has_errors else checked.splits.keys()
@@ -167,6 +176,27 @@ class DetectionTask(Task):
         return DetectionEvaluation(
             scores, learned, dataset=dataset, found=predictions, map_type=self.map_type
         )
+
+    def evaluate_results(self, source: Any, results: Path) -> Evaluation:
+        if not isinstance(source, DetectionSource):
+            return super().evaluate_results(source, results)
+        try:
+            dataset = source.load(needs_images=False)
+            found = read_results(results, dataset)
+        except UserError:
+            # Results from elsewhere cover a whole unsplit set, not the part that ppcore would hold out.
+            was_held_out = any(p.cause is Cause.HELD_OUT for p in source.check(needs_images=False).problems)
+            if not (isinstance(source, LabelledFolder) and was_held_out):
+                raise
+            dataset = replace(source, split="all").load(needs_images=False)
+            found = read_results(results, dataset)
+        return replace(self.evaluate(dataset, found, {}), writes_results=False)
+
+    def write_predictions(
+        self, dataset: LabelledImages, predictions: Sequence[Detections], folder: Path
+    ) -> Path:
+        write_results(folder, coco_results(dataset, predictions))
+        return folder / "bbox.json"
 
 
 def _classes_of(dataset: LabelledImages) -> dict[str, Any]:

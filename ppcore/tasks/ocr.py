@@ -26,7 +26,7 @@ from ppcore.processing.ocr import LineProcessor, Reading, RecResizeImg
 from ppcore.report.markup import Markup, section, table, tag
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array, Sample
-from ppcore.tasks.base import Facts, Task
+from ppcore.tasks.base import Facts, Task, only_path
 from ppcore.tasks.reported import MISTAKES_SHOWN, ReportedEvaluation
 
 log = logging.getLogger(__name__)
@@ -60,6 +60,7 @@ class LineRecognitionTask(Task):
     __shared__ = ("dictionary", "use_space_char", "max_text_length", "ignore_space")
     score = "accuracy"
     higher_is_better = True
+    infer_inputs = ("images",)
 
     def __init__(
         self,
@@ -74,7 +75,8 @@ class LineRecognitionTask(Task):
         self.max_text_length, self.ignore_space = max_text_length, ignore_space
 
     @classmethod
-    def data_settings(cls, path: Path) -> dict[str, Any]:
+    def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
+        path = only_path(paths)
         files = (
             [path]
             if path.is_file()

@@ -17,7 +17,7 @@ from ppcore.data.tabular.table import read_table, write_table
 from ppcore.errors import UserError
 from ppcore.processing.rows import RowProcessor
 from ppcore.runtime.predictor import Predictor
-from ppcore.tasks.base import Evaluation, Facts, Task
+from ppcore.tasks.base import Evaluation, Facts, Task, only_path
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +33,14 @@ class RegressionTask(Task):
     __shared__ = ("decimal",)
     score = "rmse"
     higher_is_better = False
+    infer_inputs = ("file",)
 
     def __init__(self, decimal: DecimalMark | None = None) -> None:
         self.decimal = decimal
 
     @classmethod
-    def data_settings(cls, path: Path) -> dict[str, Any]:
+    def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
+        path = only_path(paths)
         return {
             "TrainDataset": {"name": "CSVDataSet", "path": path, "split": "train"},
             "EvalDataset": {"name": "CSVDataSet", "path": path, "split": "val"},
@@ -86,6 +88,9 @@ class RegressionTask(Task):
         output = output_dir / f"{path.stem}_predictions.csv"
         write_table(output, [header, *rows])
         return output
+
+    def inputs_in(self, path: Path) -> Sequence[Any]:
+        return read_table(path, self.decimal).rows
 
     def example_input(self, facts: Facts) -> Any:
         means = {name: mean for name, (mean, _) in facts["numbers"].items()}

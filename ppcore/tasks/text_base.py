@@ -16,7 +16,7 @@ from ppcore.data.text.source import TextDataSet, Texts
 from ppcore.errors import UserError
 from ppcore.processing.wordpiece import WordPiece
 from ppcore.runtime.predictor import Predictor
-from ppcore.tasks.base import Facts, Task
+from ppcore.tasks.base import Facts, Task, only_path
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +37,7 @@ class TextTask(Task):
     score = "accuracy"
     higher_is_better = True
     is_labelled: ClassVar[bool]
+    infer_inputs = ("file", "text")
 
     def __init__(
         self,
@@ -53,7 +54,8 @@ class TextTask(Task):
         self.text_columns, self.label_column = text_columns, label_column
 
     @classmethod
-    def data_settings(cls, path: Path) -> dict[str, Any]:
+    def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
+        path = only_path(paths)
         files = (
             [path]
             if path.is_file()

@@ -108,7 +108,7 @@ def test_a_lone_file_is_split_with_repeats_on_one_side(tmp_path):
         (tmp_path / name).write_text("text,label\n" + "".join(f"text {n % 50},{n % 2}\n" for n in range(100)))
 
     def sides(path):
-        found = TextClassificationTask.data_settings(path)
+        found = TextClassificationTask.data_settings([path])
         sources = filter(None, (found["TrainDataset"], found["EvalDataset"]))
         return [TextDataSet(source["path"], source["split"]).load(labelled=True) for source in sources]
 
