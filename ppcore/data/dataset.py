@@ -1,13 +1,15 @@
 """What training and evaluation ask of a data set."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
-from ppcore.structures import Array, Sample
+from ppcore.processing.boxes import box_areas
+from ppcore.processing.labels import as_entries
+from ppcore.structures import Affine, Array, Detections, Sample, Size
 
 
 class Dataset(Protocol):
@@ -31,6 +33,21 @@ class LabelledImage:
     difficult: Array  # [N] bool
     crowd: Array  # [N] bool
     areas: Array  # [N] float64, as COCO's size bands count them
+    shapes: Mapping[str, Any] | None = None  # any other fields of `Detections`, by name
+
+    @classmethod
+    def from_prediction(cls, path: Path, image_id: int | str, size: Size, found: Detections) -> Self:
+        """An image of (height, width) whose labels are those of a model's objects that lie in it."""
+        inside = replace(found, boxes=found.boxes.astype(np.float64)).transformed(Affine(), size)
+        kept = inside[(inside.boxes[:, 2:] > inside.boxes[:, :2]).all(axis=1)]
+        unset, areas = np.zeros(len(kept), bool), box_areas(kept.boxes)
+        return cls(path, image_id, *size[::-1], kept.boxes, kept.class_ids, unset, unset, areas, kept.extras)
+
+    @property
+    def objects(self) -> Detections:
+        """The labels, crowds included, each with a score of 1."""
+        scores = np.ones(len(self.boxes), np.float32)
+        return Detections(self.boxes, scores, self.class_ids, **self.shapes or {})
 
 
 @dataclass(frozen=True)
@@ -51,10 +68,4 @@ class LabelledImages:
 
     def __getitem__(self, index: int) -> Sample:
         image = self.images[index]
-        single = ~image.crowd
-        return {
-            "im_file": image.path,
-            "gt_bbox": image.boxes[single].astype(np.float32),
-            "gt_class": image.class_ids[single],
-            "gt_score": np.ones(single.sum(), np.float32),
-        }
+        return {"im_file": image.path, **as_entries(image.objects[~image.crowd])}

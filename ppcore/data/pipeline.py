@@ -18,6 +18,7 @@ from ppcore.data.dataset import Dataset
 from ppcore.data.reader import TrainReader
 from ppcore.errors import UserError
 from ppcore.processing.collate import PackedImages, Transform, collate, takes_whole_batch
+from ppcore.processing.labels import require_moved_together, shapes_in
 from ppcore.processing.transforms import Decode, NormalizeImage, Permute, Resize
 from ppcore.structures import Batch, Sample
 
@@ -105,12 +106,14 @@ class Pipeline:
                 other = self._apply(earlier, other, rng, epoch)
             return other if lazy else _with_own_pixels(other)
 
+        is_ours = type(step).__module__.startswith("ppcore.")
+        shapes = [] if is_ours else list(map(shapes_in, samples))
         with self._running(step, samples):
             for sample in () if lazy else samples:
                 _with_own_pixels(sample)
             if isinstance(step, Augmentation):
                 result = step(value, Context(rng, epoch, self._epochs, draw))
-            elif type(step).__module__.startswith("ppcore."):
+            elif is_ours:
                 result = step(value)
             else:
                 with _seeded_globals(rng):
@@ -118,6 +121,8 @@ class Pipeline:
         if not isinstance(result, type(value)):
             name, wanted = type(step).__name__, "list of samples" if takes_whole_batch(step) else "sample"
             raise UserError(f"{name} returned {type(result).__name__}. A transform must return its {wanted}.")
+        for before, after in zip(shapes, result if takes_whole_batch(step) else [result], strict=False):
+            require_moved_together(before, after, type(step).__name__)
         return result
 
     def _collate(self, samples: list[Sample]) -> Batch:

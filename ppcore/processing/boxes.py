@@ -5,6 +5,11 @@ import numpy as np
 from ppcore.structures import Array
 
 
+def box_areas(boxes: Array) -> Array:
+    """[N] areas of [N, 4] xyxy boxes."""
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
 def pairwise_iou(a: Array, b: Array, pixel: float = 0.0) -> Array:
     """IoU of each of [M, 4] with each of [N, 4] xyxy boxes, as [M, N].
 

@@ -1,17 +1,20 @@
-"""Boxes and readable labels on an image, in any script that an installed font covers."""
+"""Objects and readable labels on an image, in any script that an installed font covers."""
 
 import colorsys
 import logging
 import os
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ppcore.structures import Array, Detections
+from ppcore.errors import UserError
+from ppcore.processing.image import as_image
+from ppcore.structures import Array, Detections, Masks, Polygons
 
 log = logging.getLogger(__name__)
 
@@ -29,38 +32,97 @@ _FONT_FOLDERS = (
 )
 _BROAD_FONTS = ("dejavusans.", "notosanscjk-regular", "arial.", "msyh.", "pingfang", "wqy", "regular")
 _NO_SUCH_CHARACTER = "\U0010fffe"
+_MASK_OPACITY = 110  # of 255
+
+
+def drawn(source: object, detections: Detections, bgr: bool) -> Image.Image:
+    """What `Detections.draw` gives."""
+    return Image.fromarray(draw_detections(as_image(source, bgr), detections))
 
 
 def draw_detections(image: Array, detections: Detections) -> Array:
-    """A copy of RGB [H, W, 3] uint8 with each box, its class and its score."""
-    names = detections.class_names
+    """A copy of RGB [H, W, 3] uint8 with each object's shapes, its class and its score."""
+    names, class_ids = detections.class_names, detections.class_ids.tolist()
     captions = [
         f"{readable_name(names[class_id] if names else '', class_id)} {score:.2f}"
-        for class_id, score in zip(detections.class_ids.tolist(), detections.scores.tolist(), strict=True)
+        for class_id, score in zip(class_ids, detections.scores.tolist(), strict=True)
     ]
-    return draw_boxes(image, detections.boxes, captions, [class_colour(i) for i in detections.class_ids])
+    marks = _Marks(Image.fromarray(image), captions, list(map(class_colour, class_ids)))
+    for _, column, paint in detections.with_rules(_PAINTERS, "drawing"):
+        paint(marks, column)
+    return marks.with_boxes(detections.boxes)
 
 
 def draw_boxes(image: Array, boxes: Array, captions: Sequence[str], colours: Sequence[Colour]) -> Array:
     """A copy of the image with xyxy `boxes` [N, 4]. Earlier boxes end up on top."""
-    canvas = Image.fromarray(image)
-    pen = ImageDraw.Draw(canvas)
-    text_size = max(11, round(max(canvas.size) / 50))
-    inside = np.nan_to_num(boxes).clip(0, [canvas.width - 1, canvas.height - 1] * 2)
-    marks = list(zip(inside.tolist(), captions, colours, strict=True))[::-1]
-    for (x1, y1, x2, y2), _, colour in marks:
-        pen.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=colour, width=max(2, text_size // 7))
-    for (x1, y1, _, _), caption, colour in marks:
-        if not caption:
-            continue
-        font = _font(_font_file_for(frozenset(caption) - set("0123456789. ")), text_size)
-        left, top, right, bottom = pen.textbbox((0, 0), caption, font)
-        width, height = right - left + 4, bottom - top + 4
-        x, y = max(0, min(x1, canvas.width - width)), y1 - height if y1 >= height else y1
-        pen.rectangle((x, y, x + width, y + height), fill=colour)
-        is_light = np.dot(colour, (0.299, 0.587, 0.114)) > 140
-        pen.text((x + 2 - left, y + 2 - top), caption, "black" if is_light else "white", font)
-    return np.array(canvas)
+    return _Marks(Image.fromarray(image), list(captions), colours).with_boxes(boxes)
+
+
+class _Marks:
+    """An image that is being drawn on, with a caption and a colour for each object."""
+
+    def __init__(self, canvas: Image.Image, captions: list[str], colours: Sequence[Colour]) -> None:
+        self.canvas, self.captions, self.colours = canvas, captions, colours
+        self.pen = ImageDraw.Draw(canvas)
+        self.text_size = max(11, round(max(canvas.size) / 50))
+        self.line_width = max(2, self.text_size // 7)
+
+    def masks(self, masks: Masks) -> None:
+        if masks.size != self.canvas.size[::-1]:
+            raise UserError(
+                f"The masks are of an image of {list(masks.size)}, and this one is "
+                f"{list(self.canvas.size[::-1])}. Draw them on the image that they were found in."
+            )
+        for patch, colour in zip(masks, self.colours, strict=True):
+            if patch.runs:
+                self.canvas.paste(
+                    colour, patch.box, Image.fromarray(patch.pixels() * np.uint8(_MASK_OPACITY))
+                )
+
+    def polygons(self, outlines: Polygons | Array) -> None:
+        for outline, colour in zip(outlines, self.colours, strict=True):
+            for ring in outline:
+                closed = np.concatenate([ring, ring[:1]]).ravel().tolist()
+                self.pen.line(closed, colour, self.line_width, joint="curve")
+
+    def corners(self, corners: Array) -> None:
+        self.polygons(corners[:, None])
+
+    def keypoints(self, keypoints: Array) -> None:
+        for points, colour in zip(keypoints, self.colours, strict=True):
+            for point in points[points[:, 2] > 0, :2].tolist():
+                self.pen.circle(point, 1.5 * self.line_width, colour, "white")
+
+    def track_ids(self, track_ids: Array) -> None:
+        self.captions = [f"#{number} {text}" for number, text in zip(track_ids, self.captions, strict=True)]
+
+    def with_boxes(self, boxes: Array) -> Array:
+        """Finish with the boxes and their captions."""
+        canvas, pen = self.canvas, self.pen
+        inside = np.nan_to_num(boxes).clip(0, [canvas.width - 1, canvas.height - 1] * 2)
+        marks = list(zip(inside.tolist(), self.captions, self.colours, strict=True))[::-1]
+        for (x1, y1, x2, y2), _, colour in marks:
+            pen.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=colour, width=self.line_width)
+        for (x1, y1, _, _), caption, colour in marks:
+            if not caption:
+                continue
+            font = _font(_font_file_for(frozenset(caption) - set("0123456789.# ")), self.text_size)
+            left, top, right, bottom = pen.textbbox((0, 0), caption, font)
+            width, height = right - left + 4, bottom - top + 4
+            x, y = max(0, min(x1, canvas.width - width)), y1 - height if y1 >= height else y1
+            pen.rectangle((x, y, x + width, y + height), fill=colour)
+            is_light = np.dot(colour, (0.299, 0.587, 0.114)) > 140
+            pen.text((x + 2 - left, y + 2 - top), caption, "black" if is_light else "white", font)
+        return np.array(canvas)
+
+
+_PAINTERS: dict[str, Callable[[_Marks, Any], None]] = {
+    "masks": _Marks.masks,
+    "polygons": _Marks.polygons,
+    "corners": _Marks.corners,
+    "keypoints": _Marks.keypoints,
+    "track_ids": _Marks.track_ids,
+}
 
 
 def class_colour(class_id: int) -> Colour:

@@ -1,6 +1,7 @@
 """The one image decoder, shared by training, evaluation, drawing and deployment."""
 
 import io
+import os
 import struct
 import warnings
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
@@ -86,6 +88,14 @@ def as_rgb(image: object) -> Array:
         )
     array = np.atleast_3d(array)
     return np.ascontiguousarray(array.repeat(3, axis=2) if array.shape[2] == 1 else array[..., :3])
+
+
+def as_image(source: object, bgr: bool = False) -> Array:
+    """Upright RGB from a path, a file's bytes, a Pillow image or an array. `bgr` describes an array."""
+    if isinstance(source, str | os.PathLike | bytes):
+        return read_image(source if isinstance(source, bytes) else Path(source))
+    is_swapped = bgr and not isinstance(source, Image.Image)
+    return cv2.cvtColor(as_rgb(source), cv2.COLOR_BGR2RGB) if is_swapped else as_rgb(source)
 
 
 def probe_image(raw: bytes, name: str) -> ImageFacts:

@@ -14,7 +14,8 @@ import numpy as np
 from ppcore.config import register
 from ppcore.errors import UserError
 from ppcore.processing.image import read_image
-from ppcore.structures import Array, Sample
+from ppcore.processing.labels import move_labels
+from ppcore.structures import Affine, Array, Sample
 
 Interpolation = Literal[0, 1, 2, 3, 4]
 
@@ -35,7 +36,7 @@ class Decode:
 @register
 @dataclass(frozen=True)
 class Resize:
-    """Resize the image and its boxes.
+    """Resize the image and its objects.
 
     Args:
         target_size: (height, width), or one number for both.
@@ -67,18 +68,15 @@ class Resize:
         height, width = self.size_for(*image.shape[:2])
         scale_y, scale_x = height / image.shape[0], width / image.shape[1]
         sample["image"] = cv2.resize(image, None, fx=scale_x, fy=scale_y, interpolation=self.interp)
-        return record_resize(sample, (scale_x, scale_y))
+        return record_resize(sample, Affine.scale(scale_x, scale_y))
 
 
-def record_resize(sample: Sample, scale: tuple[float, float], shift: tuple[float, float] = (0, 0)) -> Sample:
-    """Bring a sample's sizes and boxes in line with its new image. `scale` and `shift` are (x, y)."""
-    height, width = sample["image"].shape[:2]
-    sample["im_shape"] = np.array([height, width], np.float32)
-    sample["scale_factor"] = (sample.get("scale_factor", 1.0) * np.array(scale[::-1])).astype(np.float32)
-    if "gt_bbox" in sample:
-        moved = sample["gt_bbox"] * np.array(scale * 2) + shift * 2
-        sample["gt_bbox"] = moved.clip(0, (width, height) * 2).astype(np.float32)
-    return sample
+def record_resize(sample: Sample, affine: Affine) -> Sample:
+    """Bring a sample's sizes and objects in line with its new image, to which `affine` leads."""
+    size, scale = sample["image"].shape[:2], np.array([affine.yy, affine.xx])
+    sample["im_shape"] = np.array(size, np.float32)
+    sample["scale_factor"] = (sample.get("scale_factor", 1.0) * scale).astype(np.float32)
+    return move_labels(sample, affine, size)
 
 
 @register
@@ -157,11 +155,12 @@ class PadBatch:
             raise UserError("PadBatch needs the channels first. List Permute before it in the reader.")
         stride = self.pad_to_stride or 1
         largest = np.max([sample["image"].shape[1:] for sample in samples], axis=0)
-        height, width = -(-largest // stride) * stride
+        height, width = (-(-largest // stride) * stride).tolist()
         for sample in samples:
             _, rows, columns = sample["image"].shape
             if (rows, columns) != (height, width):
                 sample["image"] = np.pad(sample["image"], [(0, 0), (0, height - rows), (0, width - columns)])
+                move_labels(sample, Affine(), (height, width))
         return samples
 
 

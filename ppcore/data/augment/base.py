@@ -6,9 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ppcore.structures import Array, Sample
-
-PER_BOX_KEYS = ("gt_bbox", "gt_class", "gt_score")
+from ppcore.structures import Sample
 
 
 @dataclass(frozen=True)
@@ -32,12 +30,6 @@ class Augmentation:
 
     def __call__(self, sample: Any, context: Context) -> Any:
         raise NotImplementedError
-
-
-def keep_boxes(sample: Sample, rows: Array | slice) -> Sample:
-    """Keep only these rows of a sample's boxes, classes and scores."""
-    sample.update({key: sample[key][rows] for key in PER_BOX_KEYS if key in sample})
-    return sample
 
 
 def check_probability(name: str, value: float) -> None:

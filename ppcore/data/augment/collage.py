@@ -7,16 +7,11 @@ import cv2
 import numpy as np
 
 from ppcore.config import register
-from ppcore.data.augment.base import (
-    PER_BOX_KEYS,
-    Augmentation,
-    Context,
-    check_probability,
-    check_range,
-    keep_boxes,
-)
+from ppcore.data.augment.base import Augmentation, Context, check_probability, check_range
 from ppcore.data.augment.picture import Picture
-from ppcore.structures import Array, Sample
+from ppcore.processing.boxes import box_areas
+from ppcore.processing.labels import labels_of, store_labels
+from ppcore.structures import Affine, Array, Detections, Sample
 
 _DRAWS = 3
 _MAX_ENLARGEMENT = 4
@@ -63,38 +58,35 @@ class Collage(Augmentation):
             x, y = rng.integers(size // 3, 2 * size // 3, 2).tolist()
             tiles = [(0, 0, x, y), (x, 0, size, y), (0, y, x, size), (x, y, size, size)]
         canvas = np.empty((size, size, 3), np.uint8)
-        parts: list[Sample] = []
+        parts: list[Detections] = []
         for index, (left, top, right, bottom) in enumerate(tiles):
-            part = self._crop(
-                _with_new_class(parts, context) if index else sample,
-                np.array([right - left, bottom - top]),
-                rng,
-            )
-            canvas[top:bottom, left:right] = part["image"]
-            part["gt_bbox"] += (left, top, left, top)
-            parts.append(part)
-        boxes = {key: np.concatenate([part[key] for part in parts]) for key in PER_BOX_KEYS}
-        return Picture(canvas, size, size).store(sample | boxes)
+            source = _with_new_class(parts, context) if index else sample
+            canvas[top:bottom, left:right], labels = self._crop(source, right - left, bottom - top, rng)
+            parts.append(labels.transformed(Affine.shift(left, top)))
+        return Picture(canvas, size, size).store(store_labels(sample, Detections.concatenate(parts)))
 
-    def _crop(self, sample: Sample, tile: Array, rng: np.random.Generator) -> Sample:
-        """The sample, rescaled and cut to a tile of (width, height)."""
-        picture, boxes = Picture.of(sample), sample["gt_bbox"]
-        window = self._window(sample, np.array([picture.width, picture.height]), tile, rng)
+    def _crop(
+        self, sample: Sample, width: int, height: int, rng: np.random.Generator
+    ) -> tuple[Array, Detections]:
+        """The sample's pixels and objects, rescaled and cut to a tile."""
+        picture, labels = Picture.of(sample), labels_of(sample)
+        window = self._window(
+            labels, np.array([picture.width, picture.height]), np.array([width, height]), rng
+        )
         view = Picture(picture.render(), picture.height, picture.width, fill=_GREY).cropped(*window)
-        pixels, scale, shift = view.resized(tile[1], tile[0], cv2.INTER_LINEAR)
+        pixels, rescaling = view.resized(height, width, cv2.INTER_LINEAR)
 
-        moved = (boxes - np.tile(window[:2], 2)) * np.tile(scale, 2) + np.tile(shift, 2)
-        inside = moved.clip(0, np.tile(tile, 2))
-        visible = _areas(inside) > np.maximum(self.min_visible * _areas(moved), 0)
-        return keep_boxes(sample | {"image": pixels, "gt_bbox": inside.astype(np.float32)}, visible)
+        affine = Affine.shift(-window[0], -window[1]).then(rescaling)
+        inside, whole = labels.transformed(affine, (height, width)), affine.boxes(labels.boxes)
+        return pixels, inside[box_areas(inside.boxes) > np.maximum(self.min_visible * box_areas(whole), 0)]
 
-    def _window(self, sample: Sample, image: Array, tile: Array, rng: np.random.Generator) -> list[int]:
+    def _window(self, labels: Detections, image: Array, tile: Array, rng: np.random.Generator) -> list[int]:
         """The xyxy part of the image that fills the tile. It overhangs only an image that is too small."""
         extent = tile / np.exp(rng.uniform(*np.log(self.scale)))
         box = None
-        if len(sample["gt_bbox"]) and rng.random() < self.on_object:
-            chosen_class = rng.choice(np.unique(sample["gt_class"]))
-            box = rng.choice(sample["gt_bbox"][sample["gt_class"] == chosen_class])
+        if len(labels) and rng.random() < self.on_object:
+            chosen_class = rng.choice(np.unique(labels.class_ids))
+            box = rng.choice(labels.boxes[labels.class_ids == chosen_class])
             filled = max((box[2:] - box[:2]) / extent)
             if rng.random() < self.close_up:  # large objects are rare, and the coarse levels need them
                 extent *= max(filled / rng.uniform(0.5, 1), 1 / _MAX_ENLARGEMENT)
@@ -107,15 +99,11 @@ class Collage(Augmentation):
         return np.concatenate([corner, corner + np.ceil(extent)]).astype(int).tolist()
 
 
-def _with_new_class(parts: list[Sample], context: Context) -> Sample:
+def _with_new_class(parts: list[Detections], context: Context) -> Sample:
     """Another image, by preference one with a class that the collage lacks: so rare classes recur."""
-    present = np.concatenate([part["gt_class"] for part in parts])
+    present = np.concatenate([part.class_ids for part in parts])
     for _ in range(_DRAWS):
         other = context.draw()
         if not np.isin(other["gt_class"], present).all():
             break
     return other
-
-
-def _areas(boxes: Array) -> Array:
-    return (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)

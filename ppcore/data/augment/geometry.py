@@ -1,4 +1,4 @@
-"""Augmentations that move the image and its boxes. Only the final resize touches pixels."""
+"""Augmentations that move the image and its objects. Only the final resize touches pixels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppcore.config import register
-from ppcore.data.augment.base import Augmentation, Context, check_probability, check_range, keep_boxes
+from ppcore.data.augment.base import Augmentation, Context, check_probability, check_range
 from ppcore.data.augment.picture import Picture
+from ppcore.processing.labels import labels_of, store_labels
 from ppcore.processing.transforms import Interpolation, Resize, record_resize
-from ppcore.structures import Array, Sample
+from ppcore.structures import Affine, Array, Sample
 
 
 @register
@@ -50,9 +51,7 @@ class RandomExpand(Augmentation):
         if height == picture.height or width == picture.width:
             return sample
         top, left = int(rng.integers(height - picture.height)), int(rng.integers(width - picture.width))
-        if "gt_bbox" in sample:
-            sample["gt_bbox"] = sample["gt_bbox"] + np.array([left, top] * 2, np.float32)
-        return picture.expanded(height, width, top, left, self._fill).store(sample)
+        return picture.expanded(height, width, top, left, self._fill).store(sample, Affine.shift(left, top))
 
 
 @register
@@ -112,8 +111,8 @@ class RandomCrop(Augmentation):
             return sample
         chosen = passed.argmax()
         x1, y1, x2, y2 = windows[:, chosen].astype(int).tolist()
-        sample["gt_bbox"] = (boxes.clip((x1, y1) * 2, (x2, y2) * 2) - (x1, y1) * 2).astype(np.float32)
-        return picture.cropped(x1, y1, x2, y2).store(keep_boxes(sample, kept[:, chosen]))
+        store_labels(sample, labels_of(sample)[kept[:, chosen]])
+        return picture.cropped(x1, y1, x2, y2).store(sample, Affine.shift(-x1, -y1))
 
     def _windows(self, count: int, height: int, width: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Random windows as [4, count] whole xyxy pixels, and [count] whether each has an allowed shape."""
@@ -165,11 +164,7 @@ class RandomFlip(Augmentation):
         if context.rng.random() >= self.prob:
             return sample
         picture = Picture.of(sample)
-        if "gt_bbox" in sample:
-            boxes = sample["gt_bbox"].copy()
-            boxes[:, [2, 0]] = picture.width - boxes[:, [0, 2]]
-            sample["gt_bbox"] = boxes
-        return picture.flipped().store(sample)
+        return picture.flipped().store(sample, Affine.flip(picture.width))
 
 
 @register
@@ -216,6 +211,6 @@ class BatchRandomResize(Augmentation):
         for sample in samples:
             picture = Picture.of(sample)
             size = resize.size_for(picture.height, picture.width)
-            sample["image"], scale, shift = picture.resized(*size, interpolation)
-            record_resize(sample, scale, shift)
+            sample["image"], affine = picture.resized(*size, interpolation)
+            record_resize(sample, affine)
         return samples

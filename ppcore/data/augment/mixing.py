@@ -1,15 +1,15 @@
 """Augmentations that change which objects a sample has."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
-import numpy as np
 
 from ppcore.config import register
-from ppcore.data.augment.base import PER_BOX_KEYS, Augmentation, Context, keep_boxes
+from ppcore.data.augment.base import Augmentation, Context
 from ppcore.data.augment.picture import Picture
-from ppcore.structures import Array, Sample
+from ppcore.processing.labels import labels_of, store_labels
+from ppcore.structures import Array, Detections, Sample
 
 log = logging.getLogger(__name__)
 
@@ -41,12 +41,9 @@ class Mixup(Augmentation):
         blend = cv2.addWeighted(
             _padded(first, height, width), share, _padded(second, height, width), 1 - share, 0
         )
-        if "gt_score" in sample:
-            sample["gt_score"] = sample["gt_score"] * share
-            other["gt_score"] = other["gt_score"] * (1 - share)
-        sample.update(
-            {key: np.concatenate([sample[key], other[key]]) for key in PER_BOX_KEYS if key in sample}
-        )
+        shares = zip(map(labels_of, (sample, other)), (share, 1 - share), strict=True)
+        parts = [replace(labels, scores=labels.scores * weight) for labels, weight in shares]
+        store_labels(sample, Detections.concatenate(parts))
         return Picture(blend, height, width).store(sample)
 
 
@@ -74,11 +71,13 @@ class PadBox(Augmentation):
 
     def __call__(self, sample: Sample, context: Context) -> Sample:
         count = len(sample["gt_bbox"])
-        if count > self.num_max_boxes and not self._warned:
+        if count <= self.num_max_boxes:
+            return sample
+        if not self._warned:
             self._warned = True
             log.warning(
                 "%s: PadBox keeps %d of %d boxes, here and in any other crowded image. "
                 "Raise PadBox.num_max_boxes to train on them all.",
                 *(sample.get("im_file", "An image"), self.num_max_boxes, count),
             )
-        return keep_boxes(sample, slice(self.num_max_boxes))
+        return store_labels(sample, labels_of(sample)[: self.num_max_boxes])

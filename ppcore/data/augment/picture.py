@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from ppcore.errors import UserError
-from ppcore.structures import Array, Sample
+from ppcore.processing.labels import move_labels
+from ppcore.structures import Affine, Array, Sample
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,11 @@ class Picture:
             raise UserError("The reader's augmentations must be listed after Decode and before Permute.")
         return cls(image, *image.shape[:2])
 
-    def store(self, sample: Sample) -> Sample:
-        """Make this the sample's image."""
+    def store(self, sample: Sample, affine: Affine | None = None) -> Sample:
+        """Make this the sample's image. Its objects follow `affine`, the map from the image that it had."""
         sample["image"] = self
         sample["im_shape"] = np.array([self.height, self.width], np.float32)
-        return sample
+        return sample if affine is None else move_labels(sample, affine, (self.height, self.width))
 
     @property
     def _coverage(self) -> float:
@@ -76,15 +77,13 @@ class Picture:
         """The [H, W, 3] image."""
         return self.resized(self.height, self.width, cv2.INTER_NEAREST)[0]
 
-    def resized(
-        self, height: int, width: int, interpolation: int
-    ) -> tuple[Array, tuple[float, float], tuple[float, float]]:
-        """Render at another size. Also returns the (x, y) scale and shift that move boxes to match.
+    def resized(self, height: int, width: int, interpolation: int) -> tuple[Array, Affine]:
+        """Render at another size. Also returns the map that moves objects to match.
 
         The source is placed on whole pixels, which lets one plain resize of the visible part do all the work.
         """
         if not self.pixels.size:
-            return self._canvas(height, width), (width / self.width, height / self.height), (0, 0)
+            return self._canvas(height, width), Affine.scale(width / self.width, height / self.height)
         rows, columns = self.pixels.shape[:2]
         top, bottom = _scaled_span(self.top, rows, self.height, height)
         left, right = _scaled_span(self.left, columns, self.width, width)
@@ -93,7 +92,8 @@ class Picture:
             image, source = self._canvas(height, width), image
             image[top:bottom, left:right] = source
         scale_x, scale_y = (right - left) / columns, (bottom - top) / rows
-        return image, (scale_x, scale_y), (left - self.left * scale_x, top - self.top * scale_y)
+        shift = Affine.shift(left - self.left * scale_x, top - self.top * scale_y)
+        return image, Affine.scale(scale_x, scale_y).then(shift)
 
     def _source_at(self, height: int, width: int, interpolation: int) -> Array:
         """Resize the source, and do the other edits on whichever side of that has fewer pixels."""

@@ -1,4 +1,4 @@
-"""The plain values that pass between the layers."""
+"""Samples, batches and feature maps."""
 
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypedDict
@@ -39,26 +39,3 @@ class ShapeSpec:
 
     channels: int
     stride: int = 1
-
-
-@dataclass(frozen=True)
-class Detections:
-    """The objects found in one image, best first."""
-
-    boxes: Array  # [N, 4] float32, xyxy in the original image's pixels
-    scores: Array  # [N] float32
-    class_ids: Array  # [N] int64
-    class_names: tuple[str, ...] = ()
-
-    @property
-    def labels(self) -> list[str]:
-        """The class name of each box."""
-        return [self.class_names[class_id] for class_id in self.class_ids]
-
-    def above(self, threshold: float) -> "Detections":
-        """The boxes that score at least `threshold`."""
-        keep = self.scores >= threshold
-        return Detections(self.boxes[keep], self.scores[keep], self.class_ids[keep], self.class_names)
-
-    def __len__(self) -> int:
-        return len(self.scores)

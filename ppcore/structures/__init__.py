@@ -1,0 +1,21 @@
+"""The plain values that pass between the layers."""
+
+from ppcore.structures.affine import Affine, Size
+from ppcore.structures.batches import Array, Batch, DetectionBatch, Sample, ShapeSpec, TableBatch
+from ppcore.structures.detections import Detections
+from ppcore.structures.masks import Masks
+from ppcore.structures.polygons import Polygons
+
+__all__ = [
+    "Affine",
+    "Array",
+    "Batch",
+    "DetectionBatch",
+    "Detections",
+    "Masks",
+    "Polygons",
+    "Sample",
+    "ShapeSpec",
+    "Size",
+    "TableBatch",
+]
