@@ -85,8 +85,9 @@ class Collage(Augmentation):
         extent = tile / np.exp(rng.uniform(*np.log(self.scale)))
         box = None
         if len(labels) and rng.random() < self.on_object:
-            chosen_class = rng.choice(np.unique(labels.class_ids))
-            box = rng.choice(labels.boxes[labels.class_ids == chosen_class])
+            classes = sorted(set(labels.class_ids.tolist()))
+            boxes = labels.boxes[labels.class_ids == classes[rng.integers(len(classes))]]
+            box = boxes[rng.integers(len(boxes))]
             filled = max((box[2:] - box[:2]) / extent)
             if rng.random() < self.close_up:  # large objects are rare, and the coarse levels need them
                 extent *= max(filled / rng.uniform(0.5, 1), 1 / _MAX_ENLARGEMENT)
@@ -101,9 +102,9 @@ class Collage(Augmentation):
 
 def _with_new_class(parts: list[Detections], context: Context) -> Sample:
     """Another image, by preference one with a class that the collage lacks: so rare classes recur."""
-    present = np.concatenate([part.class_ids for part in parts])
+    present = {class_id for part in parts for class_id in part.class_ids.tolist()}
     for _ in range(_DRAWS):
         other = context.draw()
-        if not np.isin(other["gt_class"], present).all():
+        if not present.issuperset(other["gt_class"].tolist()):
             break
     return other

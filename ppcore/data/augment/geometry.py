@@ -111,7 +111,8 @@ class RandomCrop(Augmentation):
             return sample
         chosen = passed.argmax()
         x1, y1, x2, y2 = windows[:, chosen].astype(int).tolist()
-        store_labels(sample, labels_of(sample)[kept[:, chosen]])
+        if not kept[:, chosen].all():
+            store_labels(sample, labels_of(sample)[kept[:, chosen]])
         return picture.cropped(x1, y1, x2, y2).store(sample, Affine.shift(-x1, -y1))
 
     def _windows(self, count: int, height: int, width: int, rng: np.random.Generator) -> tuple[Array, Array]:

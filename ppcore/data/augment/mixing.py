@@ -48,6 +48,8 @@ class Mixup(Augmentation):
 
 
 def _padded(image: Array, height: int, width: int) -> Array:
+    if image.shape[:2] == (height, width):
+        return image
     return cv2.copyMakeBorder(
         image, 0, height - image.shape[0], 0, width - image.shape[1], cv2.BORDER_CONSTANT
     )

@@ -1,6 +1,6 @@
 """An image whose edits are noted rather than made, so that its pixels are touched once."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -10,8 +10,7 @@ from ppcore.processing.labels import move_labels
 from ppcore.structures import Affine, Array, Sample
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     """Source pixels lying on a plain canvas. Cropping narrows a view of them and copies nothing."""
 
     pixels: Array  # [h, w, 3], the part of the source that is still visible
@@ -47,7 +46,7 @@ class Picture:
         """This picture at (top, left) of a larger canvas."""
         if self._coverage < 1 and fill != self.fill:
             return Picture(self.render(), height, width, top, left, fill=fill)
-        return replace(self, height=height, width=width, top=self.top + top, left=self.left + left, fill=fill)
+        return self._replace(height=height, width=width, top=self.top + top, left=self.left + left, fill=fill)
 
     def cropped(self, x1: int, y1: int, x2: int, y2: int) -> "Picture":
         """The part inside a window of the canvas."""
@@ -55,16 +54,16 @@ class Picture:
         columns = slice(max(x1 - self.left, 0), max(x2 - self.left, 0))
         pixels = self.pixels[rows, ::-1][:, columns][:, ::-1] if self.mirrored else self.pixels[rows, columns]
         top, left = max(self.top - y1, 0), max(self.left - x1, 0)
-        return replace(self, pixels=pixels, height=y2 - y1, width=x2 - x1, top=top, left=left)
+        return self._replace(pixels=pixels, height=y2 - y1, width=x2 - x1, top=top, left=left)
 
     def flipped(self) -> "Picture":
         """Left and right swapped."""
-        return replace(self, mirrored=not self.mirrored, left=self.width - self.left - self.pixels.shape[1])
+        return self._replace(mirrored=not self.mirrored, left=self.width - self.left - self.pixels.shape[1])
 
     def recoloured(self, matrix: Array) -> "Picture":
         """With a [4, 4] matrix applied to every (r, g, b, 1)."""
         fill = tuple((matrix @ (*self.fill, 1))[:3].clip(0, 255))
-        return replace(self, colours=matrix if self.colours is None else matrix @ self.colours, fill=fill)
+        return self._replace(colours=matrix if self.colours is None else matrix @ self.colours, fill=fill)
 
     def mean_colour(self) -> Array:
         """The canvas's mean (r, g, b, 1), from every fourth row."""
@@ -109,7 +108,7 @@ class Picture:
         return cv2.flip(pixels, 1) if self.mirrored else pixels
 
     def _canvas(self, height: int, width: int) -> Array:
-        row = np.tile(np.array(self.fill).astype(self.pixels.dtype), (1, width, 1))
+        row = np.array([[self.fill]]).astype(self.pixels.dtype).repeat(width, axis=1)
         return row.repeat(height, axis=0)
 
 
