@@ -1,8 +1,9 @@
-"""Which files of a folder are for training and which for evaluation, for sets kept as lists."""
+"""Which examples are for training and which for evaluation, where the data does not say."""
 
 import logging
 import re
 import zlib
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -20,6 +21,44 @@ _WORDS = {
     "val": {"dev", "val", "valid", "validation", "eval"},
     "test": {"test", "testing"},
 }
+
+
+def hold_out(groups: Sequence[Mapping[int, int]], share: float, optional: int | None = None) -> set[int]:
+    """The indices of the groups that make up a share of each class, rarest class first.
+
+    Every class stays in train. Earlier groups are preferred, so their order decides the split: each task has
+    its own, which must never change, or a stored model would be scored on examples that it learnt.
+
+    Args:
+        groups: Examples that must stay together, as how many of them have each class.
+        optional: A class that may have none held out. The others get at least one, if they can spare it.
+    """
+    totals: Counter[int] = Counter()
+    holders = defaultdict(list)
+    for index, group in enumerate(groups):
+        for kind, count in group.items():
+            totals[kind] += count
+            holders[kind].append(index)
+
+    spare = {kind: total - 1 for kind, total in totals.items()}
+    wanted = {kind: max(int(kind != optional), round(total * share)) for kind, total in totals.items()}
+    held: Counter[int] = Counter()
+    chosen: set[int] = set()
+    for kind in sorted(totals, key=lambda kind: (totals[kind], kind)):
+        for ceiling in (wanted, spare):  # first without overshoot
+            for index in holders[kind]:
+                if held[kind] >= wanted[kind]:
+                    break
+                fits = all(held[k] + n <= min(ceiling[k], spare[k]) for k, n in groups[index].items())
+                if fits and index not in chosen:
+                    chosen.add(index)
+                    held.update(groups[index])
+    return chosen
+
+
+def first_share(ordered: Sequence[Item], share: float) -> set[Item]:
+    """What is held out of examples that have no classes to balance."""
+    return {ordered[index] for index in hold_out([{0: 1}] * len(ordered), share)}
 
 
 def split_named_by(path: Path) -> str | None:
@@ -70,7 +109,7 @@ def side_of(
     keys = sorted(set(map(key, items)), key=lambda text: (zlib.crc32(text.encode()), text))
     if len(keys) < 2:
         raise UserError(f"{place}: has too few examples to hold any out for evaluation. Add more.")
-    held_out = set(keys[: min(max(1, round(share * len(keys))), len(keys) - 1)])
+    held_out = first_share(keys, share)
     side = [item for item in items if (key(item) in held_out) == (split != "train")]
     if split != "train":
         log.info(

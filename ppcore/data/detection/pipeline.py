@@ -13,7 +13,7 @@ from ppcore.data.detection.duplicates import find_originals
 from ppcore.data.detection.naming import is_image
 from ppcore.data.detection.probe import Probe, probe_images
 from ppcore.data.detection.problems import Cause, Problems
-from ppcore.data.detection.splits import compare_splits, hold_out
+from ppcore.data.detection.splits import compare_splits, split_off_validation
 from ppcore.data.detection.verify import verify
 from ppcore.errors import UserError
 
@@ -78,7 +78,7 @@ def _with_validation(
 ) -> dict[str, LabelledImages]:
     originals = find_originals(splits, probes)
     if "train" in splits and "val" not in splits:
-        made = hold_out(splits.pop("train"), originals)
+        made = split_off_validation(splits.pop("train"), originals)
         problems.add(Cause.HELD_OUT, f"{len(made.get('val', ()))} of {sum(map(len, made.values()))} images")
         splits = made | splits
     compare_splits(splits, originals, problems)

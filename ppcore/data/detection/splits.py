@@ -8,13 +8,14 @@ from pathlib import Path
 
 from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.detection.problems import Cause, Problems
+from ppcore.data.holdout import hold_out
 
 VALIDATION_SHARE = 0.2
 _NO_OBJECTS = -1  # balanced like any class
 
 
-def hold_out(whole: LabelledImages, originals: Mapping[Path, Path]) -> dict[str, LabelledImages]:
-    """Split off a fifth of each class's images, rarest class first. Every class stays in train.
+def split_off_validation(whole: LabelledImages, originals: Mapping[Path, Path]) -> dict[str, LabelledImages]:
+    """Split off a fifth of each class's images.
 
     The order comes from a hash of the file names, so the split is the same on every machine.
     """
@@ -23,26 +24,7 @@ def hold_out(whole: LabelledImages, originals: Mapping[Path, Path]) -> dict[str,
         Counter(class_id for image in group for class_id in set(image.class_ids.tolist()) or [_NO_OBJECTS])
         for group in groups
     ]
-    totals: Counter[int] = Counter()
-    holders = defaultdict(list)
-    for index, tally in enumerate(tallies):
-        totals.update(tally)
-        for class_id in tally:
-            holders[class_id].append(index)
-
-    wanted = {class_id: max(1, round(total * VALIDATION_SHARE)) for class_id, total in totals.items()}
-    wanted[_NO_OBJECTS] = round(totals[_NO_OBJECTS] * VALIDATION_SHARE)
-    held: Counter[int] = Counter()
-    chosen: set[int] = set()
-    for class_id in sorted(totals, key=lambda class_id: (totals[class_id], class_id)):
-        for ceiling in (wanted, {key: total - 1 for key, total in totals.items()}):  # first without overshoot
-            for index in holders[class_id]:
-                if held[class_id] >= wanted[class_id]:
-                    break
-                fits = all(held[k] + n <= min(ceiling[k], totals[k] - 1) for k, n in tallies[index].items())
-                if fits and index not in chosen:
-                    chosen.add(index)
-                    held.update(tallies[index])
+    chosen = hold_out(tallies, VALIDATION_SHARE, optional=_NO_OBJECTS)
     paths = {image.path for index in chosen for image in groups[index]}
     sides = {
         "train": [image for image in whole.images if image.path not in paths],

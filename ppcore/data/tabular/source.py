@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from ppcore.config import register
+from ppcore.data.holdout import check_share, first_share
 from ppcore.data.tabular.cells import DecimalMark
 from ppcore.data.tabular.table import Table, read_table
 from ppcore.errors import UserError, did_you_mean, raise_together
@@ -60,8 +61,7 @@ class CSVDataSet:
     decimal: DecimalMark | None = None
 
     def __post_init__(self) -> None:
-        if not 0 < self.val_fraction < 1:
-            raise ValueError(f"val_fraction is {self.val_fraction}, but must lie between 0 and 1.")
+        check_share(self.val_fraction)
 
     def load(self, targets: Sequence[str] = (), text_columns: Collection[str] = ()) -> Rows:
         """Read the split. A trained model passes the targets and the text columns that it knows."""
@@ -103,5 +103,5 @@ class CSVDataSet:
         if self.split == "all":
             return indices
         shuffled = np.random.RandomState(0).permutation(indices).tolist()  # a stream that NumPy keeps fixed
-        held_out = max(1, round(self.val_fraction * len(indices)))
-        return sorted(shuffled[:held_out] if self.split == "val" else shuffled[held_out:])
+        held_out = first_share(shuffled, self.val_fraction) or set(indices)  # a lone row can still be scored
+        return [index for index in indices if (index in held_out) == (self.split == "val")]

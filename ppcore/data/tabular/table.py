@@ -2,21 +2,23 @@
 
 import csv
 import io
-import logging
-import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ppcore.data.delimited import (
+    Line,
+    header_and_body,
+    likeliest_delimiter,
+    read_delimited,
+    split_cells,
+    usual_width,
+    without_remarks,
+)
 from ppcore.data.tabular.cells import DecimalMark, is_missing, is_number, marks_shown, parse_number
 from ppcore.errors import UserError
-from ppcore.files import read_text, write_atomically
+from ppcore.files import write_atomically
 from ppcore.processing.rows import Row
-
-log = logging.getLogger(__name__)
-
-Line = tuple[int, list[str]]  # its number in the file, and its cells
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,9 @@ class Table:
 
 def read_table(path: Path, decimal: DecimalMark | None = None, text_columns: Collection[str] = ()) -> Table:
     """Find the delimiter, the header and each column's type. What would be a guess is refused."""
-    delimiter, lines = _split(path, read_text(path))
-    columns, body = _header_and_body(path, lines)
+    text = read_delimited(path)
+    delimiter = likeliest_delimiter(path, text, "\t;|, ")
+    columns, body = _columns_and_rows(path, split_cells(path, text, delimiter))
     by_column = {name: [cells[index] for _, cells in body] for index, name in enumerate(columns)}
     numeric = [name for name in columns if name not in text_columns and _is_numeric(by_column[name])]
     line_numbers = [number for number, _ in body]
@@ -66,62 +69,22 @@ def _is_plain(cell: str) -> bool:
     return not cell.startswith("=") and (is_number(cell) or is_missing(cell))
 
 
-def _split(path: Path, text: str) -> tuple[str, list[Line]]:
-    """Split by the delimiter that gives most lines the same number of cells."""
-    text = re.sub(r'\A"?sep=."?(?=\n)', "", text)  # Excel's hint
-    head = "\n".join(text.split("\n", 200)[:200])
-
-    def regularity(delimiter: str) -> float:
-        widths = Counter(len(cells) for _, cells in _lines(head, delimiter))
-        return max((count for width, count in widths.items() if width > 1), default=0) / max(
-            widths.total(), 1
-        )
-
-    try:
-        delimiter = max("\t;|, ", key=lambda delimiter: round(regularity(delimiter), 1))
-        return delimiter, _lines(text, delimiter)
-    except csv.Error as error:
-        raise UserError(f"{path}: is not a table ({error}). Look for a quote that is not closed.") from None
-
-
-def _lines(text: str, delimiter: str) -> list[Line]:
-    if delimiter == " ":
-        text = "\n".join(line.replace("\t", " ").strip() for line in text.split("\n"))
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    lines = [(reader.line_num, [cell.strip().strip("\u200b") for cell in cells]) for cells in reader]
-    return [(number, cells) for number, cells in lines if any(cells)]
-
-
-def _header_and_body(path: Path, lines: list[Line]) -> tuple[list[str], list[Line]]:
+def _columns_and_rows(path: Path, lines: list[Line]) -> tuple[list[str], list[Line]]:
     used = {index for _, cells in lines for index, cell in enumerate(cells) if cell}
     lines = [(number, [cell for i, cell in enumerate(cells) if i in used]) for number, cells in lines]
-
-    def is_remark(cells: list[str]) -> bool:
-        filled = [cell for cell in cells if cell]
-        return filled[0].startswith("#") or (len(filled) == 1 and not is_number(filled[0]))
-
-    width = Counter(len(cells) for _, cells in lines).most_common(1)[0][0] if lines else 0
-    for end in (0, -1):  # a title above the table, and notes below it
-        while lines and is_remark(lines[end][1]) and sum(map(bool, lines[end][1])) < width:
-            log.warning("%s:%d is not a row of the table, and was left out.", path, lines.pop(end)[0])
-    if width < 2 or not lines:
+    if usual_width(lines) < 2 or not (lines := without_remarks(path, lines)):
         raise UserError(f"{path}: holds no table. Give rows of two or more columns, as CSV or TSV.")
-
-    first = lines[0][1]
-    has_header = not all(map(is_number, first)) and not _reads_like(first, [cells for _, cells in lines[1:]])
-    columns = [(cell if has_header else "") or f"column_{index + 1}" for index, cell in enumerate(first)]
-    if repeated := [name for name, count in Counter(columns).items() if count > 1]:
-        raise UserError(f"{path}:{lines[0][0]}: two columns are named {repeated[0]}. Rename one.")
-    body = [line for line in lines if not (has_header and line[1] == first)]
+    columns, body = header_and_body(path, lines, _is_header)
     if not body:
         raise UserError(f"{path}: has a header but no rows.")
-    for number, cells in body:
-        if len(cells) != len(columns):
-            raise UserError(
-                f"{path}:{number}: has {len(cells)} cells, where line {lines[0][0]} has {len(columns)}. "
-                "Give every row all its cells, and quote a cell that holds the delimiter."
-            )
+    columns = [name or f"column_{index + 1}" for index, name in enumerate(columns)]
+    if len(set(columns)) < len(columns):
+        raise UserError(f"{path}:{lines[0][0]}: a column has no name, and its number is taken. Name it.")
     return columns, body
+
+
+def _is_header(first: list[str], others: list[list[str]]) -> bool:
+    return not all(map(is_number, first)) and not _reads_like(first, others)
 
 
 def _reads_like(first: list[str], others: list[list[str]]) -> bool:

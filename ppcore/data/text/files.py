@@ -1,14 +1,13 @@
 """Texts and their labels, from TSV, CSV, JSON Lines or plain lines."""
 
-import csv
-import io
 import json
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ppcore.data.delimited import Line, header_and_body, read_delimited, split_cells, without_remarks
 from ppcore.errors import UserError, did_you_mean, raise_together
 from ppcore.files import read_text
 
@@ -22,8 +21,6 @@ _SINGLES = ("text", "sentence", "text_a", "review", "content", "comment", "文�
 _LABELS = ("label", "labels", "gold_label", "class", "category", "target", "sentiment", "标签", "类别")
 _IDS = ("id", "idx", "index", "qid", "")
 _KNOWN = {*_SINGLES, *_LABELS, *(name for pair in _PAIRS for name in pair)}
-
-Line = tuple[int, list[str]]  # its number in the file, and its cells
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,12 +46,11 @@ def read_texts(
     path: Path, text_columns: Sequence[str] = (), label_column: str | None = None, *, labelled: bool
 ) -> TextFile:
     """Find the text and label columns, unless they are named. With no header they are `column_1` etc."""
-    text = read_text(path)
     if path.suffix.lower() in (".jsonl", ".json"):
-        columns, body = _json_rows(path, text)
+        columns, body = _json_rows(path, read_text(path))
     else:
         stated = {*text_columns, label_column or ""} - {""}
-        columns, body = _with_header(path, _delimited(path, text), stated)
+        columns, body = _delimited_rows(path, stated)
     if not body:
         raise UserError(f"{path}: holds no examples. Give one a line.")
     raise_together(
@@ -108,58 +104,33 @@ def _is_id(name: str, cells: Sequence[str]) -> bool:
     return name.casefold() in _IDS or counts_up
 
 
-def _delimited(path: Path, text: str) -> list[Line]:
+def _delimited_rows(path: Path, stated: set[str]) -> tuple[list[str], list[Line]]:
+    lines = _split(path, read_delimited(path))
+    lines = lines if _is_even(lines) else without_remarks(path, lines)
+    return header_and_body(path, lines, partial(_is_header, stated=stated)) if lines else ([], [])
+
+
+def _split(path: Path, text: str) -> list[Line]:
+    """Texts are full of commas and spaces, so the file's suffix and first line choose the delimiter."""
     plain = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     first = plain[0][1] if plain else ""
     if path.suffix.lower() == ".csv" and "\t" not in first:
         is_semicolon = first.count(";") > first.count(",")
-        return _quoted(path, text, ";" if is_semicolon else ",")
+        return split_cells(path, text, ";" if is_semicolon else ",", is_prose=True)
     if 2 * sum("\t" in line for _, line in plain) <= len(plain) and "\t" not in first:
         return [(number, [line.strip()]) for number, line in plain]
 
     # Spreadsheets quote a TSV's cells. Most published sets do not, and their texts hold stray quotes.
     raw = [(number, [cell.strip() for cell in line.split("\t")]) for number, line in plain]
     try:
-        quoted = _quoted(path, text, "\t")
+        quoted = split_cells(path, text, "\t", is_prose=True)
     except UserError:
         return raw
     return quoted if _is_even(quoted) and (len(quoted) == len(raw) or not _is_even(raw)) else raw
 
 
-def _quoted(path: Path, text: str, delimiter: str) -> list[Line]:
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
-    reader, start = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True), 1
-    lines = []
-    try:
-        for cells in reader:
-            lines.append((start, [cell.strip() for cell in cells]))
-            start = reader.line_num + 1
-    except csv.Error:
-        raise UserError(
-            f"{path}:{start}: a quote is out of place. Quote the whole cell, and double the quotes inside."
-        ) from None
-    return [line for line in lines if any(line[1])]
-
-
 def _is_even(lines: Sequence[Line]) -> bool:
     return len({len(cells) for _, cells in lines}) == 1
-
-
-def _with_header(path: Path, lines: list[Line], stated: set[str]) -> tuple[list[str], list[Line]]:
-    if not lines:
-        return [], []
-    number, first = lines[0]
-    for other, cells in lines:
-        if len(cells) != len(first):
-            raise UserError(
-                f"{path}:{other}: has {len(cells)} cells, where line {number} has {len(first)}. "
-                "Give every row all its cells, and quote a text that holds the delimiter."
-            )
-    if not _is_header(first, [cells for _, cells in lines[1:]], stated):
-        return [f"column_{index + 1}" for index in range(len(first))], lines
-    if repeated := [name for name, count in Counter(first).items() if name and count > 1]:
-        raise UserError(f"{path}:{number}: two columns are named {repeated[0]}. Rename one.")
-    return first, [line for line in lines if line[1] != first]
 
 
 def _is_header(first: list[str], others: list[list[str]], stated: set[str]) -> bool:
