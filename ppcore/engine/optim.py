@@ -12,6 +12,7 @@ from paddle.optimizer import Optimizer
 from paddle.regularizer import L1Decay, L2Decay
 
 from ppcore.config import register
+from ppcore.engine.muon import MuonOptimizer
 from ppcore.errors import UserError, did_you_mean
 from ppcore.structures import Array
 
@@ -67,7 +68,10 @@ class Method:
     def create(self, parameters: list[Any], **common: Any) -> Optimizer:
         """Make the optimizer. `common` holds `learning_rate`, `weight_decay` and `grad_clip`."""
         own = {key: value for key, value in asdict(self).items() if key not in Method.__annotations__}
-        return getattr(paddle.optimizer, type(self).__name__)(parameters=parameters, **(common | own))
+        return self._optimizer_class()(parameters=parameters, **(common | own))
+
+    def _optimizer_class(self) -> Any:
+        return getattr(paddle.optimizer, type(self).__name__)
 
 
 @register
@@ -120,6 +124,15 @@ class AdamW(Adam):
 
 @register
 @dataclass(frozen=True)
+class Muon(AdamW):
+    """AdamW, but convolutions take orthogonalised momentum steps, which learn faster. Rates carry over."""
+
+    def _optimizer_class(self) -> Any:
+        return MuonOptimizer
+
+
+@register
+@dataclass(frozen=True)
 class RMSProp(Method):
     """Steps divided by the gradient's running size.
 
@@ -144,7 +157,7 @@ class OptimizerBuilder:
     """The optimizer, with its weight decay and gradient clipping.
 
     Args:
-        optimizer: Momentum, SGD, Adam, AdamW or RMSProp, as `{type: X, ...}`.
+        optimizer: Momentum, SGD, Adam, AdamW, Muon or RMSProp, as `{type: X, ...}`.
         regularizer: L2, L1 or null. A decay that a layer sets on its own tensors wins.
         clip_grad_by_norm: The largest norm of all gradients together.
         clip_grad_by_value: The largest size of any one gradient value.
