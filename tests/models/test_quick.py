@@ -6,6 +6,7 @@ import ppcore
 from ppcore.kernels import to_device
 from ppcore.modeling.geometry import anchor_grid
 from ppcore.modeling.quick.assigner import NearestCellAssigner
+from ppcore.modeling.quick.sides import SideBins
 from tests.support import TINY_DETECTOR
 
 STRIDES = [8, 16, 32]
@@ -47,3 +48,14 @@ def test_a_batch_without_objects_has_a_finite_loss():
     model.loss(model(batch), batch)["loss"].backward()
     assert all(np.isfinite(p.grad.numpy()).all() for p in model.parameters() if p.grad is not None)
     assert (model.yolo_head.scores.bias.grad.numpy() > 0).all()
+
+
+def test_side_bins_can_learn_any_distance_in_their_range():
+    """The loss is least where the expected distance is the true one."""
+    bins = SideBins(12)
+    distances = paddle.to_tensor(np.random.default_rng(0).uniform(-1, 16, (1, 20, 4)), "float32")
+    logits = paddle.zeros([1, 20, 48])
+    logits.stop_gradient = False
+    bins.loss(logits, distances).sum().backward()
+    best_shares = (1 / 12 - 4 * logits.grad).clip(min=1e-12)  # the gradient is (softmax - target) / 4
+    np.testing.assert_allclose(bins.distances(best_shares.log()).numpy(), distances.numpy(), atol=1e-3)

@@ -11,15 +11,17 @@ from paddle.nn.initializer import Constant, KaimingNormal, Normal
 
 from ppcore.config import register
 from ppcore.modeling.assigners import Assigner
-from ppcore.modeling.geometry import AnchorGrid, anchor_grid, gather_rows, giou
+from ppcore.modeling.geometry import AnchorGrid, anchor_grid, boxes_around, gather_rows, giou, side_distances
 from ppcore.modeling.layers import flatten_levels
 from ppcore.modeling.quick.assigner import CELLS_ACROSS
+from ppcore.modeling.quick.sides import SideBins
 from ppcore.processing.nms import NMS
 from ppcore.processing.postprocess import DensePostProcess
 from ppcore.structures import Batch, ShapeSpec
 from ppcore.weights.class_rows import ClassRows
 
 _PRIOR_SCORE = 0.01
+_SIDE_WEIGHT = 0.5
 _MAX_LOG_SIZE = 6.0  # keeps the exponential finite
 
 
@@ -29,6 +31,7 @@ class PointOutputs(NamedTuple):
     logits: Tensor  # [B, L, C]
     boxes: Tensor  # [B, L, 4] xyxy in the input's pixels
     grid: AnchorGrid
+    raw: Tensor  # [B, L, 4] or [B, L, 4 * bins], which the boxes are worked out from
 
 
 @register
@@ -41,6 +44,7 @@ class PointHead(nn.Layer):
         box_weight: The box loss's weight against the class loss.
         assigner: Chooses the cells that learn each object.
         nms: How duplicates are suppressed.
+        bins: Predict each side as a distribution over this many distances; 0 predicts a centre and a size.
     """
 
     __inject__ = ("assigner", "nms")
@@ -53,12 +57,14 @@ class PointHead(nn.Layer):
         box_weight: float = 2.0,
         assigner: Assigner = "NearestCellAssigner",  # type: ignore[assignment]
         nms: NMS = "MultiClassNMS",  # type: ignore[assignment]
+        bins: int = 0,
     ) -> None:
         super().__init__()
         widths = sorted({level.channels for level in input_shape})
         if len(widths) > 1:
             raise ValueError(f"its levels must have one width, not {widths}. Use a neck such as LightFPN.")
         width = widths[0]
+        self.side_bins = SideBins(bins) if bins else None
         self.strides = [level.stride for level in input_shape]
         self.box_weight, self.assigner = box_weight, assigner
         self.postprocess = DensePostProcess(nms, clip=True)
@@ -66,19 +72,20 @@ class PointHead(nn.Layer):
         convs = [nn.Conv2D(width, width, 3, padding=1, weight_attr=KaimingNormal()) for _ in range(num_convs)]
         self.tower = nn.Sequential(*(nn.Sequential(conv, nn.ReLU()) for conv in convs))
         self.scores = _predictor(width, num_classes, math.log(_PRIOR_SCORE / (1 - _PRIOR_SCORE)))
-        self.boxes = _predictor(width, 4, 0.0)
+        self.boxes = _predictor(width, 4 * max(bins, 1), 0.0)
 
     def forward(self, features: Sequence[Tensor]) -> PointOutputs:
         levels = [self.tower(feature) for feature in features]
         grid = anchor_grid(levels, self.strides)
-        shift, log_size = flatten_levels([self.boxes(level) for level in levels]).split(2, axis=2)
-        centre = grid.points + shift * grid.strides
-        reach = log_size.clip(max=_MAX_LOG_SIZE).exp() * (grid.strides * (CELLS_ACROSS / 2))
-        logits = flatten_levels([self.scores(level) for level in levels])
-        return PointOutputs(logits, paddle.concat([centre - reach, centre + reach], axis=2), grid)
+        raw = flatten_levels([self.boxes(level) for level in levels]).astype("float32")
+        if self.side_bins:
+            boxes = boxes_around(grid.points, self.side_bins.distances(raw) * grid.strides)
+        else:
+            boxes = _from_centre_and_size(raw, grid)
+        return PointOutputs(flatten_levels([self.scores(level) for level in levels]), boxes, grid, raw)
 
     def loss(self, outputs: PointOutputs, batch: Batch) -> dict[str, Tensor]:
-        """Quality focal loss, so that a score says how good its box is, and GIoU loss."""
+        """Quality focal loss, so that a score says how good its box is; GIoU loss; and the sides' own."""
         logits, boxes = outputs.logits.astype("float32"), outputs.boxes.astype("float32")
         scores = F.sigmoid(logits)
         found = self.assigner(scores.detach(), boxes.detach(), outputs.grid, batch)
@@ -89,13 +96,26 @@ class PointHead(nn.Layer):
         loss_cls = (entropy * (scores - targets).square()).sum() / positives
         misfit = 1 - giou(gather_rows(boxes, found.anchors), found.boxes)
         loss_box = self.box_weight * (misfit * found.positive).sum() / positives
-        return {"loss": loss_cls + loss_box, "loss_cls": loss_cls, "loss_box": loss_box}
+        terms = {"loss_cls": loss_cls, "loss_box": loss_box}
+        if self.side_bins:
+            points, strides = (F.embedding(found.anchors, values) for values in outputs.grid[:2])
+            distances = side_distances(points, found.boxes) / strides
+            surprise = self.side_bins.loss(gather_rows(outputs.raw, found.anchors), distances)
+            terms["loss_dfl"] = _SIDE_WEIGHT * (surprise * found.positive).sum() / positives
+        return {"loss": paddle.add_n(list(terms.values())), **terms}
 
     def decode(self, outputs: PointOutputs, batch: Batch) -> dict[str, Tensor]:
         return {"boxes": outputs.boxes, "scores": F.sigmoid(outputs.logits)}
 
     def class_rows(self, class_names: Sequence[str]) -> dict[str, ClassRows]:
         return dict.fromkeys(("scores.weight", "scores.bias"), ClassRows(0, class_names))
+
+
+def _from_centre_and_size(raw: Tensor, grid: AnchorGrid) -> Tensor:
+    shift, log_size = raw.split(2, axis=2)
+    centre = grid.points + shift * grid.strides
+    reach = log_size.clip(max=_MAX_LOG_SIZE).exp() * (grid.strides * (CELLS_ACROSS / 2))
+    return paddle.concat([centre - reach, centre + reach], axis=2)
 
 
 def _predictor(in_channels: int, out_channels: int, start: float) -> nn.Conv2D:
