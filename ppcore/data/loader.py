@@ -1,8 +1,6 @@
-"""The order of training batches, and the workers that prepare them ahead of the step."""
+"""The order of training batches."""
 
-from collections import deque
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import count
 
 import numpy as np
@@ -11,6 +9,7 @@ from ppcore.data.dataset import Dataset
 from ppcore.data.grouping import grouped_by_length
 from ppcore.data.pipeline import ORDER_STREAM, Pipeline
 from ppcore.data.reader import TrainReader
+from ppcore.data.workers import Job, ProcessWorkers, ThreadWorkers
 from ppcore.errors import UserError
 from ppcore.structures import Batch
 
@@ -18,8 +17,6 @@ from ppcore.structures import Batch
 class Loader:
     """An endless stream of batches, each of which depends only on (seed, epoch, position).
 
-    Workers are threads, as decoding and resizing release the interpreter's lock. So they share one
-    cache, need no shared memory, start anywhere, leave signals to the trainer and end with its process.
     The ranks split each global batch of `batch_size * world_size` samples between them.
     """
 
@@ -31,6 +28,7 @@ class Loader:
         seed: int,
         epochs: int,
         workers: int = 0,
+        in_processes: bool = False,
         rank: int = 0,
         world_size: int = 1,
     ) -> None:
@@ -42,7 +40,8 @@ class Loader:
         self._workers, self._rank, self._world_size = workers, rank, world_size
         self._global_batch = reader.batch_size * world_size
         self._pipeline = Pipeline(dataset, reader, seed=self._seed, epochs=epochs)
-        self._pool: ThreadPoolExecutor | None = None
+        self._kind = ProcessWorkers if in_processes else ThreadWorkers
+        self._pool: ThreadWorkers | None = None
 
     def __len__(self) -> int:
         """Batches in an epoch, on each rank."""
@@ -60,25 +59,17 @@ class Loader:
         if not self._workers:
             yield from (self._pipeline.batch(*job) for job in plan)
             return
-        pool = self._pool = self._pool or ThreadPoolExecutor(self._workers, "ppcore-loader")
-        ahead: deque[Future[Batch]] = deque()
-        try:
-            for job in plan:
-                ahead.append(pool.submit(self._pipeline.batch, *job))
-                if len(ahead) > self._workers + 1:
-                    yield ahead.popleft().result()
-        finally:
-            for future in ahead:
-                future.cancel()
+        self._pool = self._pool or self._kind(self._pipeline, self._workers)
+        yield from self._pool.batches(plan)
 
     def close(self) -> None:
         """Stop the workers, once each has finished the batch it is on."""
         if self._pool is not None:
-            self._pool.shutdown(cancel_futures=True)
+            self._pool.close()
             self._pool = None
 
-    def _plan(self, first_epoch: int, start: int) -> Iterator[tuple[list[int], int, int]]:
-        """This rank's (indices, epoch, position) for every batch to come."""
+    def _plan(self, first_epoch: int, start: int) -> Iterator[Job]:
+        """This rank's part of every batch to come."""
         skipped_epochs, start = divmod(start, len(self))
         for epoch in count(first_epoch + skipped_epochs):
             order = np.arange(self._size)
@@ -90,5 +81,5 @@ class Loader:
                 indices = order[position * self._global_batch :][: self._global_batch]
                 # Every rank must take part in every step, so a very short batch repeats samples.
                 indices = np.resize(indices, max(len(indices), self._world_size))
-                yield np.array_split(indices, self._world_size)[self._rank].tolist(), epoch, position
+                yield Job(np.array_split(indices, self._world_size)[self._rank].tolist(), epoch, position)
             start = 0

@@ -4,7 +4,8 @@ import random
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import takewhile
 from typing import Any
@@ -60,9 +61,31 @@ class Pipeline:
                 samples = self._apply(place, samples, batch_rng, epoch)
             else:
                 samples = [self._apply(place, *pair, epoch) for pair in zip(samples, rngs, strict=True)]
+        self.count_batch({})
+        return self._collate(samples) | {"epoch": epoch}
+
+    def count_batch(self, seconds: Mapping[str, float]) -> None:
+        """Count a batch, with the time that its transforms took if another process made it."""
         with self._lock:
             self._batches += 1
-        return self._collate(samples) | {"epoch": epoch}
+            for name, spent in seconds.items():
+                self._seconds[name] += spent
+
+    def take_seconds(self) -> dict[str, float]:
+        """Each transform's time since the last call."""
+        seconds, self._seconds = self._seconds, defaultdict(float)
+        return seconds
+
+    def fill_cache(self, threads: int) -> None:
+        """Decode images until the cache is full, and keep none after that."""
+        size, chunk = len(self._dataset) if self._fixed else 0, 8 * threads
+        with ThreadPoolExecutor(threads) as pool:
+            for start in range(0, size, chunk):
+                indices = range(start, min(start + chunk, size))
+                list(pool.map(self._load, indices))
+                if not self._cache.keys() >= set(indices):
+                    break
+        self._cache_room = 0
 
     def _load(self, index: int) -> Sample:
         """A sample after its leading Decode and Resize, which are the same in every epoch."""

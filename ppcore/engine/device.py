@@ -1,6 +1,7 @@
 """Where the model runs, and at what precision."""
 
 import logging
+import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -10,8 +11,11 @@ import paddle.distributed as dist
 from paddle import nn
 
 from ppcore.kernels import tune_cpu
+from ppcore.kernels.tuning import usable_cores
 
 log = logging.getLogger(__name__)
+
+_MOST_WORKERS = 8
 
 
 def gpu_is_available() -> bool:
@@ -28,10 +32,25 @@ def use_device(gpu: bool) -> None:
         paddle.set_device(f"gpu:{dist.ParallelEnv().device_id}")
         return
     paddle.set_device("cpu")
+    tune_cpu(processes=_ranks_on_this_machine())
+
+
+def _ranks_on_this_machine() -> int:
     ranks = dist.ParallelEnv()
     host = ranks.current_endpoint.rpartition(":")[0]
-    neighbours = sum(endpoint.rpartition(":")[0] == host for endpoint in ranks.trainer_endpoints)
-    tune_cpu(processes=max(neighbours, 1))
+    return max(sum(endpoint.rpartition(":")[0] == host for endpoint in ranks.trainer_endpoints), 1)
+
+
+def choose_workers(count: int | str, kind: str) -> tuple[int, bool]:
+    """How many workers prepare batches, and whether they are processes, with each `auto` settled.
+
+    A CPU's cores belong to the step. A GPU's step needs one core and the interpreter, which threads
+    would take from it.
+    """
+    if isinstance(count, str):
+        spare_cores = usable_cores() // _ranks_on_this_machine() - 1
+        count = min(max(spare_cores, 1), _MOST_WORKERS) if on_gpu() else 1
+    return count, kind == "process" or (kind == "auto" and on_gpu() and sys.platform == "linux")
 
 
 def synchronise_norms(model: nn.Layer) -> nn.Layer:

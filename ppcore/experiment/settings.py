@@ -1,5 +1,6 @@
 """The top-level keys that belong to no module."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -26,7 +27,8 @@ class Settings:
         max_iters: The run's length in steps. Of this and `epoch`, the later set wins, or else the shorter.
         accumulate_steps: Batches whose gradients make one step.
         early_stop_patience: With --eval, stop after this many evaluations without a gain.
-        worker_num: Threads that prepare batches.
+        worker_num: Workers that prepare batches. `auto` is 1 on a CPU; on a GPU, the spare cores up to 8.
+        worker_type: `auto` is `process` on a GPU under Linux, and otherwise `thread`.
         log_iter: Steps between log lines.
         use_vdl: Also log to VisualDL.
         vdl_log_dir: Where to; `vdl` in the run's folder if unset.
@@ -65,7 +67,8 @@ class Settings:
     max_iters: int | None = None
     accumulate_steps: int = 1
     early_stop_patience: int | None = None
-    worker_num: int = 1
+    worker_num: int | Literal["auto"] = "auto"
+    worker_type: Literal["auto", "thread", "process"] = "auto"
 
     log_iter: int = 20
     use_vdl: bool = False
@@ -100,6 +103,8 @@ class Settings:
             faults.append(f"seed must be below {2**32}.")
         if self.unfreeze_epoch is not None and not self.freeze:
             faults.append("unfreeze_epoch has no effect, as nothing is frozen. Remove it.")
+        if self.worker_type == "process" and not hasattr(os, "fork"):
+            faults.append("worker_type cannot be process on a system without fork. Use thread.")
         if faults:
             raise ValueError("\n".join(faults))
 

@@ -15,7 +15,7 @@ from paddle import Tensor, nn
 from ppcore.data.dataset import Dataset
 from ppcore.data.loader import Loader
 from ppcore.engine.checkpointer import Checkpointer
-from ppcore.engine.device import Precision, on_gpu, synchronise_norms
+from ppcore.engine.device import Precision, choose_workers, on_gpu, synchronise_norms
 from ppcore.engine.ema import WeightAverage
 from ppcore.engine.freezing import Freezer
 from ppcore.engine.live import as_saved
@@ -104,12 +104,14 @@ def run_length(experiment: Experiment, train_set: Dataset) -> RunLength:
 
 
 def _loader(experiment: Experiment, train_set: Dataset, epochs: int) -> Loader:
+    workers, in_processes = choose_workers(experiment.settings.worker_num, experiment.settings.worker_type)
     return Loader(
         train_set,
         experiment.checked.parts["TrainReader"],
         seed=experiment.settings.seed,
         epochs=epochs,
-        workers=experiment.settings.worker_num,
+        workers=workers,
+        in_processes=in_processes,
         rank=experiment.ranks.rank,
         world_size=experiment.ranks.size,
     )

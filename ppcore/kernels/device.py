@@ -7,7 +7,7 @@ import paddle
 
 from ppcore.kernels.switch import kernels_are_on
 from ppcore.processing.collate import PackedImages
-from ppcore.structures import Batch
+from ppcore.structures import Array, Batch
 
 
 def to_device(batch: Batch) -> Batch:
@@ -18,16 +18,24 @@ def to_device(batch: Batch) -> Batch:
 def _to_tensor(value: Any) -> Any:
     if isinstance(value, PackedImages):
         return _unpack(value)
-    return paddle.to_tensor(value) if isinstance(value, np.ndarray) else value
+    return _sent(value) if isinstance(value, np.ndarray) else value
+
+
+def _sent(array: Array) -> paddle.Tensor:
+    """A copy from pinned memory joins the GPU's queue. Any other would wait for that queue to empty."""
+    kind, _, number = paddle.get_device().partition(":")
+    if kind != "gpu":
+        return paddle.to_tensor(array)
+    return paddle.to_tensor(array, place=paddle.CUDAPinnedPlace()).cuda(int(number), blocking=False)
 
 
 def _unpack(images: PackedImages) -> paddle.Tensor:
     """Send the bytes, and normalise them where they arrive: [B, 3, H, W] float32."""
     black, white = images.table[[0, 255]]
-    gains, shifts = paddle.to_tensor((white - black) / 255), paddle.to_tensor(black)
+    gains, shifts = _sent((white - black) / 255), _sent(black)
     if kernels_are_on() and gains.place.is_cpu_place() and images.shape[2] * images.shape[3] >= 16:
         from ppcore.kernels.unpack import unpacked
 
         return unpacked(images.pixels, gains, shifts)
-    planes = paddle.to_tensor(images.pixels).astype("float32").transpose([0, 3, 1, 2])
+    planes = _sent(images.pixels).astype("float32").transpose([0, 3, 1, 2])
     return planes * gains.reshape([3, 1, 1]) + shifts.reshape([3, 1, 1])

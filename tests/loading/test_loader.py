@@ -85,6 +85,7 @@ def test_neither_workers_nor_the_cache_nor_a_resume_change_a_batch(photos):
 
     np.testing.assert_equal(take(photos, reader(), 8, workers=3), plain)
     np.testing.assert_equal(take(photos, reader(), 5, epoch=1, start=1, workers=1), plain[3:])
+    np.testing.assert_equal(take(photos, reader(), 8, workers=2, in_processes=True), plain)
     assert [batch["epoch"] for batch in plain] == [0, 0, 1, 1, 2, 2, 3, 3]
     assert plain[0]["index"].tolist() != plain[2]["index"].tolist()
     assert take(photos, reader(), 1, seed=2)[0]["index"].tolist() != plain[0]["index"].tolist()
@@ -158,18 +159,18 @@ def test_the_next_epoch_is_prepared_before_this_one_ends():
     loader.close()
 
 
-@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("workers", [{}, {"workers": 2}, {"workers": 2, "in_processes": True}])
 def test_errors_arrive_with_the_name_of_the_file(photos, workers):
     def fail(sample):
         raise ZeroDivisionError
 
     with pytest.raises(ZeroDivisionError, match=r"0\.png"):
-        take(photos, TrainReader([Decode(), fail], shuffle=False), 1, workers=workers)
+        take(photos, TrainReader([Decode(), fail], shuffle=False), 1, **workers)
     with pytest.raises(UserError, match="must return its sample"):
-        take(photos, TrainReader([Decode(), lambda sample: None]), 1, workers=workers)
+        take(photos, TrainReader([Decode(), lambda sample: None]), 1, **workers)
     photos.paths[7].write_bytes(b"not an image")
     with pytest.raises(UserError, match=r"7\.png"):
-        take(photos, reader(10), 1, workers=workers)
+        take(photos, reader(10), 1, **workers)
 
 
 def test_readers_refuse_or_report_what_would_not_run(caplog):
