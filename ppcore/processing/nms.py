@@ -4,8 +4,9 @@ Both kinds walk the candidates of all classes together, best first, a block at a
 soon as no later candidate can reach the final `keep_top_k`.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -24,9 +25,30 @@ class NMS(Protocol):
     def __call__(self, boxes: Array, scores: Array) -> Detections: ...
 
 
+class Kept(NamedTuple):
+    """Pairs of a box and a class, best first. `rows` selects whatever else was predicted for each box."""
+
+    rows: Array  # [K] int64, into the boxes; one may recur under several classes
+    class_ids: Array  # [K] int64
+    scores: Array  # [K]
+
+    def take(self, chosen: Array) -> "Kept":
+        return Kept(self.rows[chosen], self.class_ids[chosen], self.scores[chosen])
+
+
+class _ByIndex(ABC):
+    @abstractmethod
+    def keep(self, boxes: Array, scores: Array) -> Kept:
+        """Which of `boxes` [N, 4] are kept, under which class of `scores` [N, C]."""
+
+    def __call__(self, boxes: Array, scores: Array) -> Detections:
+        kept = self.keep(boxes, scores)
+        return Detections(boxes[kept.rows], kept.scores, kept.class_ids)
+
+
 @register
 @dataclass(frozen=True)
-class MultiClassNMS:
+class MultiClassNMS(_ByIndex):
     """Drop each box that overlaps a better kept box of its class.
 
     Args:
@@ -43,21 +65,23 @@ class MultiClassNMS:
     nms_threshold: float = 0.5
     normalized: bool = True
 
-    def __call__(self, boxes: Array, scores: Array) -> Detections:
+    def keep(self, boxes: Array, scores: Array) -> Kept:
         # No box is affected by lesser ones, so if the best few fill the list, the rest need no sorting.
         for floor in _floors(scores, self.score_threshold, self.keep_top_k):
-            found = self._suppress(_candidates(boxes, scores, floor, self.nms_top_k))
-            if len(found) == self.keep_top_k:
+            found = self._suppress(boxes, _candidates(scores, floor, self.nms_top_k))
+            if len(found.rows) == self.keep_top_k:
                 break
         return found
 
-    def _suppress(self, found: Detections) -> Detections:
-        limit = len(found) if self.keep_top_k < 0 else self.keep_top_k
+    def _suppress(self, boxes: Array, found: Kept) -> Kept:
+        count = len(found.rows)
+        limit = count if self.keep_top_k < 0 else self.keep_top_k
         kept = np.empty(0, np.int64)
-        for start in range(0, len(found), BLOCK):
-            block = np.arange(start, min(start + BLOCK, len(found)))
-            block = block[~self._clashes(found, kept, block).any(axis=0)]
-            beats = np.triu(self._clashes(found, block, block), k=1)
+        for start in range(0, count, BLOCK):
+            block = np.arange(start, min(start + BLOCK, count))
+            block = block[~self._clashes(boxes, found.take(kept), found.take(block)).any(axis=0)]
+            rivals = found.take(block)
+            beats = np.triu(self._clashes(boxes, rivals, rivals), k=1)
             alive = np.ones(len(block), bool)
             for row in np.flatnonzero(beats.any(axis=1)):
                 if alive[row]:
@@ -65,16 +89,16 @@ class MultiClassNMS:
             kept = np.concatenate([kept, block[alive]])
             if len(kept) >= limit:
                 break
-        return _take(found, kept[:limit])
+        return found.take(kept[:limit])
 
-    def _clashes(self, found: Detections, rows: Array, columns: Array) -> Array:
-        overlaps = pairwise_iou(found.boxes[rows], found.boxes[columns], 0.0 if self.normalized else 1.0)
-        return (overlaps > self.nms_threshold) & (found.class_ids[rows, None] == found.class_ids[columns])
+    def _clashes(self, boxes: Array, first: Kept, second: Kept) -> Array:
+        overlaps = pairwise_iou(boxes[first.rows], boxes[second.rows], 0.0 if self.normalized else 1.0)
+        return (overlaps > self.nms_threshold) & (first.class_ids[:, None] == second.class_ids)
 
 
 @register
 @dataclass(frozen=True)
-class MatrixNMS:
+class MatrixNMS(_ByIndex):
     """Lower each box's score by its overlap with better boxes of its class (SOLOv2).
 
     Args:
@@ -97,13 +121,14 @@ class MatrixNMS:
     normalized: bool = False
     background_label: int = 0
 
-    def __call__(self, boxes: Array, scores: Array) -> Detections:
-        found = _candidates(boxes, scores, self.score_threshold, self.nms_top_k)
-        found = _take(found, found.class_ids != self.background_label)
-        limit = len(found) if self.keep_top_k < 0 else self.keep_top_k
+    def keep(self, boxes: Array, scores: Array) -> Kept:
+        found = _candidates(scores, self.score_threshold, self.nms_top_k)
+        found = found.take(found.class_ids != self.background_label)
+        boxes = boxes[found.rows]
+        limit = len(boxes) if self.keep_top_k < 0 else self.keep_top_k
         lowered = np.full_like(found.scores, -np.inf)
         crowding = np.zeros_like(found.scores)  # each box's largest IoU with a better one
-        for start in range(0, len(found), BLOCK):
+        for start in range(0, len(boxes), BLOCK):
             if np.count_nonzero(lowered[:start] >= found.scores[start]) >= limit:
                 break
             classes = found.class_ids[: start + BLOCK]
@@ -112,13 +137,13 @@ class MatrixNMS:
                 rows = rivals[rivals >= start]
                 better = rivals < rows[:, None]
                 pixel = 0.0 if self.normalized else 1.0
-                overlaps = pairwise_iou(found.boxes[rows], found.boxes[rivals], pixel) * better
+                overlaps = pairwise_iou(boxes[rows], boxes[rivals], pixel) * better
                 crowding[rows] = overlaps.max(axis=1)
                 decay = self._decay(overlaps, crowding[rivals])
                 lowered[rows] = found.scores[rows] * np.fmin.reduce(decay, axis=1, initial=1.0)
         order = np.argsort(-lowered, kind="stable")[:limit]
         order = order[lowered[order] > self.post_threshold]
-        return Detections(found.boxes[order], lowered[order], found.class_ids[order])
+        return found._replace(scores=lowered).take(order)
 
     def _decay(self, overlaps: Array, crowding: Array) -> Array:
         if self.use_gaussian:
@@ -138,7 +163,7 @@ def _floors(scores: Array, threshold: float, wanted: int) -> list[float]:
     ]
 
 
-def _candidates(boxes: Array, scores: Array, threshold: float, per_class: int) -> Detections:
+def _candidates(scores: Array, threshold: float, per_class: int) -> Kept:
     """Every (box, class) pair above the threshold, best first, at most `per_class` of a class."""
     flat = np.flatnonzero(scores > threshold)
     flat = flat[np.argsort(-scores.ravel()[flat], kind="stable")]
@@ -149,8 +174,4 @@ def _candidates(boxes: Array, scores: Array, threshold: float, per_class: int) -
         rank = np.arange(len(flat)) - np.searchsorted(grouped, np.arange(scores.shape[1]))[grouped]
         allowed = np.sort(by_class[rank < per_class])
         rows, class_ids = rows[allowed], class_ids[allowed]
-    return Detections(boxes[rows], scores[rows, class_ids], class_ids)
-
-
-def _take(found: Detections, chosen: Array) -> Detections:
-    return Detections(found.boxes[chosen], found.scores[chosen], found.class_ids[chosen])
+    return Kept(rows, class_ids, scores[rows, class_ids])

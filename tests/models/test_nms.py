@@ -49,6 +49,8 @@ def test_multiclass_nms_equals_paddles(seed):
         *(nms.score_threshold, nms.nms_top_k, nms.keep_top_k, nms.nms_threshold, nms.normalized, 1.0, -1),
     )
     assert_same(nms(boxes, scores), rows)
+    kept = nms.keep(boxes, scores)
+    assert np.array_equal(scores[kept.rows, kept.class_ids], nms(boxes, scores).scores)
 
 
 @pytest.mark.parametrize("seed", range(40))
