@@ -29,12 +29,16 @@ class VideoReader:
         self.stated_frames = max(0, int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)))
 
     def __iter__(self) -> Iterator[Array]:
+        return (frame for _, frame in self.timed())
+
+    def timed(self) -> Iterator[tuple[float, Array]]:
+        """Each frame after its time in seconds."""
         count = 0
         try:
             is_read, frame = self._capture.retrieve()
             while is_read:
                 count += 1
-                yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+                yield self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
                 is_read, frame = self._capture.read()
         finally:
             self._capture.release()

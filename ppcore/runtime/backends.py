@@ -56,7 +56,12 @@ class Runtime:
         return run
 
     def predictor(self, bundle: Bundle) -> Predictor:
-        return Predictor(bundle.description.processor, self.open(bundle), bundle.description.batch_size)
+        described = bundle.description
+        sides = described.inputs["image"]["shape"][2:] if "image" in described.inputs else ()
+        is_fixed = any(isinstance(side, int) for side in sides)
+        return Predictor(
+            described.processor, self.open(bundle), described.batch_size, has_fixed_size=is_fixed
+        )
 
 
 def _checked(name: str, value: Array, spec: TensorSpec) -> Array:

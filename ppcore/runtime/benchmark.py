@@ -8,29 +8,43 @@ from typing import Any
 import numpy as np
 
 from ppcore.runtime.predictor import Predictor
-from ppcore.structures import Array
+from ppcore.structures import Array, Batch
 
 STAGES = ("preprocess", "network", "postprocess")
 PERCENTILES = (50, 90, 99)
 _WARM_UP_RUNS = 3
 
 
+class _Timed(Predictor):
+    """Charges the time since the last lap to a stage. Cutting tiles is preprocessing; joining them is not."""
+
+    def start(self) -> None:
+        self.seconds, self._last = np.zeros(len(STAGES)), time.perf_counter()
+
+    def lap(self, stage: str) -> None:
+        before, self._last = self._last, time.perf_counter()
+        self.seconds[STAGES.index(stage)] += self._last - before
+
+    def run_batch(self, batch: Batch) -> Sequence[Any]:
+        self.lap("preprocess")
+        decoded = self.backend(batch)
+        self.lap("network")
+        predictions = self.processor.postprocess(decoded, batch)
+        self.lap("postprocess")
+        return predictions
+
+
 def time_stages(predictor: Predictor, sources: Sequence[Any], runs: int = 200, seconds: float = 10) -> Array:
     """[runs, stages] seconds for each batch. It stops early after `seconds`, but not before ten runs."""
-    processor, endless, rows = predictor.processor, itertools.cycle(sources), []
-    deadline = time.perf_counter() + seconds
+    timed = _Timed(predictor.processor, predictor.backend, predictor.batch_size)
+    endless, rows, deadline = itertools.cycle(sources), [], time.perf_counter() + seconds
     for run in range(-_WARM_UP_RUNS, runs):
         chosen = list(itertools.islice(endless, predictor.batch_size))
-        marks = [time.perf_counter()]
-        batch = processor.preprocess([processor.sample(source) for source in chosen])
-        marks.append(time.perf_counter())
-        decoded = predictor.backend(batch)
-        marks.append(time.perf_counter())
-        for prediction in processor.postprocess(decoded, batch):
-            processor.select(prediction, None)
-        marks.append(time.perf_counter())
-        rows.append(np.diff(marks))
-        if run >= 9 and marks[-1] > deadline:
+        timed.start()
+        timed.predict(chosen)
+        timed.lap("postprocess")
+        rows.append(timed.seconds)
+        if run >= 9 and time.perf_counter() > deadline:
             break
     return np.array(rows[_WARM_UP_RUNS:])
 

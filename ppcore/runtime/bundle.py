@@ -207,4 +207,6 @@ def as_plain(value: Any) -> Any:
         raise UserError(
             f"{name} cannot be stored in a bundle. Make it a dataclass, marked with @ppcore.register."
         )
-    return {"name": name, **{key: as_plain(getattr(value, key)) for key in arguments}}
+    # An optional setting that is unset is left out, so that readers from before it can open the bundle.
+    used = [key for key, each in arguments.items() if not (each.default is getattr(value, key) is None)]
+    return {"name": name, **{key: as_plain(getattr(value, key)) for key in used}}

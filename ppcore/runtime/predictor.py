@@ -1,10 +1,19 @@
 """The one path from an input to a prediction. Only the back end differs between its users."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
 from itertools import islice
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, Self, TypeAlias, TypedDict, Unpack
 
-from ppcore.structures import Array, Batch, Sample
+import numpy as np
+
+from ppcore.errors import UserError, did_you_mean
+from ppcore.processing.image import as_image, read_image
+from ppcore.processing.slicing import Slicing
+from ppcore.runtime.frames import Frame, frames_of
+from ppcore.structures import Array, Batch, Detections, Sample
 
 Backend: TypeAlias = Callable[[Batch], dict[str, Array]]
 """Runs a network: the live model, or an exported one."""
@@ -25,27 +34,137 @@ class Processor(Protocol):
         """The part of a prediction that a user should see."""
 
 
+class Options(TypedDict, total=False):
+    """How a detector predicts. None, like leaving one out, means the model's own."""
+
+    classes: Iterable[str | int] | str | int | None
+    image_size: int | Sequence[int] | None
+    iou: float | None
+    slice_infer: bool | None
+    slice_size: int | Sequence[int] | None
+    overlap_ratio: float | Sequence[float] | None
+    combine_method: Literal["nms", "concat"] | None
+    match_threshold: float | None
+    match_metric: Literal["ios", "iou"] | None
+
+
 class Predictor:
     """A model that is ready to use."""
 
-    def __init__(self, processor: Processor, backend: Backend, batch_size: int = 1) -> None:
+    def __init__(
+        self, processor: Processor, backend: Backend, batch_size: int = 1, *, has_fixed_size: bool = False
+    ) -> None:
         self.processor, self.backend, self.batch_size = processor, backend, batch_size
+        self.has_fixed_size = has_fixed_size  # the back end's graph takes images of one size only
 
-    def predict(self, source: Any, threshold: float | None = None) -> Any:
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The name of each class id. A model that has no classes has none."""
+        return tuple(getattr(self.processor, "class_names", ()))
+
+    @property
+    def slicing(self) -> Slicing | None:
+        """How large images are cut into tiles, if they are."""
+        return getattr(self.processor, "slicing", None)
+
+    def predict(
+        self, source: Any, threshold: float | None = None, *, bgr: bool = False, **options: Unpack[Options]
+    ) -> Any:
         """Predict for one input, or for each of a list or of a [B, H, W, 3] array.
 
-        A detector takes a path or an RGB array, and gives the `Detections` that score at least
-        `threshold`, which defaults to the model's own. A regression model takes a row as a mapping
-        from column to value, and gives a mapping from target to value.
+        A detector takes a path, a file's bytes, a Pillow image or an array, and gives `Detections`. A
+        regression model takes a row as a mapping from column to value, and gives one from target to value.
+
+        Args:
+            threshold: The least score of the objects that are returned; the model's own by default.
+            bgr: Arrays are in OpenCV's channel order. Without it they are taken as RGB.
+            classes: Report only these classes, given by name or by id.
+            image_size: The side, or the height and width, at which the network sees an image or a tile.
+            iou: The overlap above which NMS drops the lesser of two boxes.
+            slice_infer: Whether to predict on tiles too. A model that was trained on tiles does by default.
+            slice_size: A tile's side, or its height and width, in the image's pixels. It turns slicing on,
+                as do `overlap_ratio`, `combine_method`, `match_threshold` and `match_metric`.
         """
+        model = self.with_options(**options)
         is_many = isinstance(source, list | tuple) or getattr(source, "ndim", 0) == 4
-        samples = map(self.processor.sample, source if is_many else [source])
-        predictions = [self.processor.select(prediction, threshold) for prediction in self.run(samples)]
+        sources = source if is_many else [source]
+        if bgr:
+            sources = (as_image(each, bgr) if isinstance(each, np.ndarray) else each for each in sources)
+        found = model.run(map(model.processor.sample, sources))
+        predictions = [model.processor.select(prediction, threshold) for prediction in found]
         return predictions if is_many else predictions[0]
+
+    def stream(
+        self, source: Any, threshold: float | None = None, *, bgr: bool = False, **options: Unpack[Options]
+    ) -> Iterator[Frame]:
+        """Predict frame by frame, reading no more than a batch ahead. The options are those of `predict`.
+
+        Args:
+            source: A video file, a folder, a glob, or a list or an iterator of images.
+        """
+        model = self.with_options(**options)
+        return (
+            replace(frame, prediction=model.processor.select(frame.prediction, threshold))
+            for frame in model.run_frames(frames_of(source, bgr))
+        )
+
+    def with_options(self, threshold: float | None = None, **options: Unpack[Options]) -> Self:
+        """A predictor on the same network, for which these options of `predict` are the defaults."""
+        known = ["threshold", *Options.__annotations__]
+        for name in options.keys() - known:
+            hint = did_you_mean(name, known) or f" The options are {', '.join(known)}."
+            raise UserError(f"There is no option {name}.{hint}")
+        asked = {"threshold": threshold, **options}
+        if not (given := {name: value for name, value in asked.items() if value is not None}):
+            return self
+        if not hasattr(self.processor, "with_options"):
+            raise UserError(f"{next(iter(given))} is for detectors. Leave it out.")
+        if self.has_fixed_size and "image_size" in given:
+            raise UserError(
+                "This bundle's graph takes one size only, so it takes no image_size. Leave that out, or "
+                "export the checkpoint again at the size that you want."
+            )
+        changed = copy(self)
+        changed.processor = self.processor.with_options(**given)
+        return changed
 
     def run(self, samples: Iterable[Sample]) -> Iterator[Any]:
         """The whole prediction for each sample, in order."""
+        if slicing := self.slicing:
+            return (self._run_sliced(sample, slicing) for sample in samples)
+        return self._run_whole(samples)
+
+    def run_frames(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+        """Each frame with its whole prediction."""
+        waiting: deque[Frame] = deque()  # no more than one batch
+        faults: list[UserError] = []
+
+        def samples() -> Iterator[Sample]:
+            try:
+                for frame in frames:
+                    waiting.append(frame)
+                    yield self.processor.sample(frame.image)
+            except UserError as fault:  # it must not take the frames of an unfinished batch with it
+                faults.append(fault)
+
+        for prediction in self.run(samples()):
+            yield replace(waiting.popleft(), prediction=prediction)
+        if faults:
+            raise faults[0]
+
+    def run_batch(self, batch: Batch) -> Sequence[Any]:
+        """The whole prediction for each sample of a preprocessed batch."""
+        return self.processor.postprocess(self.backend(batch), batch)
+
+    def _run_whole(self, samples: Iterable[Sample]) -> Iterator[Any]:
         remaining = iter(samples)
         while chunk := list(islice(remaining, self.batch_size)):
             batch = self.processor.preprocess(chunk)
-            yield from self.processor.postprocess(self.backend(batch), batch)
+            chunk.clear()  # a server's images need not wait for the network at full size
+            yield from self.run_batch(batch)
+
+    def _run_sliced(self, sample: Sample, slicing: Slicing) -> Detections:
+        image = sample["image"] if "image" in sample else read_image(sample["im_file"])
+        windows = slicing.windows(*image.shape[:2])
+        tiles = (self.processor.sample(image[top:bottom, left:right]) for left, top, right, bottom in windows)
+        return slicing.join(windows, list(self._run_whole(tiles)))

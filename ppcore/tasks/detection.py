@@ -32,6 +32,7 @@ from ppcore.metrics.detection import (
 from ppcore.metrics.errors import NEAR_ZERO, explain_low_score
 from ppcore.metrics.voc import MapType
 from ppcore.processing.detection import DetectionProcessor
+from ppcore.processing.slicing import Slicing
 from ppcore.report.detection import DetectionReport
 from ppcore.report.text import text_table
 from ppcore.structures import Detections
@@ -163,6 +164,7 @@ class DetectionTask(Task):
             model.postprocess,
             facts["class_names"],
             facts.get("threshold", DEFAULT_THRESHOLD),
+            Slicing(tiles["size"], tiles["overlap"]) if (tiles := facts.get("tiles")) else None,
         )
 
     def example_input(self, facts: Facts) -> Any:

@@ -10,10 +10,10 @@ from PIL import Image
 from ppcore.errors import UserError
 from ppcore.processing.detection import DetectionProcessor
 from ppcore.processing.image import read_image, write_image
+from ppcore.processing.slicing import Slicing
 from ppcore.processing.transforms import Decode, Resize
 from ppcore.processing.video import VideoReader, VideoWriter
 from ppcore.runtime.predictor import Predictor
-from ppcore.runtime.sliced import SlicedPredictor, Slicing
 from ppcore.tasks.detection_output import DetectionOutput, OutputOptions
 from tests.data.builders import detections, read_back
 
@@ -162,7 +162,7 @@ def test_slicing_finds_each_small_object_once_and_whole(predictor):
     large = (1, 600, 300, 900, 600)
     image = scene(*small, large, side=1000)
     assert predictor.predict(image).labels == ["no"]
-    found = SlicedPredictor(predictor, Slicing((128, 128))).predict(image)
+    found = predictor.predict(image, slice_size=128)
     assert sorted(found.boxes[found.class_ids == 0].tolist()) == sorted(list(box[1:]) for box in small)
     assert found.boxes[found.class_ids == 1].tolist() == [pytest.approx(large[1:], abs=8)]
 
