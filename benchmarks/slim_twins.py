@@ -28,7 +28,7 @@ def trained(args: argparse.Namespace, seed: int, distils: bool) -> tuple[Experim
         "Distill.teacher": args.teacher,
         **({} if distils else {"Distill.terms": [], "Distill.label_weight": 1, "Distill.unlabeled": None}),
     }
-    student = Experiment(compose_config(args.config, data=args.data, options=args.opt, overrides=settings))
+    student = Experiment(compose_config(args.config, data=args.data, overrides=args.opt).override(settings))
     return student, train(student, evaluate=True, resume="auto").metrics[student.task.score]
 
 

@@ -1,8 +1,44 @@
 """A config-driven training framework on PaddlePaddle."""
 
-from ppcore.api import build_model, load, load_config, train
+from ppcore.api import (
+    build_model,
+    check,
+    compress,
+    convert,
+    distill,
+    evaluate,
+    export,
+    infer,
+    inspect,
+    load,
+    load_config,
+    prune,
+    quantize,
+    serve,
+    train,
+)
 from ppcore.config import register
 from ppcore.errors import UserError
 from ppcore.structures import Detections, ShapeSpec
 
-__all__ = ["Detections", "ShapeSpec", "UserError", "build_model", "load", "load_config", "register", "train"]
+__all__ = [
+    "Detections",
+    "ShapeSpec",
+    "UserError",
+    "build_model",
+    "check",
+    "compress",
+    "convert",
+    "distill",
+    "evaluate",
+    "export",
+    "infer",
+    "inspect",
+    "load",
+    "load_config",
+    "prune",
+    "quantize",
+    "register",
+    "serve",
+    "train",
+]

@@ -1,6 +1,8 @@
 """Failures that ppcore can explain, as opposed to bugs."""
 
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -16,6 +18,27 @@ class RunError(Exception):
 
     The command line prints it without a traceback and exits with status 1.
     """
+
+
+class StoppedError(RunError):
+    """A signal stopped the work, which was saved and can be continued."""
+
+
+@contextmanager
+def explaining_os_errors() -> Iterator[None]:
+    """Turn a path that cannot be used, and a full disk, into errors that say so."""
+    try:
+        yield
+    except (PermissionError, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+        raise UserError(
+            f"{error.filename}: cannot be used ({error.strerror}). Choose another path."
+        ) from None
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise RunError(
+            f"A file cannot be written ({error.strerror}). Free some space, and try again."
+        ) from None
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

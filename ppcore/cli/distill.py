@@ -3,9 +3,13 @@
 import argparse
 from pathlib import Path
 
-from ppcore.cli.options import add_config_arguments, add_switch, open_experiment
-from ppcore.cli.slim_options import add_run_arguments, given
-from ppcore.errors import UserError
+from ppcore.api.distill import distill
+from ppcore.cli.options import (
+    add_config_arguments,
+    add_run_arguments,
+    add_switch,
+    keywords,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,19 +27,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.config is None:
-        raise UserError("Name the student with -c, as in: ppcore distill -c STUDENT --teacher CHECKPOINT")
-    config = open_experiment(args).config
-
-    from ppcore.experiment.slim.finetune import renamed_if_overwriting, report_distillation
-    from ppcore.experiment.training import train
-
-    flags = {
-        key: getattr(args, key) for key in ("teacher", "teacher_config", "unlabeled", "layers", "mutual")
-    }
-    config = config.override(given("Distill", flags), "the command line")
-    section = config.get("Distill") or {}
-    if not any(map(section.get, ("teacher", "teacher_config", "mutual"))):
-        raise UserError("Name the teacher: --teacher CHECKPOINT, or -t CONFIG --teacher_pretrained WEIGHTS.")
-    student = renamed_if_overwriting(config, section.get("teacher"), "distilled")
-    report_distillation(student, train(student, evaluate=args.eval, resume=args.resume))
+    distill(**keywords(args))

@@ -1,7 +1,9 @@
-"""`ppcore VERB ...`. Each verb is a module here, with `add_arguments(parser)` and `run(args)`."""
+"""`ppcore VERB ...`. Each verb is a module here, with `add_arguments(parser)` and `run(args)`.
+
+A verb only parses its flags, calls its function in `ppcore.api`, and prints.
+"""
 
 import argparse
-import errno
 import importlib
 import os
 import sys
@@ -9,8 +11,7 @@ import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from ppcore.console import show_messages
-from ppcore.errors import RunError, UserError
+from ppcore.errors import RunError, UserError, explaining_os_errors
 
 VERBS = {
     "train": "train a model",
@@ -45,23 +46,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             verb.set_defaults(run=module.run)
     args = parser.parse_args(argv)
 
-    show_messages()
     warnings.filterwarnings("ignore", module="paddle")  # about its own build and internals
     try:
-        return args.run(args) or 0
+        with explaining_os_errors():
+            return args.run(args) or 0
     except UserError as error:
         return _fail(error, 2)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         sys.stdout = None
         return 0
-    except (PermissionError, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
-        return _fail(f"{error.filename}: cannot be used ({error.strerror}). Choose another path.", 2)
     except RunError as error:
         return _fail(error, 1)
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        return _fail(f"A file cannot be written ({error.strerror}). Free some space, and try again.", 1)
     except KeyboardInterrupt:
         return _fail("Interrupted.", 1)
 

@@ -1,19 +1,25 @@
-"""The flags that several verbs share."""
+"""The flags that several verbs share. Each is stored under the name of its function's keyword."""
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ppcore.config.plugins import load_plugins
+from ppcore.runtime.backends import BACKENDS
+from ppcore.runtime.bundle import DEFAULT_FOLDER
 
-if TYPE_CHECKING:
-    from ppcore.experiment.core import Experiment
+
+def keywords(args: argparse.Namespace, *without: str) -> dict[str, Any]:
+    """The parsed flags, as a verb's keywords."""
+    return {key: value for key, value in vars(args).items() if key not in ("run", *without)}
+
+
+def add_name_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--name", help="name the run and its folder; the config's stem by default")
 
 
 def add_config_arguments(
     parser: argparse.ArgumentParser, *, weights: bool = True, long_flag: bool = True
 ) -> None:
-    """Add the flags that `open_experiment` reads."""
     spellings = ["-c", "--config"] if long_flag else ["-c"]
     parser.add_argument(
         *spellings, dest="config", help="a YAML file, or the name of a shipped one, such as quick"
@@ -21,13 +27,20 @@ def add_config_arguments(
     parser.add_argument(
         "-o",
         "--opt",
+        dest="overrides",
         nargs="+",
         action="extend",
         default=[],
         metavar="KEY=VALUE",
         help="override settings, at any depth: -o epoch=5 TrainReader.batch_size=4",
     )
-    parser.add_argument("--data", type=Path, metavar="PATH", help="use the data set found there")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        action="append",
+        metavar="PATH",
+        help="use the data set found there; several add up",
+    )
     parser.add_argument("--advanced_config", type=Path, metavar="FILE", help="more settings, such as freeze")
     parser.add_argument("--slim_config", metavar="FILE", help="distil, prune or quantize as this file says")
     parser.add_argument(
@@ -42,30 +55,73 @@ def add_switch(parser: argparse.ArgumentParser, flag: str, help: str) -> None:
     parser.add_argument(flag, nargs="?", const=True, type=_boolean, metavar="BOOL", help=help)
 
 
-def open_experiment(args: argparse.Namespace, **flags: Any) -> "Experiment":
-    """The experiment that the command line describes. `flags` are top-level settings, or None."""
-    from ppcore.compat.slim import with_slim_config
-    from ppcore.experiment.checked_config import register_all
-    from ppcore.experiment.compose import compose_config
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser, weights=False)
+    parser.add_argument("--weights", metavar="PATH", help="a checkpoint or a bundle; -c is then optional")
+    add_runtime_arguments(parser)
 
-    register_all()
-    load_plugins(args.plugin)
-    base, weights = args.config, getattr(args, "weights", None)
-    if args.slim_config:
-        only_trains = "resume" in args and "weights" not in args
-        base = with_slim_config(compose_config(base, weights=weights), args.slim_config, trains=only_trains)
-    config = compose_config(
-        base,
-        options=args.opt,
-        flags=flags,
-        data=args.data,
-        weights=weights,
-        advanced=args.advanced_config,
+
+def add_runtime_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("running a bundle")
+    group.add_argument("--backend", choices=BACKENDS, help="what runs it; onnxruntime by default")
+    group.add_argument(
+        "--provider",
+        dest="providers",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="an ONNX Runtime provider, such as cuda or tensorrt; repeat it for fallbacks",
     )
+    group.add_argument("--threads", type=int, metavar="N", help="CPU threads; all cores by default")
 
-    from ppcore.experiment.core import Experiment
 
-    return Experiment(config)
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--eval",
+        dest="evaluate",
+        action="store_true",
+        help="evaluate during the run, and keep the best model",
+    )
+    parser.add_argument(
+        "-r", "--resume", metavar="CHECKPOINT", help="continue a run; `auto` finds the newest"
+    )
+    add_name_argument(parser)
+
+
+def add_bundle_arguments(parser: argparse.ArgumentParser, max_drop: float) -> None:
+    parser.add_argument(
+        "--output_dir",
+        type=Path,
+        default=DEFAULT_FOLDER,
+        metavar="DIR",
+        help="write DIR/<name>/; output_inference by default",
+    )
+    parser.add_argument(
+        "--max_drop",
+        type=float,
+        default=max_drop,
+        metavar="LOSS",
+        help=f"the score that may be lost, or the share by which an error may grow; {max_drop} by default",
+    )
+    parser.add_argument("--threads", type=int, metavar="N", help="time on this many threads; all by default")
+
+
+def add_slicing_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("large images with small objects")
+    group.add_argument("--slice_infer", action="store_true", help="also predict on overlapping tiles")
+    group.add_argument(
+        "--slice_size", type=int, nargs="+", metavar="N", help="a tile's height and width (640)"
+    )
+    group.add_argument(
+        "--overlap_ratio", type=float, nargs="+", metavar="R", help="of neighbouring tiles (0.25)"
+    )
+    group.add_argument(
+        "--combine_method", choices=["nms", "concat"], help="how the tiles' boxes are joined (nms)"
+    )
+    group.add_argument("--match_threshold", type=float, help="the overlap at which two boxes are one (0.6)")
+    group.add_argument(
+        "--match_metric", choices=["ios", "iou"], help="overlap over the smaller box, or the union"
+    )
 
 
 def _boolean(text: str) -> bool:

@@ -2,8 +2,13 @@
 
 import argparse
 
-from ppcore.cli.options import add_config_arguments, add_switch
-from ppcore.cli.slim_options import add_run_arguments, fine_tuning, open_trained
+from ppcore.api.prune import prune
+from ppcore.cli.options import (
+    add_config_arguments,
+    add_run_arguments,
+    add_switch,
+    keywords,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,11 +23,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    source = open_trained(args)
-
-    from ppcore.experiment.slim.finetune import report_pruning
-    from ppcore.experiment.training import train
-
-    flags = {key: getattr(args, key) for key in ("ratio", "criterion", "sensitivity", "round_to")}
-    pruned = fine_tuning(source, args, "Prune", flags, suffix="pruned", steps=0.5, rate=1.0)
-    report_pruning(source, pruned, train(pruned, evaluate=args.eval, resume=args.resume))
+    prune(**keywords(args))

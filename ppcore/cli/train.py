@@ -2,18 +2,18 @@
 
 import argparse
 
-from ppcore.cli.options import add_config_arguments, add_switch, open_experiment
-from ppcore.errors import UserError
+from ppcore.api.train import train
+from ppcore.cli.options import (
+    add_config_arguments,
+    add_run_arguments,
+    add_switch,
+    keywords,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser, weights=False)
-    parser.add_argument(
-        "--eval", action="store_true", help="evaluate during the run, and keep the best model"
-    )
-    parser.add_argument(
-        "-r", "--resume", metavar="CHECKPOINT", help="continue a run; `auto` finds the newest"
-    )
+    add_run_arguments(parser)
     add_switch(parser, "--amp", "use mixed precision on a GPU")
     add_switch(parser, "--fleet", "train across machines, under paddle.distributed.launch")
     add_switch(parser, "--use_vdl", "also log to VisualDL")
@@ -23,18 +23,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.config is None:
-        raise UserError("Name a config with -c, such as: ppcore train -c quick --data FOLDER --eval")
-    experiment = open_experiment(
-        args,
-        amp=args.amp,
-        fleet=args.fleet,
-        use_vdl=args.use_vdl,
-        vdl_log_dir=args.vdl_log_dir,
-        seed=0 if args.enable_ce else None,
-    )
-
-    from ppcore.engine.profiler import Profiler
-    from ppcore.experiment.training import train
-
-    train(experiment, evaluate=args.eval, resume=args.resume, callbacks=[Profiler()] if args.profile else [])
+    train(**keywords(args))

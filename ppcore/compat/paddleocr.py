@@ -28,11 +28,6 @@ def is_paddleocr(config: Config) -> bool:
     return "Global" in config and "Architecture" in config
 
 
-def names_a_section(setting: str) -> bool:
-    """Whether a dotted key, or a `key=value` option, is in PaddleOCR's terms."""
-    return setting.partition("=")[0].partition(".")[0].strip() in SECTIONS
-
-
 def translate(config: Config) -> Config:
     """The same run in ppcore's own terms. Keys outside PaddleOCR's sections are laid over the result."""
     top = Section(config.root)

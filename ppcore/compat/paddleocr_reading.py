@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ppcore.config.node import Node, Origin
+from ppcore.config.node import Node, Origin, OriginKind
 from ppcore.errors import UserError, did_you_mean
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ class Section:
 
     def ignore(self, *keys: str) -> None:
         for key in keys:
-            if (node := self.take(key)) and node.newest.source.startswith("-o "):
+            if (node := self.take(key)) and node.newest.kind is OriginKind.OVERRIDE:
                 log.warning("%s has no effect in ppcore.", node.newest)
 
     def section(self, key: str) -> "Section":

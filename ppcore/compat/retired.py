@@ -7,7 +7,7 @@ from typing import Any
 
 from ppcore.compat.static_graph import refuse_static_graph
 from ppcore.config import Config
-from ppcore.config.node import Node
+from ppcore.config.node import Node, OriginKind
 from ppcore.config.reflect import arguments_of
 from ppcore.config.registry import registered
 from ppcore.errors import did_you_mean
@@ -170,7 +170,7 @@ def _rule_for(owner: str | None, key: str) -> Retired | None:
 def _judge(label: str, node: Node, rule: Retired) -> Iterator[str]:
     if rule.only is not None and node.plain() not in rule.only:
         yield f"{node.newest}: {label}: {node.plain()} is not supported ({rule.reason}). Remove it."
-    elif node.newest.source.startswith("-o "):
+    elif node.newest.kind is OriginKind.OVERRIDE:
         log.warning("%s: %s has no effect (%s).", node.newest, label, rule.reason)
 
 
@@ -185,5 +185,5 @@ def _judge_transform(name: str, unknown: Node, written: Node, config: Config) ->
             "%s: %s.%s differ from the head's (%s). The head's are used: define them only there.",
             *(in_reader.newest, name, key, in_head),
         )
-        if in_reader.newest.source.startswith("-o "):
+        if in_reader.newest.kind is OriginKind.OVERRIDE:
             yield f"{in_reader.newest}: {key} are defined once, in the head. Set YOLOv3Head.{key}."

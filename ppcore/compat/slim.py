@@ -7,6 +7,7 @@ from typing import Any
 
 from ppcore.config import Config
 from ppcore.config.loader import find_config, read_config
+from ppcore.config.node import Origin
 from ppcore.errors import UserError, did_you_mean
 
 log = logging.getLogger(__name__)
@@ -69,7 +70,7 @@ def with_slim_config(config: Config, path: str | Path, *, trains: bool) -> Confi
         log.info(
             "%s: ppcore calibrates in its own way, on --calibration_samples samples.", slim.origin("PTQ")
         )
-    return Config(config.without(*sections).override(sections, str(path)).root, slim.name)
+    return Config(config.without(*sections).override(sections, Origin(str(path))).root, slim.name)
 
 
 def as_teacher(config: Config) -> Config:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from pathlib import PurePath
 from types import MappingProxyType
 from typing import Any
@@ -13,6 +14,16 @@ POSITIONAL = "_ARGS_"
 """The key under which `!Tag [a, b]` keeps its arguments."""
 
 
+class OriginKind(Enum):
+    """Who set a value."""
+
+    FILE = auto()
+    CHECKPOINT = auto()  # the config that is stored with the weights
+    FLAG = auto()  # such as --weights, or the keyword of that name
+    OVERRIDE = auto()  # -o, or `overrides=`
+    DERIVED = auto()  # worked out by ppcore
+
+
 @dataclass(frozen=True)
 class Origin:
     """A place in a file or on the command line. A higher `layer` was applied later."""
@@ -20,6 +31,12 @@ class Origin:
     source: str
     line: int | None = None
     layer: int = 0
+    kind: OriginKind = OriginKind.FILE
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the user set the value for this very call."""
+        return self.kind in (OriginKind.FLAG, OriginKind.OVERRIDE)
 
     def __str__(self) -> str:
         return self.source if self.line is None else f"{self.source}:{self.line}"

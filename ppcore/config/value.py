@@ -1,14 +1,18 @@
 """The config as an immutable value."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import yaml
 
 from ppcore.config.merge import follow_anchors, merge, set_path
-from ppcore.config.node import Node, Origin
+from ppcore.config.node import Node, Origin, OriginKind
+from ppcore.config.overrides import Overrides, as_options, flag_origin
 from ppcore.config.parse import parse_text
 from ppcore.errors import UserError, raise_together
+
+_OVERRIDES = Origin("overrides", kind=OriginKind.OVERRIDE)
 
 
 class Config(Mapping[str, Any]):
@@ -39,20 +43,45 @@ class Config(Mapping[str, Any]):
             node = node.entries[key]
         return node.newest
 
-    def override(self, values: Mapping[str, Any], source: str = "overrides") -> "Config":
-        """Lay plain values over this config, each at its dotted key."""
-        origin = Origin(source, layer=self.next_layer)
-        root = self.root
+    def override(self, values: Mapping[str, Any], source: str | Origin = _OVERRIDES) -> "Config":
+        """Lay plain values over this config, each at its dotted key.
+
+        A `source` that is only a name stands for values that ppcore derived.
+        """
+        origin = Origin(source, kind=OriginKind.DERIVED) if isinstance(source, str) else source
+        root, origin, faults = self.root, replace(origin, layer=self.next_layer), []
         for key, value in values.items():
-            root = set_path(root, key.split("."), Node.of(value, origin))
+            try:
+                if not isinstance(key, str) or not all(key.split(".")):
+                    raise UserError(
+                        f"{origin}: {key!r} is not a key. Write one such as TrainReader.batch_size."
+                    )
+                root = set_path(root, key.split("."), Node.of(value, origin))
+            except UserError as error:
+                faults.append(str(error))
+        raise_together(faults)
         return Config(root, self.name)
+
+    def with_flags(self, flags: Mapping[str, Any]) -> "Config":
+        """Set each dotted key whose flag was given, which is to say that it is not None."""
+        config = self
+        for key, value in flags.items():
+            if value is not None:
+                config = config.override({key: value}, flag_origin(key.rpartition(".")[2]))
+        return config
+
+    def with_overrides(self, overrides: Overrides | None) -> "Config":
+        """Lay a user's changes over this config, in either of their forms."""
+        if isinstance(overrides, Mapping):
+            return self.override(overrides)
+        return self.with_options(as_options(overrides))
 
     def with_options(self, options: Iterable[str]) -> "Config":
         """Lay the command line's `key=value` options over this config, in order."""
         root, layer, faults = self.root, self.next_layer, []
         for option in options:
             key, equals, text = (part.strip() for part in option.partition("="))
-            origin = Origin(f"-o {key}", layer=layer)
+            origin = Origin(f"-o {key}", layer=layer, kind=OriginKind.OVERRIDE)
             try:
                 if not equals or not all(key.split(".")):
                     raise UserError(f"-o {option}: write an option as key=value, with no spaces around =.")
@@ -72,6 +101,10 @@ class Config(Mapping[str, Any]):
         kept = {key: node for key, node in self.root.entries.items() if key not in keys}
         return Config(self.root.with_entries(kept), self.name)
 
+    def renamed(self, name: str | None) -> "Config":
+        """This config under the name of a run, if one is given."""
+        return self if name is None else Config(self.root, checked_name(name))
+
     @property
     def next_layer(self) -> int:
         return self.root.newest.layer + 1
@@ -82,6 +115,16 @@ class Config(Mapping[str, Any]):
         if not origins:
             return "".join(f"{text}\n" for text, _ in rows)
         return "".join(f"{text:<58}  # {origin}\n" if origin else f"{text}\n" for text, origin in rows)
+
+
+def checked_name(name: str) -> str:
+    """A run's name, which must be that of one folder."""
+    if not name.strip(". ") or not name.isprintable() or {"/", "\\"} & set(name) or len(name.encode()) > 200:
+        raise UserError(
+            f"--name is {name!r}, which cannot name a folder. Give a short name with no slash, such as v2. "
+            "To choose the folder above it, pass -o save_dir=DIR."
+        )
+    return name
 
 
 def _rows(node: Node) -> Iterator[tuple[str, Origin | None]]:

@@ -14,7 +14,7 @@ from ppcore.engine.losses import DivergedError
 from ppcore.engine.run_folder import BEST, FINAL, RunFolder
 from ppcore.engine.trainer import Callback, Trainer
 from ppcore.engine.validation import Validation
-from ppcore.errors import RunError
+from ppcore.errors import RunError, StoppedError
 from ppcore.structures import Array
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ class Checkpointer(Callback):
         if due or progress.closes(self.every_epochs):
             self._save(trainer, stem)
         if stop:
-            raise RunError(f"Stopped, and saved as {self.folder.weights(stem)}. Add -r auto to continue.")
+            raise StoppedError(f"Stopped, and saved as {self.folder.weights(stem)}. Add -r auto to continue.")
 
     def after_run(self, trainer: Trainer) -> None:
         self._save(trainer, FINAL)

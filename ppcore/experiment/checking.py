@@ -9,7 +9,6 @@ from ppcore.data.detection.checked import log as problem_log
 from ppcore.data.detection.checks import check_box_sizes, check_sources, input_resize
 from ppcore.data.detection.problems import Cause, Problems
 from ppcore.errors import UserError
-from ppcore.experiment.compose import USER_SOURCES
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.training import run_length
 from ppcore.tasks.detection import SPLIT_KEYS
@@ -37,7 +36,7 @@ def check_experiment(experiment: Experiment) -> CheckedSet:
         check_box_sizes(checked.splits["train"], input_resize(plans["TrainReader"]), checked.problems)
     try:
         with _problems_unlogged():
-            if experiment.config.origin("weights").source.startswith(("--weights", *USER_SOURCES)):
+            if experiment.config.origin("weights").is_given:
                 experiment.trained_model()
             elif "train" in sources:
                 _check_training(experiment, checked.problems)

@@ -1,56 +1,78 @@
-"""From what a user names (a config, options, data, weights) to one config."""
+"""From what a user names (a config, overrides, data, weights) to one config."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from ppcore.compat import paddleocr
 from ppcore.config import Config
 from ppcore.config.loader import read_config
-from ppcore.config.node import Node, Origin
+from ppcore.config.node import Node, Origin, OriginKind
+from ppcore.config.overrides import Overrides, flag_origin, partition
 from ppcore.config.registry import registered
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import register_all, task_class_of
+from ppcore.tasks.base import Task
 from ppcore.weights.fetch import fetch
 from ppcore.weights.files import read_description, read_weights
 from ppcore.weights.text_checkpoint import shipped_config_for
 from ppcore.weights.torch_files import is_torch_file
 
-USER_SOURCES = ("-o ", "overrides")
-"""How the origins of values given for one call begin."""
+Paths: TypeAlias = str | Path | Iterable[str | Path]
+"""One path, or several."""
+
+
+class NoStoredConfigError(UserError):
+    """Weights from elsewhere were named without a config."""
+
+    def __init__(self, path: Path, flag: str = "-c CONFIG") -> None:
+        super().__init__(f"{path}: was not written by ppcore, so it holds no config. Add {flag}.")
+        self.path = path
 
 
 def compose_config(
     config: Config | str | Path | None,
     *,
-    options: Sequence[str] = (),
-    overrides: Mapping[str, Any] | None = None,
+    overrides: Overrides | None = None,
     flags: Mapping[str, Any] | None = None,
-    data: str | Path | None = None,
+    data: Paths | None = None,
     weights: str | Path | None = None,
-    advanced: Path | None = None,
+    advanced: str | Path | None = None,
 ) -> Config:
-    """Later wins: the config (or the one in `weights`), `advanced`, `data`, `flags`, then the options."""
+    """Later wins: the config (or the one in `weights`), `advanced`, `data`, `flags`, then `overrides`."""
     register_all()
     if config is None:
         config = _stored_config(weights)
     elif not isinstance(config, Config):
         config = read_config(config)
     if paddleocr.is_paddleocr(config):
-        config, options, overrides = _from_paddleocr(config, options, overrides or {})
+        in_their_terms, overrides = partition(overrides, paddleocr.SECTIONS)
+        config = paddleocr.translate(config.with_overrides(in_their_terms))
     if advanced is not None:
         config = _with_advanced(config, advanced)
+    # Without a task, checking the config will say what is wrong with its architecture.
+    if data is not None and (task_class := _task_class(config, overrides)):
+        settings = task_class.data_settings(data_paths(data))
+        given = {key: value for key, value in settings.items() if value is not None}
+        config = config.without(*settings).override(given, flag_origin("data"))
+    return config.with_flags({**(flags or {}), "weights": weights}).with_overrides(overrides)
 
-    def with_users_values(base: Config) -> Config:
-        for key, value in {**(flags or {}), "weights": weights}.items():
-            if value is not None:
-                base = base.override({key: value}, f"--{key}")
-        return base.with_options(options).override(overrides or {})
 
-    if data is not None:
-        architecture = [option for option in options if option.partition("=")[0] == "architecture"]
-        config = _with_data(config, config.with_options(architecture), Path(data).expanduser())
-    return with_users_values(config)
+def as_paths(paths: Paths) -> list[Path]:
+    return [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+
+
+def data_paths(data: Paths) -> list[Path]:
+    """What `--data` names: absolute paths that exist, each once."""
+    distinct: dict[Path, Path] = {}
+    for path in as_paths(data):
+        if not path.exists():
+            raise UserError(f"{path}: there is no such file or folder. Check the path given as --data.")
+        distinct.setdefault(path.resolve(), path.absolute())
+    if not distinct:
+        raise UserError("data is an empty list. Name a path, or leave it out to use the config's own data.")
+    return list(distinct.values())
 
 
 def _stored_config(weights: str | Path | None) -> Config:
@@ -60,41 +82,23 @@ def _stored_config(weights: str | Path | None) -> Config:
     description = read_description(path)
     if not description and is_torch_file(path) and (shipped := shipped_config_for(str(weights))):
         name = Path(str(weights)).name if "://" in str(weights) else path.absolute().parent.name
-        return Config(read_config(shipped).override({"pretrain_weights": weights}, "--weights").root, name)
+        config = read_config(shipped).override({"pretrain_weights": weights}, "--weights")
+        return Config(config.root, name)
     description = description or read_weights(path).description
     if "config" not in description:
-        raise UserError(f"{path}: was not written by ppcore, so it holds no config. Add -c CONFIG.")
-    return Config(Node.of(description["config"], Origin(str(path))), description["name"])
+        raise NoStoredConfigError(path)
+    origin = Origin(str(path), kind=OriginKind.CHECKPOINT)
+    return Config(Node.of(description["config"], origin), description["name"])
 
 
-def _from_paddleocr(
-    config: Config, options: Sequence[str], overrides: Mapping[str, Any]
-) -> tuple[Config, list[str], dict[str, Any]]:
-    """Apply the changes that are in PaddleOCR's terms, and translate. The others are still to be applied."""
-    is_theirs = paddleocr.names_a_section
-    config = config.with_options(filter(is_theirs, options))
-    config = config.override({key: value for key, value in overrides.items() if is_theirs(key)})
-    return (
-        paddleocr.translate(config),
-        [option for option in options if not is_theirs(option)],
-        {key: value for key, value in overrides.items() if not is_theirs(key)},
-    )
-
-
-def _with_advanced(config: Config, path: Path) -> Config:
+def _with_advanced(config: Config, path: str | Path) -> Config:
     extra = read_config(path)
     if not extra or ("freeze" in extra and not extra["freeze"]):
         raise UserError(f"{path}: sets nothing. Write `freeze:` and the names to freeze, or leave it out.")
     return config.overlaid(extra)
 
 
-def _with_data(config: Config, chosen: Config, path: Path) -> Config:
-    node = chosen.root.entries.get("architecture")
-    task_class = task_class_of(registered.get(node.class_name or str(node.value))) if node else None
-    if task_class is None:
-        return config  # checking the config will say what is wrong with its architecture
-    if not path.exists():
-        raise UserError(f"{path}: there is no such file or folder. Check the path given as --data.")
-    settings = task_class.data_settings([path.absolute()])
-    given = {key: value for key, value in settings.items() if value is not None}
-    return config.without(*settings).override(given, "--data")
+def _task_class(config: Config, overrides: Overrides | None) -> type[Task] | None:
+    choice, _ = partition(overrides, ["architecture"])
+    node = config.with_overrides(choice).root.entries.get("architecture")
+    return task_class_of(registered.get(node.class_name or str(node.value))) if node else None

@@ -18,7 +18,6 @@ from ppcore.engine.live import LiveModel
 from ppcore.engine.run_folder import FINAL, RunFolder
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import SOURCES, CheckedConfig
-from ppcore.experiment.compose import USER_SOURCES
 from ppcore.experiment.settings import Settings
 from ppcore.experiment.slim.plan import SlimPlan
 from ppcore.runtime.predictor import Predictor
@@ -120,11 +119,15 @@ class Experiment:
         patterns = list(freeze_patterns(self.settings.freeze))
         return select(model, patterns, str(self.config.origin("freeze")))
 
+    @property
+    def weights_location(self) -> str | Path:
+        return self.settings.weights or self.folder.weights(FINAL)
+
     @cached_property
     def weights_file(self) -> Path:
         """The file that `weights` names."""
         try:
-            return fetch(self.settings.weights or self.folder.weights(FINAL))
+            return fetch(self.weights_location)
         except DownloadError as error:
             raise UserError(f"{error} Fetch the file another way, and pass it as --weights FILE.") from None
 
@@ -137,7 +140,7 @@ class Experiment:
         if facts := weights.description.get("facts"):
             # A config file may still have the class count of other data; an option is meant.
             keys = self.task.model_settings(facts)
-            stale = [key for key in keys if not self.config.origin(key).source.startswith(USER_SOURCES)]
+            stale = [key for key in keys if not self.config.origin(key).is_given]
             self.checked = CheckedConfig.of(self.config.without(*stale))
             self.adopt(facts)
         else:

@@ -13,13 +13,11 @@ from ppcore.errors import UserError
 from ppcore.experiment.loaded_model import BundleModel, CheckpointModel, LoadedModel
 from ppcore.exporter.formats import Choices, add_formats
 from ppcore.exporter.trials import SAMPLES
-from ppcore.runtime.bundle import Bundle, Description, as_plain
+from ppcore.runtime.bundle import DEFAULT_FOLDER, Bundle, Description, as_plain
 from ppcore.runtime.inputs import describe_input
 from ppcore.structures import Sample
 
 log = logging.getLogger(__name__)
-
-DEFAULT_FOLDER = Path("output_inference")
 
 
 def export_checkpoint(loaded: CheckpointModel, output_dir: Path | None, choices: Choices) -> Bundle:

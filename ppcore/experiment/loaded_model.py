@@ -11,15 +11,17 @@ from ppcore.compat.retired import drop_retired
 from ppcore.config import Config
 from ppcore.config.loader import read_config
 from ppcore.config.node import Node, Origin
+from ppcore.config.overrides import Overrides, flag_origin, partition
 from ppcore.config.plan import Plan
 from ppcore.config.planner import Planner
 from ppcore.config.reflect import arguments_of
 from ppcore.config.registry import register_packages, registered
 from ppcore.data.dataset import Dataset
 from ppcore.errors import UserError, raise_together
+from ppcore.experiment.compose import Paths, data_paths
 from ppcore.experiment.settings import Settings
 from ppcore.runtime.backends import Runtime
-from ppcore.runtime.bundle import DESCRIPTION, Bundle
+from ppcore.runtime.bundle import DESCRIPTION, Bundle, Description
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.base import Facts, Task
 
@@ -71,10 +73,10 @@ class CheckpointModel:
 
 
 class BundleModel:
-    """A bundle on an engine.
+    """A bundle on a runtime.
 
-    The model is the bundle's own. A `config`, `data` and `options` choose the data and how it is scored,
-    and options that start with `processor.` change the pre- and post-processing.
+    The model is the bundle's own. A `config`, `data` and `overrides` choose the data and how it is scored.
+    Overrides of the keys of `infer_cfg.yml`, such as `processor.threshold`, change those.
     """
 
     is_main = True
@@ -85,32 +87,33 @@ class BundleModel:
         path: str | Path,
         runtime: Runtime,
         *,
-        config: str | None = None,
-        data: Path | None = None,
-        options: Sequence[str] = (),
+        config: Config | str | Path | None = None,
+        data: Paths | None = None,
+        overrides: Overrides | None = None,
         flags: Mapping[str, Any] | None = None,
     ) -> None:
-        own = [option for option in options if option.startswith("processor.")]
-        self.bundle, self.runtime = Bundle.open(path, options=own), runtime
+        own, overrides = partition(overrides, arguments_of(Description))
+        self.bundle, self.runtime = Bundle.open(path, own), runtime
         self.facts: Facts = self.bundle.description.facts
         register_packages("ppcore.data", "ppcore.tasks")
         stored = {**self.bundle.description.task, **self.bundle.description.datasets}
         origin, task_name = Origin(str(self.bundle.folder / DESCRIPTION)), stored.pop("name", None)
         if task_name not in registered:
             raise UserError(f"{origin}: ppcore has no task {task_name}. Upgrade it, or pass the --plugin.")
-        task_class = registered[task_name]
+        task_class: type[Task] = registered[task_name]
         readable = (*_BUNDLE_SOURCES, "output_eval", *arguments_of(task_class))
 
         chosen = Config(Node.of(stored, origin), self.bundle.description.name)
         if config is not None:
-            given = read_config(config)
+            given = config if isinstance(config, Config) else read_config(config)
             given = paddleocr.translate(given) if paddleocr.is_paddleocr(given) else given
             given = given.without(*(key for key in given if key not in readable))
             chosen = chosen.without(*given).overlaid(given)
         if data is not None:
-            chosen = _with_data(chosen, task_class, data.expanduser())
-        chosen = chosen.override({key: value for key, value in (flags or {}).items() if value is not None})
-        chosen = chosen.with_options([option for option in options if option not in own])
+            settings = task_class.data_settings(data_paths(data))
+            sources = {key: settings[key] for key in _BUNDLE_SOURCES if settings.get(key) is not None}
+            chosen = chosen.without(*settings).override(sources, flag_origin("data"))
+        chosen = chosen.with_flags(flags or {}).with_overrides(overrides)
         raise_together(
             f"{chosen.origin(key)}: {key} has no effect on a bundle. Set processor, {', '.join(readable)}."
             for key in chosen
@@ -146,11 +149,3 @@ class BundleModel:
     def predict_all(self, predictor: Predictor, dataset: Dataset) -> Sequence[Any]:
         indices = tqdm(range(len(dataset)), "evaluating", leave=False, disable=None)
         return list(predictor.run(dataset[index] for index in indices))
-
-
-def _with_data(config: Config, task_class: type[Task], path: Path) -> Config:
-    if not path.exists():
-        raise UserError(f"{path}: there is no such file or folder. Check the path given as --data.")
-    settings = task_class.data_settings([path.absolute()])
-    sources = {key: settings[key] for key in _BUNDLE_SOURCES if settings.get(key) is not None}
-    return config.without(*settings).override(sources, "--data")

@@ -13,6 +13,7 @@ import numpy as np
 
 from ppcore.config import Config
 from ppcore.config.node import Node, Origin
+from ppcore.config.overrides import Overrides
 from ppcore.config.parse import parse_yaml
 from ppcore.config.planner import Planner
 from ppcore.config.plugins import load_plugins
@@ -23,6 +24,7 @@ from ppcore.files import read_bytes
 
 FORMAT_VERSION = 1
 DESCRIPTION = "infer_cfg.yml"
+DEFAULT_FOLDER = Path("output_inference")
 
 ONNX = "model.onnx"
 PADDLE_GRAPH, PADDLE_WEIGHTS = "model.json", "model.pdiparams"
@@ -83,16 +85,14 @@ class Bundle:
     description: Description
 
     @classmethod
-    def open(
-        cls, path: str | Path, overrides: Mapping[str, Any] | None = None, options: Sequence[str] = ()
-    ) -> "Bundle":
-        """Read and check a bundle. `overrides` and `options` change its description, as for a config."""
+    def open(cls, path: str | Path, overrides: Overrides | None = None) -> "Bundle":
+        """Read and check a bundle. `overrides` change its description, as for a config."""
         folder = bundle_folder(path)
         register_packages("ppcore.processing")
         load_plugins()
         config = _read_description(folder)
         config = Config(_long_texts_from_files(config.root, folder), config.name)
-        config = config.with_options(options).override(overrides or {})
+        config = config.with_overrides(overrides)
         planner = Planner(Config(Node.of({}, config.root.origin), config.name))
         plan = planner.plan_class(Description, config.root.entries)
         raise_together(planner.faults)

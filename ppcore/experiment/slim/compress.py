@@ -19,7 +19,7 @@ from typing import Any
 from ppcore.config import Config
 from ppcore.data.dataset import Dataset
 from ppcore.engine.run_folder import RunFolder
-from ppcore.errors import RunError, UserError
+from ppcore.errors import StoppedError, UserError
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.slim.benchmark import BundleEvaluator, drawn, exported, size_of, subset
 from ppcore.experiment.slim.finetune import continuing, shortened
@@ -78,10 +78,8 @@ def compress(
             search = _Search(source, journal, BundleEvaluator(source.task, source.facts, runtime), max_drop)
             search.run()
             return search.finish(output_dir / source.config.name)
-        except (KeyboardInterrupt, RunError) as error:
-            if isinstance(error, RunError) and not str(error).startswith("Stopped"):
-                raise
-            raise RunError(f"Stopped. The same command continues the search in {work}.") from None
+        except (KeyboardInterrupt, StoppedError):
+            raise StoppedError(f"Stopped. The same command continues the search in {work}.") from None
         finally:
             journal.save()
 

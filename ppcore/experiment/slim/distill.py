@@ -15,7 +15,7 @@ from ppcore.config.loader import read_config
 from ppcore.data.dataset import Dataset
 from ppcore.engine.objective import Supervised
 from ppcore.errors import UserError, raise_together
-from ppcore.experiment.compose import compose_config
+from ppcore.experiment.compose import NoStoredConfigError, compose_config
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.slim.pseudo_labels import with_unlabelled
 from ppcore.processing.transforms import NormalizeImage
@@ -39,8 +39,8 @@ def teacher_experiment(settings: Distill) -> Experiment:
     config = settings.teacher_config and as_teacher(read_config(settings.teacher_config))
     try:
         return Experiment(compose_config(config, weights=settings.teacher)).alone()
-    except UserError as error:
-        raise UserError(str(error).replace("Add -c CONFIG", "Add -t TEACHER_CONFIG")) from None
+    except NoStoredConfigError as error:
+        raise NoStoredConfigError(error.path, "-t TEACHER_CONFIG") from None
 
 
 class DistillationSetup:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ppcore.config import Config
-from ppcore.experiment.compose import USER_SOURCES
+from ppcore.config.node import OriginKind
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.slim.benchmark import BundleEvaluator, exported
 from ppcore.experiment.slim.distill import teacher_experiment
@@ -32,8 +32,8 @@ def continuing(source: Experiment, values: Mapping[str, Any]) -> Config:
         for key, node in (
             source.config.root.entries[section].entries if section in source.config else {}
         ).items():
-            if node.newest.source != stored:
-                config = config.override({f"{section}.{key}": node.plain()}, node.newest.source)
+            if node.newest.kind is not OriginKind.CHECKPOINT:
+                config = config.override({f"{section}.{key}": node.plain()}, node.newest)
     location = source.settings.weights or stored
     start = location if "://" in location else str(Path(location).expanduser().absolute())
     return config.override({"pretrain_weights": start, **values}, "the command line")
@@ -43,7 +43,7 @@ def shortened(config: Config, source: Experiment, *, steps: float, rate: float) 
     """With these shares of `source`'s steps and learning rate, wherever no option says otherwise."""
 
     def is_given(*keys: str) -> bool:
-        return any(config.origin(key).source.startswith(USER_SOURCES) for key in keys)
+        return any(config.origin(key).is_given for key in keys)
 
     schedule, values = source.checked.parts["LearningRate"], dict[str, Any]()
     if not is_given("epoch", "max_iters"):
@@ -64,6 +64,27 @@ def renamed_if_overwriting(config: Config, needed: str | Path | None, suffix: st
             "%s holds %s, so this run is named %s_%s.", experiment.folder.path, needed, config.name, suffix
         )
         return Experiment(Config(config.root, f"{config.name}_{suffix}"))
+    return experiment
+
+
+def fine_tuning(
+    source: Experiment,
+    section: str,
+    flags: Mapping[str, Any],
+    *,
+    suffix: str,
+    shares: tuple[float, float] | None,
+) -> Experiment:
+    """A run from `source`'s weights, and with them as its teacher, that does what `section` says.
+
+    `shares` are of `source`'s steps and learning rate. None keeps the schedule, which a slim config brings.
+    """
+    config = continuing(source, {}).with_flags({f"{section}.{key}": value for key, value in flags.items()})
+    config = config.override({key: {} for key in (section, "Distill") if key not in config}, "fine-tuning")
+    if shares:
+        config = shortened(config, source, steps=shares[0], rate=shares[1])
+    experiment = renamed_if_overwriting(config, source.weights_file, suffix)
+    experiment.adopt(source.facts)
     return experiment
 
 

@@ -1,0 +1,39 @@
+"""ppcore from Python, a module a verb. Paddle is imported only by the calls that need it."""
+
+import warnings
+
+from ppcore.api.check import check
+from ppcore.api.compress import compress
+from ppcore.api.convert import convert
+from ppcore.api.distill import distill
+from ppcore.api.evaluate import evaluate
+from ppcore.api.export import export
+from ppcore.api.infer import infer
+from ppcore.api.inspect import inspect
+from ppcore.api.load import build_model, load, load_config
+from ppcore.api.prune import prune
+from ppcore.api.quantize import quantize
+from ppcore.api.serve import serve
+from ppcore.api.train import train
+
+__all__ = [
+    "build_model",
+    "check",
+    "compress",
+    "convert",
+    "distill",
+    "evaluate",
+    "export",
+    "infer",
+    "inspect",
+    "load",
+    "load_config",
+    "prune",
+    "quantize",
+    "serve",
+    "train",
+]
+
+# Paddle says these to everyone: on import, in `split` and its like, in a batch norm, and while it traces.
+_STOCK_WARNINGS = "No ccache found|Non compatible API|When training, we now|Value do not have 'place'"
+warnings.filterwarnings("ignore", rf"\s*({_STOCK_WARNINGS})", module="paddle")

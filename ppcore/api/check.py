@@ -1,0 +1,160 @@
+"""`ppcore.check`."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ppcore.api.request import Request, verb
+from ppcore.config import Config
+from ppcore.config.loader import read_config
+from ppcore.config.overrides import Overrides
+from ppcore.config.planner import Planner
+from ppcore.config.registry import register_packages
+from ppcore.data.detection import CheckedSet, check_folder
+from ppcore.data.detection.checks import check_box_sizes
+from ppcore.data.detection.preview import write_previews
+from ppcore.data.detection.problems import Cause, Problem, Problems
+from ppcore.data.detection.writers import write_checked_coco
+from ppcore.data.reader import TrainReader
+from ppcore.errors import UserError
+from ppcore.experiment.compose import Paths, as_paths
+from ppcore.processing.transforms import Resize
+from ppcore.report.text import text_table
+from ppcore.tasks.base import only_path
+
+if TYPE_CHECKING:
+    from ppcore.experiment.core import Experiment
+
+log = logging.getLogger(__name__)
+
+_DEFAULT_CONFIG = "quick"  # whose input size and augmentation stand in when no config is named
+
+
+class CheckResult:
+    """What is in a data set, and what is wrong with it. Printing it shows what `ppcore check` prints."""
+
+    def __init__(self, checked: CheckedSet) -> None:
+        self._checked = checked
+        self.usable: bool = not checked.problems.has_errors
+        self.classes: list[str] = list(checked.class_names)
+        self.problems: list[Problem] = list(checked.problems)  # the gravest first
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `ppcore check --json` prints."""
+        return _as_data(self._checked)
+
+    def __str__(self) -> str:
+        return _as_text(self._checked)
+
+    def __repr__(self) -> str:
+        return f"<CheckResult usable={self.usable} classes={self.classes} problems={len(self.problems)}>"
+
+
+@verb
+def check(
+    *paths: Paths,
+    data: Paths | None = None,
+    overrides: Overrides | None = None,
+    config: Config | str | Path | None = None,
+    weights: str | Path | None = None,
+    to_coco: str | Path | None = None,
+    preview: str | Path | None = None,
+    advanced_config: str | Path | None = None,
+    slim_config: str | Path | None = None,
+    plugin: Paths = (),
+) -> CheckResult:
+    """Check a data set, or a config against its data. Their faults are in the result, and are not raised.
+
+    The keywords that are not listed here are those of `train`.
+
+    Args:
+        paths: Labelled folders, which add up with each other and with `data`.
+        weights: A checkpoint to check against the data.
+        to_coco: If the set is usable, write all its splits to this COCO file.
+        preview: If the set is usable, draw augmented training batches in this folder.
+    """
+    named = [path for each in (*paths, [] if data is None else data) for path in as_paths(each)]
+    if not (named or config or weights):
+        raise UserError("Name what to check: ppcore check FOLDER, or ppcore check -c CONFIG.")
+    experiment = None
+    try:
+        if config or weights or overrides or advanced_config or slim_config:
+            config = config or (None if weights else _DEFAULT_CONFIG)
+            request = Request(config, weights, named or None, overrides, advanced_config, slim_config, plugin)
+            experiment = request.experiment()
+
+            from ppcore.experiment.checking import check_experiment
+
+            checked = check_experiment(experiment)
+        else:
+            checked = _check_paths(named)
+    except UserError as error:
+        checked = CheckedSet(named[0] if named else Path(), "unknown", {}, Problems())
+        checked.problems.add(Cause.UNUSABLE, str(error))
+
+    result = CheckResult(checked)
+    if result.usable and (to_coco or preview) and not checked.splits:
+        raise UserError("--to-coco and --preview are for detection data. Leave them out.")
+    if result.usable and to_coco:
+        write_checked_coco(checked, Path(to_coco).expanduser())
+    if result.usable and preview:
+        _preview(checked, experiment, Path(preview).expanduser())
+    return result
+
+
+def _check_paths(paths: Sequence[Path]) -> CheckedSet:
+    checked = check_folder(only_path(paths))
+    if "train" in checked.splits:
+        resize = Resize(read_config(_DEFAULT_CONFIG)["image_size"], keep_ratio=True)
+        check_box_sizes(checked.splits["train"], resize, checked.problems)
+    return checked
+
+
+def _preview(checked: CheckedSet, experiment: "Experiment | None", folder: Path) -> None:
+    if experiment:
+        reader, seed = experiment.checked.parts["TrainReader"], experiment.settings.seed
+    else:
+        register_packages("ppcore.processing", "ppcore.data")
+        reader, seed = Planner(read_config(_DEFAULT_CONFIG)).plan_class(TrainReader).build(), 0
+    paths = write_previews(next(iter(checked.splits.values())), reader, folder, seed)
+    log.info("Drew %d augmented batches in %s", len(paths), folder)
+
+
+def _as_data(checked: CheckedSet) -> dict[str, Any]:
+    splits = {
+        name: {
+            "images": len(split),
+            "images_without_objects": sum(not len(image.boxes) for image in split.images),
+            "boxes": int(split.box_counts().sum()),
+            "boxes_by_class": dict(zip(split.class_names, split.box_counts().tolist(), strict=True)),
+        }
+        for name, split in checked.splits.items()
+    }
+    return {
+        "format_version": 1,
+        "usable": not checked.problems.has_errors,
+        "path": str(checked.root),
+        "format": checked.format,
+        "classes": checked.class_names,
+        "images": len({image.path for split in checked.splits.values() for image in split.images}),
+        "splits": splits,
+        "problems": [problem.as_dict() for problem in checked.problems],
+    }
+
+
+def _as_text(checked: CheckedSet) -> str:
+    splits, parts = _as_data(checked)["splits"], []
+    if splits:
+        totals = ("images", "images_without_objects", "boxes")
+        rows = [[key.replace("_", " "), *(split[key] for split in splits.values())] for key in totals]
+        rows += [
+            [f"  {name}", *(s["boxes_by_class"][name] for s in splits.values())]
+            for name in checked.class_names
+        ]
+        parts += [
+            f"{checked.root}: {checked.format}, {len(checked.class_names)} classes",
+            text_table(["", *splits], rows),
+        ]
+    parts += [f"{problem.cause.severity.capitalize()}: {problem}" for problem in checked.problems]
+    return "\n\n".join([*parts, "Not usable." if checked.problems.has_errors else "Usable."])

@@ -1,0 +1,68 @@
+"""`ppcore.distill`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ppcore.api.request import Request, verb
+from ppcore.config import Config
+from ppcore.config.overrides import Overrides
+from ppcore.errors import UserError
+from ppcore.experiment.compose import Paths
+
+if TYPE_CHECKING:
+    from ppcore.experiment.training import Run
+
+
+@verb
+def distill(
+    config: Config | str | Path,
+    data: Paths | None = None,
+    overrides: Overrides | None = None,
+    *,
+    teacher: str | Path | None = None,
+    teacher_config: str | Path | None = None,
+    unlabeled: str | Path | None = None,
+    layers: Sequence[int] | None = None,
+    mutual: bool | None = None,
+    name: str | None = None,
+    evaluate: bool | None = None,
+    resume: str | Path | None = None,
+    advanced_config: str | Path | None = None,
+    slim_config: str | Path | None = None,
+    plugin: Paths = (),
+) -> "Run":
+    """Train the model of `config` with another as its teacher. The run's `slim_report.json` compares them.
+
+    The keywords that are not listed here are those of `train`.
+
+    Args:
+        teacher: A checkpoint or a bundle.
+        teacher_config: The teacher's config, for weights that hold none.
+        unlabeled: More examples, for the teacher to label.
+        layers: Start from these of the teacher's layers, counted from 0.
+        mutual: The teacher learns too.
+    """
+    if config is None:
+        raise UserError("Name the student with -c, as in: ppcore distill -c STUDENT --teacher CHECKPOINT")
+    request = Request(config, None, data, overrides, advanced_config, slim_config, plugin)
+    config = request.experiment(trains=True, name=name).config.with_flags(
+        {
+            "Distill.teacher": teacher,
+            "Distill.teacher_config": teacher_config,
+            "Distill.unlabeled": unlabeled,
+            "Distill.layers": layers,
+            "Distill.mutual": mutual,
+        }
+    )
+    section = config.get("Distill") or {}
+    if not any(map(section.get, ("teacher", "teacher_config", "mutual"))):
+        raise UserError("Name the teacher: --teacher CHECKPOINT, or -t CONFIG --teacher_pretrained WEIGHTS.")
+
+    from ppcore.experiment.slim.finetune import renamed_if_overwriting, report_distillation
+    from ppcore.experiment.training import train
+
+    student = renamed_if_overwriting(config, section.get("teacher"), "distilled")
+    run = train(student, evaluate=evaluate, resume=resume)
+    report_distillation(student, run)
+    return run

@@ -1,0 +1,157 @@
+"""`ppcore.evaluate`."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from ppcore.api.prediction import chosen_slicing, configured
+from ppcore.api.request import Request, chosen_runtime, verb
+from ppcore.config import Config
+from ppcore.config.overrides import Overrides
+from ppcore.data.detection import LabelledFolder
+from ppcore.errors import UserError, explaining_os_errors
+from ppcore.experiment.compose import Paths, data_paths
+from ppcore.experiment.loaded_model import CheckpointModel
+from ppcore.tasks.base import Task, only_path
+from ppcore.tasks.detection import DetectionTask
+from ppcore.weights.files import read_description, read_stored, write_stored
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class EvaluationResult:
+    """How a model did on a data set. Printing it shows the table that `ppcore eval` prints."""
+
+    metrics: dict[str, float]  # as in metrics.json
+    folder: Path | None  # where it was written, if it was
+    _summary: Callable[[], str] = field(repr=False)
+    _write: Callable[[Path], object] | None = field(repr=False)  # of several ranks, only the first writes
+    _lacks_threshold: Path | None = field(default=None, repr=False)  # a checkpoint
+
+    def __str__(self) -> str:
+        return self._summary()
+
+    def write(self, folder: str | Path) -> None:
+        """Write `metrics.json`, `report.html` and the task's other results."""
+        if self._write:
+            with explaining_os_errors():
+                self._write(Path(folder).expanduser())
+
+
+@verb
+def evaluate(
+    weights: str | Path | None = None,
+    data: Paths | None = None,
+    overrides: Overrides | None = None,
+    *,
+    config: Config | str | Path | None = None,
+    output_eval: str | Path | None = None,
+    json_eval: str | Path | None = None,
+    save_prediction_only: bool = False,
+    slice_infer: bool = False,
+    slice_size: int | Sequence[int] | None = None,
+    overlap_ratio: float | Sequence[float] | None = None,
+    combine_method: Literal["nms", "concat"] | None = None,
+    match_threshold: float | None = None,
+    match_metric: Literal["ios", "iou"] | None = None,
+    backend: str | None = None,
+    providers: Sequence[str] = (),
+    threads: int | None = None,
+    advanced_config: str | Path | None = None,
+    slim_config: str | Path | None = None,
+    plugin: Paths = (),
+) -> EvaluationResult:
+    """Score a model on labelled data. Nothing is written unless `output_eval` says where.
+
+    The keywords that are not listed here are those of `train`, of `load` and, for slicing, of `infer`.
+
+    Args:
+        weights: A checkpoint or a bundle.
+        data: A data set or several, whose validation splits are scored; by default the model's own.
+        output_eval: The folder for `metrics.json`, `report.html` and the task's other results.
+        json_eval: Score this COCO results file instead of a model. "" is `bbox.json` in `output_eval`.
+        save_prediction_only: Score nothing, and write only `bbox.json`.
+    """
+    request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
+    slicing = chosen_slicing(
+        slice_infer,
+        slice_size=slice_size,
+        overlap_ratio=overlap_ratio,
+        combine_method=combine_method,
+        match_threshold=match_threshold,
+        match_metric=match_metric,
+    )
+    if json_eval is not None:
+        if save_prediction_only or slicing:
+            raise UserError(
+                "--json_eval predicts nothing. Leave out --save_prediction_only and --slice_infer."
+            )
+        task, source, folder = _labels(request, output_eval)
+        results = Path(json_eval).expanduser() if json_eval else (folder or Path()) / "bbox.json"
+        evaluation = task.evaluate_results(source, results)
+        return _written(EvaluationResult(evaluation.metrics, folder, evaluation.summary, evaluation.write))
+
+    model = request.model(chosen_runtime(backend, providers, threads), output_eval=output_eval)
+    dataset, folder = model.dataset("EvalDataset"), model.settings.output_eval
+    if save_prediction_only and not model.task.finds_objects:
+        raise UserError("--save_prediction_only is for detectors. Use `ppcore infer` instead.")
+    predictions = model.predict_all(configured(model, "EvalReader", slicing), dataset)
+    if save_prediction_only:
+        save = partial(_write_predictions, model.task, dataset, predictions)
+        return _written(EvaluationResult({}, folder, str, save if model.is_main else None))
+    evaluation = model.task.evaluate(dataset, predictions, model.facts)
+    if not model.is_main:
+        return EvaluationResult(evaluation.metrics, folder, str, None)
+    write = partial(evaluation.write, history=model.history)
+    result = EvaluationResult(evaluation.metrics, folder, evaluation.summary, write)
+    if isinstance(model, CheckpointModel) and "threshold" not in model.facts:
+        result = replace(result, _lacks_threshold=model.experiment.weights_file)
+    return _written(result)
+
+
+def keep_threshold(result: EvaluationResult) -> None:
+    """Give a checkpoint from a run without evaluation the threshold that it lacks. No tensor changes.
+
+    Only the command does this.
+    """
+    checkpoint, threshold = result._lacks_threshold, result.metrics.get("best_threshold")
+    if checkpoint is None or threshold is None:
+        return
+    if "facts" in read_description(checkpoint) and os.access(checkpoint, os.W_OK):
+        contents, description = read_stored(checkpoint)
+        description["facts"]["threshold"] = threshold
+        with suppress(OSError):
+            write_stored(checkpoint.resolve(), contents, description)
+            log.info("%s now predicts with the threshold %.2f by default.", checkpoint, threshold)
+            return
+    log.info("To predict with the best threshold, pass --draw_threshold %.2f.", threshold)
+
+
+def _written(result: EvaluationResult) -> EvaluationResult:
+    if result.folder is not None:
+        result.write(result.folder)
+    return result
+
+
+def _write_predictions(task: Task, dataset: Any, predictions: Sequence[Any], folder: Path) -> None:
+    log.info("Wrote %s", task.write_predictions(dataset, predictions, folder))
+
+
+def _labels(request: Request, output_eval: str | Path | None) -> tuple[Task, Any, Path | None]:
+    """The task, the source of the true labels, and the output folder. No weights are loaded."""
+    if request.bundle:
+        model = request.bundle_model(output_eval=output_eval)
+        return model.task, model.find_source("EvalDataset"), model.settings.output_eval
+    if request.config or request.weights or request.overrides:
+        experiment = request.experiment(output_eval=output_eval)
+        return experiment.task, experiment.source("EvalDataset"), experiment.settings.output_eval
+    if request.data is None:
+        raise UserError("--json_eval needs the true labels. Name them with --data PATH or -c CONFIG.")
+    source = LabelledFolder(str(only_path(data_paths(request.data))), "val")
+    return DetectionTask(), source, None if output_eval is None else Path(output_eval).expanduser()

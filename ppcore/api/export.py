@@ -1,0 +1,74 @@
+"""`ppcore.export`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ppcore.api.request import Request, require_choice, verb
+from ppcore.config import Config
+from ppcore.config.overrides import Overrides
+from ppcore.errors import UserError, missing_extra
+from ppcore.experiment.compose import Paths
+from ppcore.experiment.loaded_model import BundleModel
+
+FORMATS = ("mnn", "triton")
+OPSETS = range(11, 20)
+
+
+@verb
+def export(
+    weights: str | Path | None = None,
+    data: Paths | None = None,
+    overrides: Overrides | None = None,
+    *,
+    config: Config | str | Path | None = None,
+    output_dir: str | Path | None = None,
+    with_nms: bool = False,
+    format: str | Sequence[str] = (),
+    export_serving_model: bool | None = None,
+    opset: int | None = None,
+    no_verify: bool = False,
+    advanced_config: str | Path | None = None,
+    slim_config: str | Path | None = None,
+    plugin: Paths = (),
+) -> Path:
+    """Write a bundle for deployment, check each of its formats against the model, and return its folder.
+
+    The keywords that are not listed here are those of `train`.
+
+    Args:
+        weights: A checkpoint, or a bundle to add formats to.
+        data: Real inputs for the check, in place of the data that the model names.
+        output_dir: The bundle is `<output_dir>/<the run's name>/`; `output_inference` by default.
+        with_nms: Add one ONNX file that goes from uint8 images to final boxes.
+        format: Add `mnn`, a model for phones and boards, or `triton`, a repository for Triton, or both.
+        export_serving_model: The same as the format `triton`.
+        opset: ONNX's, from 11 to 19; 17 by default.
+        no_verify: Do not check the formats.
+    """
+    formats = [format] if isinstance(format, str) else format
+    for each in formats:
+        require_choice("format", each, FORMATS)
+    require_choice("opset", opset, OPSETS)
+    request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
+    try:
+        import onnx  # noqa: F401
+    except ModuleNotFoundError:
+        raise missing_extra("onnx", "mobile" if request.bundle else "cpu") from None
+    from ppcore.experiment.exporting import export_bundle, export_checkpoint
+    from ppcore.exporter.formats import Choices
+
+    triton = "triton" in formats or bool(export_serving_model)
+    choices = Choices(with_nms, "mnn" in formats, triton, not no_verify, opset or Choices.opset)
+    if request.bundle and not (choices.with_nms or choices.mnn or choices.triton):
+        raise UserError(f"{request.bundle}: is a bundle already. Add to it with --format or --with_nms.")
+    if request.bundle and opset:
+        raise UserError("A bundle's opset cannot be changed. Pass its checkpoint as --weights.")
+    # The formats are checked on the CPU, and a GPU's own rounding would blur the comparison.
+    model = request.model(device=None if request.bundle else "cpu")
+    # What is wrong with data that was asked for must not pass as its absence.
+    if data is not None and choices.verify:
+        model.dataset("EvalDataset" if model.find_source("EvalDataset") else "TrainDataset")
+    folder = None if output_dir is None else Path(output_dir)
+    if isinstance(model, BundleModel):
+        return export_bundle(model, folder, choices).folder
+    return export_checkpoint(model, folder, choices).folder

@@ -1,0 +1,214 @@
+"""`ppcore.infer`."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from ppcore.api.prediction import chosen_slicing, configured
+from ppcore.api.request import Request, chosen_runtime, require_choice, require_share, verb
+from ppcore.config import Config
+from ppcore.config.overrides import Overrides
+from ppcore.data.detection.disk import absolute
+from ppcore.data.detection.image_folder import ImageFolder, images_in, images_listed
+from ppcore.data.detection.writers import LabelFormat
+from ppcore.errors import UserError
+from ppcore.experiment.compose import Paths
+from ppcore.experiment.loaded_model import LoadedModel
+from ppcore.processing.video import VIDEO_SUFFIXES, VideoReader
+from ppcore.runtime.benchmark import benchmark as time_stages
+from ppcore.tasks.base import InputKind, Task
+from ppcore.tasks.detection_output import DetectionOutput, OutputOptions
+
+log = logging.getLogger(__name__)
+
+_BENCHMARK_FRAMES = 20
+_FLAGS: dict[InputKind, Sequence[str]] = {
+    "images": ("infer_img", "infer_dir", "infer_list"),
+    "video": ("infer_video",),
+    "file": ("infer_file",),
+    "text": ("infer_text",),
+}
+
+
+@verb
+def infer(
+    weights: str | Path | None = None,
+    data: Paths | None = None,
+    overrides: Overrides | None = None,
+    *,
+    config: Config | str | Path | None = None,
+    infer_img: str | Path | None = None,
+    infer_dir: str | Path | None = None,
+    infer_list: str | Path | None = None,
+    infer_video: str | Path | None = None,
+    infer_file: str | Path | None = None,
+    infer_text: str | Sequence[str] | None = None,
+    output_dir: str | Path = "output",
+    visualize: bool | None = None,
+    draw_threshold: float | None = None,
+    save_results: bool | None = None,
+    save_labels: LabelFormat | None = None,
+    save_threshold: float | None = None,
+    benchmark: bool = False,
+    slice_infer: bool = False,
+    slice_size: int | Sequence[int] | None = None,
+    overlap_ratio: float | Sequence[float] | None = None,
+    combine_method: Literal["nms", "concat"] | None = None,
+    match_threshold: float | None = None,
+    match_metric: Literal["ios", "iou"] | None = None,
+    backend: str | None = None,
+    providers: Sequence[str] = (),
+    threads: int | None = None,
+    advanced_config: str | Path | None = None,
+    slim_config: str | Path | None = None,
+    plugin: Paths = (),
+) -> Path | str:
+    """Predict, and write the results to files. To have them as objects, use `load(...).predict`.
+
+    It returns the folder or file written or, for `infer_text` and `benchmark`, the answer as text.
+    The keywords that are not listed here are those of `train` and of `load`.
+
+    Args:
+        weights: A checkpoint or a bundle.
+        infer_img: An image.
+        infer_dir: A folder of images, with its subfolders.
+        infer_list: A list of images, from `infer_dir` if that is given.
+        infer_video: A video.
+        infer_file: A table or lines of text, for those models.
+        infer_text: A text, or a pair, for a text model.
+        output_dir: Where the output goes.
+        visualize: Draw the boxes; on unless it is False.
+        draw_threshold: The least score drawn; by default the model's best.
+        save_results: Also write `bbox.json`.
+        save_labels: Also write a model-labelled data set, in this format.
+        save_threshold: The least score saved; by default the least drawn.
+        benchmark: Time each stage, and write nothing.
+        slice_infer: Also predict on overlapping tiles, for large images with small objects.
+        slice_size: A tile's side, or its height and width; 640 by default.
+        overlap_ratio: Of neighbouring tiles; 0.25 by default.
+        combine_method: How the tiles' boxes are joined; `nms` by default.
+        match_threshold: The overlap at which two boxes are one; 0.6 by default.
+        match_metric: That overlap is over the smaller box (`ios`, the default), or over the union.
+    """
+    require_share("draw_threshold", draw_threshold)
+    require_share("save_threshold", save_threshold)
+    require_choice("save_labels", save_labels, get_args(LabelFormat))
+    slicing = chosen_slicing(
+        slice_infer,
+        slice_size=slice_size,
+        overlap_ratio=overlap_ratio,
+        combine_method=combine_method,
+        match_threshold=match_threshold,
+        match_metric=match_metric,
+    )
+    folder = Path(output_dir).expanduser()
+    inputs = _Inputs.of(infer_img, infer_dir, infer_list, infer_video, infer_file, infer_text)
+    request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
+    model = request.model(chosen_runtime(backend, providers, threads))
+    task, predictor = model.task, configured(model, "TestReader", slicing)
+    for_objects = {
+        "visualize": visualize,
+        "draw_threshold": draw_threshold,
+        "save_results": save_results,
+        "save_labels": save_labels,
+        "save_threshold": save_threshold,
+    }
+    for flag, value in (vars(inputs) | ({} if task.finds_objects else for_objects)).items():
+        if value is not None and flag not in _flags_of(task):
+            raise _no_input(task, f"--{flag} is not for a model of {type(task).__name__}. ")
+
+    if benchmark:
+        return time_stages(predictor, inputs.for_benchmark(model, folder))
+    if task.finds_objects:
+        options = OutputOptions(
+            folder=folder,
+            draws=visualize is not False,
+            draw_threshold=draw_threshold,
+            saves_results=bool(save_results),
+            save_threshold=draw_threshold if save_threshold is None else save_threshold,
+            label_format=save_labels,
+        )
+        output = DetectionOutput(predictor, model.facts, options)
+        if inputs.infer_video:
+            output.for_video(inputs.infer_video)
+        else:
+            top = None if inputs.infer_img or inputs.infer_list else inputs.infer_dir
+            output.for_images(inputs.images(model, folder), top)
+        return folder
+    if inputs.infer_text:
+        return task.infer_text(predictor, inputs.infer_text)
+    if inputs.infer_file:
+        written = task.infer_file(predictor, inputs.infer_file, folder)
+    elif "images" in task.infer_inputs:
+        written = task.infer_images(predictor, inputs.images(model, folder), folder)
+    else:
+        raise _no_input(task)
+    log.info("Wrote %s", written)
+    return written
+
+
+@dataclass(frozen=True)
+class _Inputs:
+    """What to predict on, under the names of the flags."""
+
+    infer_img: Path | None
+    infer_dir: Path | None
+    infer_list: Path | None
+    infer_video: Path | None
+    infer_file: Path | None
+    infer_text: Sequence[str] | None
+
+    @classmethod
+    def of(cls, *given: Any) -> "_Inputs":
+        image, folder, listed, video, file = (
+            None if path is None else Path(path).expanduser() for path in given[:-1]
+        )
+        if image and not video and image.suffix.lower() in VIDEO_SUFFIXES:
+            image, video = None, image
+        inputs = cls(
+            image, folder, listed, video, file, [given[-1]] if isinstance(given[-1], str) else given[-1]
+        )
+        named = [flag for flag, value in vars(inputs).items() if value is not None and flag != "infer_dir"]
+        if len(named) > 1:
+            raise UserError(f"--{named[0]} and --{named[1]} both name the input. Give one of them.")
+        if folder and (image or video):
+            log.warning("--infer_dir is not used, as one file is named too.")
+        return inputs
+
+    def images(self, model: LoadedModel, output_dir: Path) -> list[Path]:
+        if self.infer_img:
+            return [self.infer_img]
+        if self.infer_list:
+            return images_listed(self.infer_list, self.infer_dir)
+        if self.infer_dir:
+            return _less_earlier_output(self.infer_dir, absolute(output_dir))
+        if isinstance(folder := model.find_source("TestDataset"), ImageFolder) and folder.image_dir:
+            return folder.images()
+        raise _no_input(model.task)
+
+    def for_benchmark(self, model: LoadedModel, output_dir: Path) -> Sequence[Any]:
+        if self.infer_video:
+            return list(islice(VideoReader(self.infer_video), _BENCHMARK_FRAMES))
+        if "images" in model.task.infer_inputs:
+            return self.images(model, output_dir)
+        if self.infer_text:
+            return [" ".join(self.infer_text)]
+        if self.infer_file:
+            return model.task.inputs_in(self.infer_file)
+        return [model.task.example_input(model.facts)]
+
+
+def _flags_of(task: Task) -> list[str]:
+    return [flag for kind in task.infer_inputs for flag in _FLAGS[kind]]
+
+
+def _no_input(task: Task, fault: str = "") -> UserError:
+    return UserError(f"{fault}Name the input with {' or '.join(f'--{flag}' for flag in _flags_of(task))}.")
+
+
+def _less_earlier_output(folder: Path, output: Path) -> list[Path]:
+    images, is_inside = images_in(folder), absolute(folder) in output.parents
+    return [image for image in images if not (is_inside and output in image.parents)] or images

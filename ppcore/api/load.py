@@ -1,0 +1,59 @@
+"""Loading a model or a config."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ppcore.api.request import Request, chosen_runtime
+from ppcore.config import Config
+from ppcore.config.loader import shipped_configs
+from ppcore.config.overrides import Overrides
+from ppcore.errors import UserError
+from ppcore.experiment.checked_config import CheckedConfig
+from ppcore.experiment.compose import compose_config
+from ppcore.runtime.backends import Runtime
+from ppcore.runtime.bundle import Bundle, is_bundle, require_paddle_for
+from ppcore.runtime.predictor import Predictor
+
+if TYPE_CHECKING:
+    from paddle import nn
+
+
+def load_config(config: str | Path, overrides: Overrides | None = None) -> Config:
+    """Read a YAML file, or a shipped config by name. The keys of `overrides` may be dotted, as for -o."""
+    return compose_config(config, overrides=overrides)
+
+
+def build_model(config: Config) -> "nn.Layer":
+    """Check a config, and build its model with initial weights."""
+    return CheckedConfig.of(config).build_model()
+
+
+def load(
+    source: str | Path,
+    overrides: Overrides | None = None,
+    *,
+    backend: str | None = None,
+    providers: Sequence[str] = (),
+    threads: int | None = None,
+) -> Predictor:
+    """A model to predict with: from a bundle, a checkpoint, or a config and the `weights` that it names.
+
+    Args:
+        overrides: Changes to the config, or to a bundle's `infer_cfg.yml`, by dotted key.
+        backend: What runs a bundle: `onnxruntime` (the default), `openvino`, `paddle` or `mnn`.
+        providers: ONNX Runtime's execution providers, best first, such as `["tensorrt", "cuda"]`.
+        threads: CPU threads for a bundle; all cores by default.
+    """
+    if is_bundle(source):
+        runtime = chosen_runtime(backend, providers, threads) or Runtime()
+        return runtime.predictor(Bundle.open(source, overrides))
+    if backend or providers or threads is not None:
+        raise UserError(
+            f"{source}: is not a bundle, so it takes no backend, providers or threads. Export it."
+        )
+    require_paddle_for(source)
+    is_config = Path(source).suffix in (".yml", ".yaml") or str(source) in shipped_configs()
+    request = Request(config=source) if is_config else Request(weights=source)
+    return replace(request, overrides=overrides).model().predictor()

@@ -1,0 +1,149 @@
+"""What the verbs share: the keywords that name a model and its data, and the checks of a keyword's value."""
+
+import os
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+from ppcore.compat.slim import with_slim_config
+from ppcore.config import Config
+from ppcore.config.node import Node, Origin
+from ppcore.config.overrides import Overrides, partition
+from ppcore.config.plugins import load_plugins
+from ppcore.console import show_messages
+from ppcore.errors import UserError, explaining_os_errors
+from ppcore.experiment.checked_config import register_all
+from ppcore.experiment.compose import Paths, compose_config
+from ppcore.experiment.loaded_model import BundleModel, CheckpointModel
+from ppcore.runtime.backends import Runtime
+from ppcore.runtime.bundle import is_bundle, require_paddle_for
+
+if TYPE_CHECKING:
+    from ppcore.experiment.core import Experiment
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def verb(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Make a function show its progress, and raise `UserError` for a path that cannot be used."""
+
+    @wraps(function)
+    def run(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        show_messages()
+        with explaining_os_errors():
+            return function(*args, **keywords)
+
+    return run
+
+
+@dataclass(frozen=True)
+class Request:
+    """A model and its data, as a user names them."""
+
+    config: Config | str | Path | None = None
+    weights: str | Path | None = None
+    data: Paths | None = None
+    overrides: Overrides | None = None
+    advanced_config: str | Path | None = None
+    slim_config: str | Path | None = None
+    plugin: Paths = ()
+
+    @property
+    def bundle(self) -> str | None:
+        """The bundle given as `weights` or, as PaddleDetection's users write it, as -o weights=."""
+        weights = self._split("weights")[0] or self.weights
+        return str(weights) if weights and is_bundle(str(weights)) else None
+
+    def load_plugins(self) -> None:
+        load_plugins([self.plugin] if isinstance(self.plugin, str | os.PathLike) else self.plugin)
+
+    def composed(self, *, trains: bool = False, **flags: Any) -> Config:
+        """The config, unchecked. `flags` are top-level settings, or None."""
+        register_all()
+        self.load_plugins()
+        base = self.config
+        if self.slim_config:
+            base = with_slim_config(
+                compose_config(base, weights=self.weights), self.slim_config, trains=trains
+            )
+        return compose_config(
+            base,
+            overrides=self.overrides,
+            flags=flags,
+            data=self.data,
+            weights=self.weights,
+            advanced=self.advanced_config,
+        )
+
+    def experiment(self, *, trains: bool = False, name: str | None = None, **flags: Any) -> "Experiment":
+        """The checked config, under the name of its run."""
+        config = self.composed(trains=trains, **flags).renamed(name)
+
+        from ppcore.experiment.core import Experiment
+
+        return Experiment(config)
+
+    def model(self, runtime: Runtime | None = None, **flags: Any) -> BundleModel | CheckpointModel:
+        """The model with its weights loaded, be it a bundle or a checkpoint."""
+        if self.bundle:
+            return self.bundle_model(runtime, **flags)
+        if self.weights:
+            require_paddle_for(self.weights)
+        if runtime is not None:
+            raise UserError(
+                "--backend, --provider and --threads are for bundles. Make one with `ppcore export`."
+            )
+        return CheckpointModel(self.experiment(**flags))
+
+    def bundle_model(self, runtime: Runtime | None = None, **flags: Any) -> BundleModel:
+        assert self.bundle
+        if self.advanced_config:
+            raise UserError("--advanced_config has no effect on a bundle. Leave it out.")
+        self.load_plugins()
+        _, overrides = self._split("weights")
+        return BundleModel(
+            self.bundle,
+            runtime or Runtime(),
+            config=self.config,
+            data=self.data,
+            overrides=overrides,
+            flags=flags,
+        )
+
+    def to_slim(self, name: str | None) -> "Experiment":
+        """The experiment of a checkpoint that is to be slimmed, with its facts, under the result's name."""
+        if self.bundle:
+            raise UserError(
+                f"{self.bundle}: is a bundle, which cannot be trained. Pass its checkpoint as --weights."
+            )
+        source = self.experiment()
+        if name is not None:  # unset weights are looked for under the old name
+            source = replace(self, weights=source.weights_location).experiment(name=name)
+        source.trained_model()
+        return source
+
+    def _split(self, key: str) -> tuple[Any, Overrides]:
+        """The value that the overrides give a top-level key, or None, and the other overrides."""
+        own, others = partition(self.overrides, [key])
+        return Config(Node.of({}, Origin("")), "").with_overrides(own).get(key), others
+
+
+def chosen_runtime(backend: str | None, providers: Sequence[str], threads: int | None) -> Runtime | None:
+    """What is to run a bundle, or None if nothing is said of that."""
+    if not (backend or providers or threads is not None):
+        return None
+    names = (providers,) if isinstance(providers, str) else tuple(providers or ())
+    return Runtime(backend or Runtime.backend, names, threads)
+
+
+def require_choice(flag: str, value: object, choices: Collection[object]) -> None:
+    if value is not None and value not in choices:
+        raise UserError(f"--{flag} is {value}. Choose from {', '.join(map(str, choices))}.")
+
+
+def require_share(flag: str, value: float | None, *, may_be_one: bool = True) -> None:
+    if value is not None and not (0 <= value < 1 or (value == 1 and may_be_one)):
+        raise UserError(f"--{flag} takes a number from 0 to {'' if may_be_one else 'below '}1, not {value}.")

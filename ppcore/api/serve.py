@@ -1,0 +1,63 @@
+"""`ppcore.serve`."""
+
+import importlib.util
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ppcore.api.request import Request, chosen_runtime, verb
+from ppcore.errors import UserError, missing_extra
+from ppcore.experiment.compose import Paths
+from ppcore.runtime.backends import Runtime
+from ppcore.runtime.bundle import Bundle
+from ppcore.runtime.server.limits import Limits
+
+_NEEDED = ("fastapi", "uvicorn", "python_multipart", "prometheus_client")
+
+
+@verb
+def serve(
+    bundle: str | Path,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    api_key: str | None = None,
+    max_batch: int = Limits.max_batch,
+    max_queue: int = Limits.max_queue,
+    max_body_mb: float = Limits.max_body_mb,
+    max_megapixels: float = Limits.max_megapixels,
+    upload_seconds: float = Limits.upload_seconds,
+    backend: str | None = None,
+    providers: Sequence[str] = (),
+    threads: int | None = None,
+    plugin: Paths = (),
+) -> None:
+    """Serve a bundle over HTTP, until SIGTERM or Ctrl-C. `backend`, `providers` and `threads` are `load`'s.
+
+    Args:
+        host: The address to listen on.
+        port: 0 takes a free one.
+        api_key: Ask every client for this key; by default, for the one in `PPCORE_API_KEY` if that is set.
+        max_batch: Inputs that run through the network together.
+        max_queue: Requests in the server at once.
+        max_body_mb: Megabytes in a request's body.
+        max_megapixels: Millions of pixels in an image.
+        upload_seconds: The time in which a body must arrive.
+        plugin: A Python file or module, or several, that registers the bundle's own parts.
+    """
+    if missing := [name for name in _NEEDED if importlib.util.find_spec(name) is None]:
+        raise missing_extra(missing[0], "serve")
+    from ppcore.runtime.server import running
+    from ppcore.runtime.server.app import create_app
+
+    key = os.environ.get("PPCORE_API_KEY") if api_key is None else api_key
+    if key is not None and not (key := key.strip()):
+        raise UserError("The API key is empty. Give one, or unset PPCORE_API_KEY to serve without.")
+    limits = Limits(max_batch, max_queue, max_body_mb, max_megapixels, upload_seconds)
+    runtime = replace(chosen_runtime(backend, providers, threads) or Runtime(), shares_cores=True)
+    Request(plugin=plugin).load_plugins()
+    served = Bundle.open(bundle)
+    app = create_app(served.description, runtime.predictor(served), limits, key)
+    with running.listen(host, port) as listener:
+        running.serve(app, listener, has_key=key is not None)

@@ -1,0 +1,72 @@
+"""`ppcore.train`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ppcore.api.request import Request, verb
+from ppcore.config import Config
+from ppcore.config.overrides import Overrides
+from ppcore.errors import UserError
+from ppcore.experiment.compose import Paths
+
+if TYPE_CHECKING:
+    from ppcore.experiment.training import Run
+
+
+@verb
+def train(
+    config: Config | str | Path,
+    data: Paths | None = None,
+    overrides: Overrides | None = None,
+    *,
+    name: str | None = None,
+    evaluate: bool | None = None,
+    resume: str | Path | None = None,
+    amp: bool | None = None,
+    fleet: bool | None = None,
+    use_vdl: bool | None = None,
+    vdl_log_dir: str | Path | None = None,
+    profile: bool = False,
+    enable_ce: bool | None = None,
+    advanced_config: str | Path | None = None,
+    slim_config: str | Path | None = None,
+    plugin: Paths = (),
+) -> "Run":
+    """Train a model, and return the run: its `folder`, its `best` and `final` weights, and its `metrics`.
+
+    The other verbs take `config`, `data`, `overrides`, `advanced_config`, `slim_config` and `plugin` alike.
+
+    Args:
+        config: A YAML file, the name of a shipped one such as `quick`, or what `load_config` returns.
+        data: A data set, or several that add up, in place of the config's own.
+        overrides: Changes to the config by dotted key, as a mapping or as the `key=value` texts of -o.
+        name: The run is written to `output/<name>/`. By default, that is the config's stem.
+        evaluate: Evaluate during the run, and keep the best model. By default, if there is data for that.
+        resume: A checkpoint or a run's folder to continue from; `auto` finds the newest.
+        amp: Use mixed precision on a GPU.
+        fleet: Train across machines, under `paddle.distributed.launch`.
+        use_vdl: Also log to VisualDL, in `vdl_log_dir` if that is given.
+        profile: Name the slowest transforms and layers.
+        enable_ce: The same as the seed 0.
+        advanced_config: A file of more settings, such as `freeze`.
+        slim_config: A file that says how to distil, prune or quantize.
+        plugin: A Python file or module, or several, that registers modules.
+    """
+    if config is None:
+        raise UserError("Name a config with -c, such as: ppcore train -c quick --data FOLDER --eval")
+    experiment = Request(config, None, data, overrides, advanced_config, slim_config, plugin).experiment(
+        trains=True,
+        name=name,
+        amp=amp,
+        fleet=fleet,
+        use_vdl=use_vdl,
+        vdl_log_dir=vdl_log_dir,
+        seed=0 if enable_ce else None,
+    )
+
+    from ppcore.engine.profiler import Profiler
+    from ppcore.experiment import training
+
+    return training.train(
+        experiment, evaluate=evaluate, resume=resume, callbacks=[Profiler()] if profile else []
+    )
