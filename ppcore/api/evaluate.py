@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from ppcore.api.prediction import chosen_slicing, configured
 from ppcore.api.request import Request, chosen_runtime, verb
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
@@ -17,6 +16,7 @@ from ppcore.data.detection import LabelledFolder
 from ppcore.errors import UserError, explaining_os_errors
 from ppcore.experiment.compose import Paths, data_paths
 from ppcore.experiment.loaded_model import CheckpointModel
+from ppcore.runtime.predictor import Options
 from ppcore.tasks.base import Task, only_path
 from ppcore.tasks.detection import DetectionTask
 from ppcore.weights.files import read_description, read_stored, write_stored
@@ -54,7 +54,9 @@ def evaluate(
     output_eval: str | Path | None = None,
     json_eval: str | Path | None = None,
     save_prediction_only: bool = False,
-    slice_infer: bool = False,
+    image_size: int | Sequence[int] | None = None,
+    iou: float | None = None,
+    slice_infer: bool | None = None,
     slice_size: int | Sequence[int] | None = None,
     overlap_ratio: float | Sequence[float] | None = None,
     combine_method: Literal["nms", "concat"] | None = None,
@@ -69,7 +71,7 @@ def evaluate(
 ) -> EvaluationResult:
     """Score a model on labelled data. Nothing is written unless `output_eval` says where.
 
-    The keywords that are not listed here are those of `train`, of `load` and, for slicing, of `infer`.
+    The keywords that are not listed here are those of `train`, `load` and `infer`.
 
     Args:
         weights: A checkpoint or a bundle.
@@ -79,29 +81,30 @@ def evaluate(
         save_prediction_only: Score nothing, and write only `bbox.json`.
     """
     request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
-    slicing = chosen_slicing(
-        slice_infer,
-        slice_size=slice_size,
-        overlap_ratio=overlap_ratio,
-        combine_method=combine_method,
-        match_threshold=match_threshold,
-        match_metric=match_metric,
-    )
+    options: Options = {
+        "image_size": image_size,
+        "iou": iou,
+        "slice_infer": slice_infer,
+        "slice_size": slice_size,
+        "overlap_ratio": overlap_ratio,
+        "combine_method": combine_method,
+        "match_threshold": match_threshold,
+        "match_metric": match_metric,
+    }
     if json_eval is not None:
-        if save_prediction_only or slicing:
-            raise UserError(
-                "--json_eval predicts nothing. Leave out --save_prediction_only and --slice_infer."
-            )
+        for flag, value in {"save_prediction_only": save_prediction_only, **options}.items():
+            if value is not None and value is not False:
+                raise UserError(f"--json_eval predicts nothing. Leave out --{flag}.")
         task, source, folder = _labels(request, output_eval)
         results = Path(json_eval).expanduser() if json_eval else (folder or Path()) / "bbox.json"
         evaluation = task.evaluate_results(source, results)
         return _written(EvaluationResult(evaluation.metrics, folder, evaluation.summary, evaluation.write))
 
-    model = request.model(chosen_runtime(backend, providers, threads), output_eval=output_eval)
+    model = request.model(chosen_runtime(backend, providers, threads), options, output_eval=output_eval)
     dataset, folder = model.dataset("EvalDataset"), model.settings.output_eval
     if save_prediction_only and not model.task.finds_objects:
         raise UserError("--save_prediction_only is for detectors. Use `ppcore infer` instead.")
-    predictions = model.predict_all(configured(model, "EvalReader", slicing), dataset)
+    predictions = model.predict_all(model.predictor("EvalReader"), dataset)
     if save_prediction_only:
         save = partial(_write_predictions, model.task, dataset, predictions)
         return _written(EvaluationResult({}, folder, str, save if model.is_main else None))

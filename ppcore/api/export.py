@@ -22,6 +22,7 @@ def export(
     *,
     config: Config | str | Path | None = None,
     output_dir: str | Path | None = None,
+    image_size: int | Sequence[int] | None = None,
     with_nms: bool = False,
     format: str | Sequence[str] = (),
     export_serving_model: bool | None = None,
@@ -39,6 +40,7 @@ def export(
         weights: A checkpoint, or a bundle to add formats to.
         data: Real inputs for the check, in place of the data that the model names.
         output_dir: The bundle is `<output_dir>/<the run's name>/`; `output_inference` by default.
+        image_size: The side, or the height and width, at which a detector's bundle sees an image.
         with_nms: Add one ONNX file that goes from uint8 images to final boxes.
         format: Add `mnn`, a model for phones and boards, or `triton`, a repository for Triton, or both.
         export_serving_model: The same as the format `triton`.
@@ -64,7 +66,7 @@ def export(
     if request.bundle and opset:
         raise UserError("A bundle's opset cannot be changed. Pass its checkpoint as --weights.")
     # The formats are checked on the CPU, and a GPU's own rounding would blur the comparison.
-    model = request.model(device=None if request.bundle else "cpu")
+    model = request.model(options={"image_size": image_size}, device=None if request.bundle else "cpu")
     # What is wrong with data that was asked for must not pass as its absence.
     if data is not None and choices.verify:
         model.dataset("EvalDataset" if model.find_source("EvalDataset") else "TrainDataset")

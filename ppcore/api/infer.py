@@ -7,7 +7,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from ppcore.api.prediction import chosen_slicing, configured
 from ppcore.api.request import Request, chosen_runtime, require_choice, require_share, verb
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
@@ -19,6 +18,7 @@ from ppcore.experiment.compose import Paths
 from ppcore.experiment.loaded_model import LoadedModel
 from ppcore.processing.video import VIDEO_SUFFIXES, VideoReader
 from ppcore.runtime.benchmark import benchmark as time_stages
+from ppcore.runtime.predictor import Options
 from ppcore.tasks.base import InputKind, Task
 from ppcore.tasks.detection_output import DetectionOutput, OutputOptions
 
@@ -53,7 +53,10 @@ def infer(
     save_labels: LabelFormat | None = None,
     save_threshold: float | None = None,
     benchmark: bool = False,
-    slice_infer: bool = False,
+    classes: str | int | Sequence[str | int] | None = None,
+    image_size: int | Sequence[int] | None = None,
+    iou: float | None = None,
+    slice_infer: bool | None = None,
     slice_size: int | Sequence[int] | None = None,
     overlap_ratio: float | Sequence[float] | None = None,
     combine_method: Literal["nms", "concat"] | None = None,
@@ -86,7 +89,11 @@ def infer(
         save_labels: Also write a model-labelled data set, in this format.
         save_threshold: The least score saved; by default the least drawn.
         benchmark: Time each stage, and write nothing.
-        slice_infer: Also predict on overlapping tiles, for large images with small objects.
+        classes: Report only these classes, given by name or by id.
+        image_size: The side, or the height and width, at which the network sees an image or a tile.
+        iou: The overlap above which NMS drops the lesser of two boxes.
+        slice_infer: Whether to predict on overlapping tiles too, for large images with small objects. A model
+            that was trained on tiles does by default, and any of the keywords below turns it on.
         slice_size: A tile's side, or its height and width; 640 by default.
         overlap_ratio: Of neighbouring tiles; 0.25 by default.
         combine_method: How the tiles' boxes are joined; `nms` by default.
@@ -96,19 +103,22 @@ def infer(
     require_share("draw_threshold", draw_threshold)
     require_share("save_threshold", save_threshold)
     require_choice("save_labels", save_labels, get_args(LabelFormat))
-    slicing = chosen_slicing(
-        slice_infer,
-        slice_size=slice_size,
-        overlap_ratio=overlap_ratio,
-        combine_method=combine_method,
-        match_threshold=match_threshold,
-        match_metric=match_metric,
-    )
+    options: Options = {
+        "image_size": image_size,
+        "iou": iou,
+        "slice_infer": slice_infer,
+        "slice_size": slice_size,
+        "overlap_ratio": overlap_ratio,
+        "combine_method": combine_method,
+        "match_threshold": match_threshold,
+        "match_metric": match_metric,
+    }
     folder = Path(output_dir).expanduser()
     inputs = _Inputs.of(infer_img, infer_dir, infer_list, infer_video, infer_file, infer_text)
     request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
-    model = request.model(chosen_runtime(backend, providers, threads))
-    task, predictor = model.task, configured(model, "TestReader", slicing)
+    model = request.model(chosen_runtime(backend, providers, threads), options)
+    task, predictor = model.task, model.predictor()
+    predictor = predictor.with_options(classes=_with_ids(classes, predictor.class_names))
     for_objects = {
         "visualize": visualize,
         "draw_threshold": draw_threshold,
@@ -123,7 +133,7 @@ def infer(
     if benchmark:
         return time_stages(predictor, inputs.for_benchmark(model, folder))
     if task.finds_objects:
-        options = OutputOptions(
+        wanted = OutputOptions(
             folder=folder,
             draws=visualize is not False,
             draw_threshold=draw_threshold,
@@ -131,7 +141,7 @@ def infer(
             save_threshold=draw_threshold if save_threshold is None else save_threshold,
             label_format=save_labels,
         )
-        output = DetectionOutput(predictor, model.facts, options)
+        output = DetectionOutput(predictor, model.facts, wanted)
         if inputs.infer_video:
             output.for_video(inputs.infer_video)
         else:
@@ -199,6 +209,13 @@ class _Inputs:
         if self.infer_file:
             return model.task.inputs_in(self.infer_file)
         return [model.task.example_input(model.facts)]
+
+
+def _with_ids(classes: Any, names: Sequence[str]) -> Any:
+    """On a command line an id is text. A class that has those digits for its name comes first."""
+    if not isinstance(classes, list | tuple):
+        return classes
+    return [int(each) if str(each).isdecimal() and each not in names else each for each in classes]
 
 
 def _flags_of(task: Task) -> list[str]:

@@ -41,14 +41,16 @@ def load(
     """A model to predict with: from a bundle, a checkpoint, or a config and the `weights` that it names.
 
     Args:
-        overrides: Changes to the config, or to a bundle's `infer_cfg.yml`, by dotted key.
+        overrides: Changes to the config, or to a bundle's `infer_cfg.yml`, by dotted key. For any
+            detector, `image_size` sets the default of `predict`'s keyword.
         backend: What runs a bundle: `onnxruntime` (the default), `openvino`, `paddle` or `mnn`.
         providers: ONNX Runtime's execution providers, best first, such as `["tensorrt", "cuda"]`.
         threads: CPU threads for a bundle; all cores by default.
     """
     if is_bundle(source):
         runtime = chosen_runtime(backend, providers, threads) or Runtime()
-        return runtime.predictor(Bundle.open(source, overrides))
+        request, options = Request(overrides=overrides).sized()
+        return runtime.predictor(Bundle.open(source, request.overrides)).with_options(**options)
     if backend or providers or threads is not None:
         raise UserError(
             f"{source}: is not a bundle, so it takes no backend, providers or threads. Export it."

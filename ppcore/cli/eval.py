@@ -6,7 +6,7 @@ from pathlib import Path
 from ppcore.api.evaluate import evaluate, keep_threshold
 from ppcore.cli.options import (
     add_model_arguments,
-    add_slicing_arguments,
+    add_prediction_arguments,
     keywords,
 )
 
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--save_prediction_only", action="store_true", help="write bbox.json, and score nothing"
     )
     parser.add_argument("--classwise", action="store_true", help="score each class, as is always done")
-    add_slicing_arguments(parser)
+    add_prediction_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:

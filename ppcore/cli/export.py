@@ -6,6 +6,7 @@ from pathlib import Path
 from ppcore.api.export import FORMATS, OPSETS, export
 from ppcore.cli.options import (
     add_config_arguments,
+    add_size_argument,
     add_switch,
     keywords,
 )
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="write DIR/<the run's name>/; output_inference by default",
     )
+    add_size_argument(parser)
     parser.add_argument(
         "--with_nms", action="store_true", help="add one ONNX file that goes from uint8 images to final boxes"
     )

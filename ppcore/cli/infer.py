@@ -7,7 +7,7 @@ from typing import get_args
 from ppcore.api.infer import infer
 from ppcore.cli.options import (
     add_model_arguments,
-    add_slicing_arguments,
+    add_prediction_arguments,
     add_switch,
     keywords,
 )
@@ -34,7 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_switch(parser, "--visualize", "draw the boxes; on unless it is False")
     parser.add_argument(
-        "--draw_threshold", type=float, help="the least score drawn; by default the model's best"
+        "--draw_threshold",
+        "--threshold",
+        type=float,
+        help="the least score drawn; by default the model's best",
     )
     add_switch(parser, "--save_results", "also write bbox.json")
     parser.add_argument(
@@ -46,7 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--benchmark", action="store_true", help="print each stage's latency, and write nothing"
     )
-    add_slicing_arguments(parser)
+    parser.add_argument("--classes", nargs="+", metavar="NAME", help="report only these, by name or by id")
+    add_prediction_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -50,7 +50,7 @@ def add_config_arguments(
         parser.add_argument("--weights", metavar="PATH", help="a checkpoint; -c is then optional")
 
 
-def add_switch(parser: argparse.ArgumentParser, flag: str, help: str) -> None:
+def add_switch(parser: argparse._ActionsContainer, flag: str, help: str) -> None:
     """Add a flag that may stand alone or take True or False. It is None when it is not given."""
     parser.add_argument(flag, nargs="?", const=True, type=_boolean, metavar="BOOL", help=help)
 
@@ -106,9 +106,21 @@ def add_bundle_arguments(parser: argparse.ArgumentParser, max_drop: float) -> No
     parser.add_argument("--threads", type=int, metavar="N", help="time on this many threads; all by default")
 
 
-def add_slicing_arguments(parser: argparse.ArgumentParser) -> None:
+def add_size_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--image_size",
+        type=int,
+        nargs="+",
+        metavar="N",
+        help="the side, or height and width, that a detector sees",
+    )
+
+
+def add_prediction_arguments(parser: argparse.ArgumentParser) -> None:
+    add_size_argument(parser)
+    parser.add_argument("--iou", type=float, help="the overlap above which NMS drops the lesser of two boxes")
     group = parser.add_argument_group("large images with small objects")
-    group.add_argument("--slice_infer", action="store_true", help="also predict on overlapping tiles")
+    add_switch(group, "--slice_infer", "also predict on overlapping tiles; the flags below imply it")
     group.add_argument(
         "--slice_size", type=int, nargs="+", metavar="N", help="a tile's height and width (640)"
     )

@@ -1,6 +1,9 @@
 """A trained model with its task and data, from a checkpoint or a bundle alike. A bundle needs no Paddle."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -22,7 +25,7 @@ from ppcore.experiment.compose import Paths, data_paths
 from ppcore.experiment.settings import Settings
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import DESCRIPTION, Bundle, Description
-from ppcore.runtime.predictor import Predictor
+from ppcore.runtime.predictor import Options, Predictor
 from ppcore.tasks.base import Facts, Task
 
 if TYPE_CHECKING:
@@ -51,9 +54,10 @@ class LoadedModel(Protocol):
 
 
 class CheckpointModel:
-    """An experiment with its weights loaded."""
+    """An experiment with its weights loaded. `options` are those of `predict`."""
 
-    def __init__(self, experiment: "Experiment") -> None:
+    def __init__(self, experiment: "Experiment", options: Options | None = None) -> None:
+        self.options: Options = options or {}
         self.experiment, self.model = experiment, experiment.trained_model()
         self.task, self.facts, self.settings = experiment.task, experiment.facts, experiment.settings
         self.is_main = experiment.ranks.is_main
@@ -66,7 +70,7 @@ class CheckpointModel:
         return self.experiment.dataset(key)
 
     def predictor(self, reader_key: str = "TestReader") -> Predictor:
-        return self.experiment.predictor(self.model, reader_key)
+        return self.experiment.predictor(self.model, reader_key).with_options(**self.options)
 
     def predict_all(self, predictor: Predictor, dataset: Dataset) -> Sequence[Any]:
         return self.experiment.predict_all(predictor, dataset)
@@ -77,6 +81,7 @@ class BundleModel:
 
     The model is the bundle's own. A `config`, `data` and `overrides` choose the data and how it is scored.
     Overrides of the keys of `infer_cfg.yml`, such as `processor.threshold`, change those.
+    `options` are those of `predict`.
     """
 
     is_main = True
@@ -91,9 +96,16 @@ class BundleModel:
         data: Paths | None = None,
         overrides: Overrides | None = None,
         flags: Mapping[str, Any] | None = None,
+        options: Options | None = None,
     ) -> None:
         own, overrides = partition(overrides, arguments_of(Description))
         self.bundle, self.runtime = Bundle.open(path, own), runtime
+        if options and any(value is not None for value in options.values()):
+            processor = self._predictor.with_options(**options).processor
+            self._predictor.processor = processor
+            self.bundle = replace(
+                self.bundle, description=replace(self.bundle.description, processor=processor)
+            )
         self.facts: Facts = self.bundle.description.facts
         register_packages("ppcore.data", "ppcore.tasks")
         stored = {**self.bundle.description.task, **self.bundle.description.datasets}
@@ -115,7 +127,8 @@ class BundleModel:
             chosen = chosen.without(*settings).override(sources, flag_origin("data"))
         chosen = chosen.with_flags(flags or {}).with_overrides(overrides)
         raise_together(
-            f"{chosen.origin(key)}: {key} has no effect on a bundle. Set processor, {', '.join(readable)}."
+            f"{chosen.origin(key)}: {key} has no effect on a bundle. "
+            f"Set image_size, processor, {', '.join(readable)}."
             for key in chosen
             if key not in readable
         )
@@ -124,6 +137,10 @@ class BundleModel:
         self._planner = Planner(chosen)
         self.task: Task = self._build(self._planner.plan_class(task_class))
         self.settings: Settings = self._build(self._planner.plan_class(Settings))
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return self.runtime.predictor(self.bundle)
 
     def _build(self, plan: Plan | None) -> Any:
         faults, self._planner.faults = self._planner.faults, []
@@ -141,7 +158,7 @@ class BundleModel:
         return self.task.load(source, self.facts)
 
     def predictor(self, reader_key: str = "TestReader") -> Predictor:
-        predictor = self.runtime.predictor(self.bundle)
+        predictor = copy(self._predictor)
         if reader_key == "EvalReader":  # padding depends on the batch, so the score may too
             predictor.batch_size = self.bundle.description.eval_batch_size
         return predictor

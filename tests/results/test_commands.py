@@ -119,7 +119,10 @@ def test_infer_takes_an_image_a_folder_and_a_list_and_keeps_the_trained_names(ru
         ([], "Name the input"),
         (["--infer_img", "absent.jpg"], "absent.jpg: cannot be read"),
         (["--infer_file", "rows.csv"], "not for a model of DetectionTask"),
-        (["--infer_img", "a.jpg", "--slice_size", "320"], "no effect without --slice_infer"),
+        (
+            ["--infer_img", "a.jpg", "--slice_infer", "False", "--slice_size", "320"],
+            "slice_size has no effect",
+        ),
         (["--infer_img", "a.jpg", "--slice_infer", "--overlap_ratio", "1"], "from 0 to 0.9"),
     ],
 )
