@@ -11,7 +11,7 @@ from ppcore.config.loader import read_config
 from ppcore.config.overrides import Overrides
 from ppcore.config.planner import Planner
 from ppcore.config.registry import register_packages
-from ppcore.data.detection import CheckedSet, check_folder
+from ppcore.data.detection import CheckedSet, check_folders
 from ppcore.data.detection.checks import check_box_sizes
 from ppcore.data.detection.preview import write_previews
 from ppcore.data.detection.problems import Cause, Problem, Problems
@@ -21,7 +21,6 @@ from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths, as_paths
 from ppcore.processing.transforms import Resize
 from ppcore.report.text import text_table
-from ppcore.tasks.base import only_path
 
 if TYPE_CHECKING:
     from ppcore.experiment.core import Experiment
@@ -104,7 +103,7 @@ def check(
 
 
 def _check_paths(paths: Sequence[Path]) -> CheckedSet:
-    checked = check_folder(only_path(paths))
+    checked = check_folders(paths)
     if "train" in checked.splits:
         resize = Resize(read_config(_DEFAULT_CONFIG)["image_size"], keep_ratio=True)
         check_box_sizes(checked.splits["train"], resize, checked.problems)
@@ -135,6 +134,7 @@ def _as_data(checked: CheckedSet) -> dict[str, Any]:
         "format_version": 1,
         "usable": not checked.problems.has_errors,
         "path": str(checked.root),
+        "paths": [str(root) for root, _ in checked.parts] or [str(checked.root)],
         "format": checked.format,
         "classes": checked.class_names,
         "images": len({image.path for split in checked.splits.values() for image in split.images}),
@@ -153,7 +153,7 @@ def _as_text(checked: CheckedSet) -> str:
             for name in checked.class_names
         ]
         parts += [
-            f"{checked.root}: {checked.format}, {len(checked.class_names)} classes",
+            f"{checked.place}: {checked.format}, {len(checked.class_names)} classes",
             text_table(["", *splits], rows),
         ]
     parts += [f"{problem.cause.severity.capitalize()}: {problem}" for problem in checked.problems]

@@ -17,7 +17,7 @@ from ppcore.errors import UserError, explaining_os_errors
 from ppcore.experiment.compose import Paths, data_paths
 from ppcore.experiment.loaded_model import CheckpointModel
 from ppcore.runtime.predictor import Options
-from ppcore.tasks.base import Task, only_path
+from ppcore.tasks.base import Task
 from ppcore.tasks.detection import DetectionTask
 from ppcore.weights.files import read_description, read_stored, write_stored
 
@@ -156,5 +156,5 @@ def _labels(request: Request, output_eval: str | Path | None) -> tuple[Task, Any
         return experiment.task, experiment.source("EvalDataset"), experiment.settings.output_eval
     if request.data is None:
         raise UserError("--json_eval needs the true labels. Name them with --data PATH or -c CONFIG.")
-    source = LabelledFolder(str(only_path(data_paths(request.data))), "val")
+    source = LabelledFolder(list(map(str, data_paths(request.data))), "val")
     return DetectionTask(), source, None if output_eval is None else Path(output_eval).expanduser()

@@ -4,10 +4,11 @@ import logging
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
+from ppcore.data.several import as_list, one_or_list
 from ppcore.errors import UserError
 from ppcore.files import read_bytes
 
@@ -67,6 +68,19 @@ def split_named_by(path: Path) -> str | None:
     return next((split for split, names in _WORDS.items() if words & names), None)
 
 
+def sources_for(
+    name: str, path_key: str, found: Sequence[Mapping[str, tuple[Path, Split]]]
+) -> dict[str, dict[str, Any] | None]:
+    """`TrainDataset` and `EvalDataset` as the class `name`, from what `assign_files` found in each place."""
+
+    def source(key: str) -> dict[str, Any] | None:
+        splits = dict(each[key] for each in found if key in each)
+        values = {path_key: one_or_list(list(splits)), "split": one_or_list(list(splits.values()))}
+        return {"name": name, **values} if splits else None
+
+    return {key: source(key) for key in ("TrainDataset", "EvalDataset")}
+
+
 def assign_files(place: Path, files: Sequence[Path], wanted: str) -> dict[str, tuple[Path, Split]]:
     """The file and the part of it for `TrainDataset` and for `EvalDataset`, where there is one.
 
@@ -92,12 +106,38 @@ def identity_of(path: Path) -> dict[str, Any]:
     return {"name": path.name, "checksum": zlib.crc32(read_bytes(path))}
 
 
-def settled(split: Split, path: Path, facts: Mapping[str, Any] | None) -> Split:
-    """`unseen` is the held-out side of the file that a model learnt from, and all of any other."""
+def learnt_from(paths: Iterable[Path]) -> dict[str, Any]:
+    """The fact that `settled` reads."""
+    return {"learnt_from": one_or_list([identity_of(path) for path in dict.fromkeys(paths)])}
+
+
+def settled(
+    split: Split | Sequence[Split], paths: Sequence[Path], facts: Mapping[str, Any] | None
+) -> Split | list[Split]:
+    """`unseen` is the held-out side of a file that a model learnt from, and all of any other.
+
+    Files with one split between them are one set, which is known by its first.
+    """
+    if not isinstance(split, str):
+        return [_settled(own, path, facts) for own, path in zip(split, paths, strict=True)]
+    return _settled(split, paths[0], facts)
+
+
+def _settled(split: Split, path: Path, facts: Mapping[str, Any] | None) -> Split:
     if split != "unseen":
         return split
-    learnt_from = (facts or {}).get("learnt_from", {})
-    return "val" if facts is None or learnt_from.items() & identity_of(path).items() else "all"
+    known = as_list((facts or {}).get("learnt_from", {}))
+    is_known = facts is None or any(file.items() & identity_of(path).items() for file in known)
+    return "val" if is_known else "all"
+
+
+def split_of_each(split: Split | Sequence[Split], count: int) -> list[Split]:
+    splits = [split] * count if isinstance(split, str) else list(split)
+    if not count or len(splits) != count:
+        raise ValueError(
+            f"split has {len(splits)} entries for {count} files. Give one, or one for each file."
+        )
+    return splits
 
 
 def side_of(

@@ -27,7 +27,7 @@ def check_experiment(experiment: Experiment) -> CheckedSet:
     if not sources:
         raise UserError(f"{experiment.config.origin('TrainDataset')}: names no data. Give a PATH as well.")
     if all(isinstance(source, DetectionSource) for source in sources.values()):
-        checked = check_sources(sources)
+        checked = check_sources(sources, experiment.task.class_changes)
     else:
         checked = CheckedSet(Path(), "not detection data", {}, Problems())
     if checked.problems.has_errors:
@@ -38,6 +38,8 @@ def check_experiment(experiment: Experiment) -> CheckedSet:
         with _problems_unlogged():
             if experiment.config.origin("weights").is_given:
                 experiment.trained_model()
+                if "val" in sources:
+                    experiment.task.require_known_classes(sources["val"], experiment.facts)
             elif "train" in sources:
                 _check_training(experiment, checked.problems)
             if "val" in sources:

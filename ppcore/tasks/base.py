@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeAlias
 
 from ppcore.config.plan import Plan
+from ppcore.data.classes import UNCHANGED, ClassChanges
 from ppcore.data.dataset import Dataset
 from ppcore.data.reader import Reader
 from ppcore.errors import UserError
@@ -54,6 +55,9 @@ class Task(ABC):
     finds_objects: ClassVar[bool] = False
     """Whether a prediction is a `Detections`, which `infer` draws and saves."""
 
+    class_changes: ClassChanges = UNCHANGED
+    """How the data's classes are kept, dropped and renamed, for a task that has classes."""
+
     @classmethod
     @abstractmethod
     def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
@@ -62,6 +66,10 @@ class Task(ABC):
     @abstractmethod
     def load(self, source: Any, facts: Facts | None) -> Dataset:
         """Read a data set, in the terms of a model's facts if there are any yet."""
+
+    def require_known_classes(self, source: Any, facts: Facts) -> None:
+        """Refuse data with a class that the model lacks, which `load` names and leaves out."""
+        self.load(source, facts)
 
     @abstractmethod
     def learn_facts(self, dataset: Any, plans: Mapping[str, Plan]) -> Facts:
@@ -118,10 +126,3 @@ class Task(ABC):
     def infer_text(self, predictor: Predictor, texts: Sequence[str]) -> str:
         """The answer for one text, or for a pair, for the console."""
         raise NotImplementedError
-
-
-def only_path(paths: Sequence[Path]) -> Path:
-    """For a task that cannot add data sets up."""
-    if len(paths) > 1:
-        raise UserError(f"{paths[1]}: this task takes one --data. Join the sets first.")
-    return paths[0]

@@ -13,13 +13,15 @@ import numpy as np
 from ppcore.config import register
 from ppcore.config.plan import Plan
 from ppcore.config.reflect import arguments_of
+from ppcore.data.classes import CLASS_SETTINGS, UNCHANGED, ClassChanges, Name
 from ppcore.data.dataset import LabelledImages
-from ppcore.data.detection import DetectionSource, ImageFolder, LabelledFolder, check_folder
+from ppcore.data.detection import DetectionSource, ImageFolder, LabelledFolder, check_folders
 from ppcore.data.detection.anchors import fit_anchors, mean_best_iou
 from ppcore.data.detection.checked import log_problems
 from ppcore.data.detection.checks import check_box_sizes, check_sources, input_resize, input_sizes
 from ppcore.data.detection.problems import Cause, Problems
 from ppcore.data.reader import Reader
+from ppcore.data.several import one_or_list
 from ppcore.errors import UserError
 from ppcore.files import write_atomically
 from ppcore.metrics.detection import (
@@ -36,7 +38,7 @@ from ppcore.processing.slicing import Slicing
 from ppcore.report.detection import DetectionReport
 from ppcore.report.text import text_table
 from ppcore.structures import Detections
-from ppcore.tasks.base import Evaluation, Facts, Task, only_path
+from ppcore.tasks.base import Evaluation, Facts, Task
 
 log = logging.getLogger(__name__)
 
@@ -91,9 +93,13 @@ class DetectionTask(Task):
         metric: Which score picks the best checkpoint: COCO's `AP` or VOC's `mAP`. Both are reported.
         map_type: How VOC's mAP integrates precision.
         class_names: The classes, in order. Unset, they come from the checkpoint or the data.
+        keep_classes: Use only these classes of the data.
+        drop_classes: Leave these out.
+        rename_classes: New names by old, as in `{lorry: truck}`. Keeping and dropping go by the new ones.
+        merge_classes: The old names for each new one, as in `{vehicle: [car, bus]}`.
     """
 
-    __shared__ = ("metric", "map_type", "class_names")
+    __shared__ = ("metric", "map_type", "class_names", *CLASS_SETTINGS)
     higher_is_better = True
     infer_inputs = ("images", "video")
     finds_objects = True
@@ -103,16 +109,20 @@ class DetectionTask(Task):
         metric: Literal["COCO", "VOC"] = "COCO",
         map_type: MapType = "11point",
         class_names: Sequence[str] | None = None,
+        keep_classes: Sequence[Name] | None = None,
+        drop_classes: Sequence[Name] | None = None,
+        rename_classes: Mapping[Name, Name] | None = None,
+        merge_classes: Mapping[Name, Sequence[Name]] | None = None,
     ) -> None:
         if class_names and len(set(class_names)) < len(class_names):
             raise ValueError("class_names lists a name twice. Give each class its own.")
         self.score = "AP" if metric == "COCO" else "mAP"
         self.map_type, self.class_names = map_type, class_names
+        self.class_changes = ClassChanges.of(keep_classes, drop_classes, rename_classes, merge_classes)
 
     @classmethod
     def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
-        path = only_path(paths)
-        checked = check_folder(path)
+        path, checked = one_or_list(paths), check_folders(paths)
         # A faulty set is refused when it is loaded, since `check` and `--json_eval` can still use it.
         offered = SPLIT_KEYS.keys() if checked.problems.has_errors else checked.splits.keys()
         sets = {
@@ -122,17 +132,17 @@ class DetectionTask(Task):
         return {**sets, "TestDataset": None, "num_classes": None, "class_names": None}
 
     def load(self, source: Any, facts: Facts | None) -> LabelledImages:
-        if not isinstance(source, DetectionSource):
-            raise UserError(
-                f"Detection needs labelled images, not {type(source).__name__}. Pass --data FOLDER."
-            )
-        return source.load(facts["class_names"] if facts else self.class_names)
+        names = facts["class_names"] if facts else self.class_names
+        return _labelled(source).load(names, changes=self.class_changes, facts=facts, leave_out=bool(facts))
+
+    def require_known_classes(self, source: Any, facts: Facts) -> None:
+        _labelled(source).load(facts["class_names"], changes=self.class_changes, facts=facts)
 
     def learn_facts(self, dataset: LabelledImages, plans: Mapping[str, Plan]) -> Facts:
         if not dataset.box_counts().any():
             raise UserError(f"{plans['TrainDataset'].origin}: no training image has a box. Check the labels.")
-        log_problems(_training_problems(dataset, plans))
-        return _classes_of(dataset) | _anchors_for(dataset, plans)
+        log_problems(_training_problems(dataset, plans, self.class_changes))
+        return _classes_of(dataset) | _anchors_for(dataset, plans) | self.class_changes.as_facts()
 
     def stated_facts(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> Facts:
         facts = self._stated_classes(sources, plans)
@@ -146,9 +156,11 @@ class DetectionTask(Task):
         listed = sources.get("TestDataset")
         if isinstance(listed, ImageFolder) and (categories := listed.categories()):
             return {"class_names": list(categories), "category_ids": list(categories.values())}
+        # Weights from elsewhere have all the data's classes, whichever of them are to be scored.
+        changes = UNCHANGED if plans["settings"].arguments.get("weights") else self.class_changes
         for source in (sources[key] for key in ("EvalDataset", "TrainDataset") if key in sources):
             with suppress(UserError):  # weights are often used far from the data that their config names
-                return _classes_of(self.load(source, None))
+                return _classes_of(_labelled(source).load(changes=changes))
         count = max(plan.arguments.get("num_classes", 0) for plan in plans["architecture"].walk()) or 80
         log.warning("Nothing names the classes, so they are numbered. Set class_names, or pass --data.")
         return {"class_names": [f"class {index}" for index in range(count)]}
@@ -173,6 +185,9 @@ class DetectionTask(Task):
     def evaluate(
         self, dataset: LabelledImages, predictions: Sequence[Detections], facts: Facts
     ) -> DetectionEvaluation:
+        if changes := self.class_changes.over(facts):  # a class that is left out has no false alarms either
+            is_scored = np.array([not changes.excludes(name) for name in dataset.class_names])
+            predictions = [found[is_scored[found.class_ids]] for found in predictions]
         scores = score_detections(dataset, predictions, map_type=self.map_type)
         learned = {"threshold": scores.get("best_threshold", DEFAULT_THRESHOLD)}
         return DetectionEvaluation(
@@ -183,14 +198,14 @@ class DetectionTask(Task):
         if not isinstance(source, DetectionSource):
             return super().evaluate_results(source, results)
         try:
-            dataset = source.load(needs_images=False)
+            dataset = source.load(needs_images=False, changes=self.class_changes)
             found = read_results(results, dataset)
         except UserError:
             # Results from elsewhere cover a whole unsplit set, not the part that ppcore would hold out.
             was_held_out = any(p.cause is Cause.HELD_OUT for p in source.check(needs_images=False).problems)
             if not (isinstance(source, LabelledFolder) and was_held_out):
                 raise
-            dataset = replace(source, split="all").load(needs_images=False)
+            dataset = replace(source, split="all").load(needs_images=False, changes=self.class_changes)
             found = read_results(results, dataset)
         return replace(self.evaluate(dataset, found, {}), writes_results=False)
 
@@ -201,16 +216,22 @@ class DetectionTask(Task):
         return folder / "bbox.json"
 
 
+def _labelled(source: Any) -> DetectionSource:
+    if not isinstance(source, DetectionSource):
+        raise UserError(f"Detection needs labelled images, not {type(source).__name__}. Pass --data FOLDER.")
+    return source
+
+
 def _classes_of(dataset: LabelledImages) -> dict[str, Any]:
     return {"class_names": list(dataset.class_names), "category_ids": list(dataset.category_ids)}
 
 
-def _training_problems(dataset: LabelledImages, plans: Mapping[str, Plan]) -> Problems:
+def _training_problems(dataset: LabelledImages, plans: Mapping[str, Plan], changes: ClassChanges) -> Problems:
     """What `ppcore check` finds beyond the faults of one source, which loading it has reported."""
     problems = Problems()
     with suppress(UserError):  # a broken EvalDataset stops only the runs that use it
         checked = check_sources(
-            {split: plans[key].build() for split, key in SPLIT_KEYS.items() if key in plans}
+            {split: plans[key].build() for split, key in SPLIT_KEYS.items() if key in plans}, changes
         )
         problems = Problems(
             *(p for p in checked.problems if p.cause in (Cause.LEAK, Cause.CLASS_NOT_IN_SPLIT))

@@ -14,7 +14,7 @@ import numpy as np
 
 from ppcore.config import register
 from ppcore.config.plan import Plan
-from ppcore.data.holdout import assign_files, identity_of, settled
+from ppcore.data.holdout import assign_files, learnt_from, settled, sources_for
 from ppcore.data.ocr.dictionary import read_dictionary
 from ppcore.data.ocr.source import LabelledLine, LabelledLines, Omissions, SimpleDataSet, is_label_list
 from ppcore.data.reader import Reader
@@ -26,7 +26,7 @@ from ppcore.processing.ocr import LineProcessor, Reading, RecResizeImg
 from ppcore.report.markup import Markup, section, table, tag
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array, Sample
-from ppcore.tasks.base import Facts, Task, only_path
+from ppcore.tasks.base import Facts, Task
 from ppcore.tasks.reported import MISTAKES_SHOWN, ReportedEvaluation
 
 log = logging.getLogger(__name__)
@@ -76,41 +76,30 @@ class LineRecognitionTask(Task):
 
     @classmethod
     def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
-        path = only_path(paths)
-        files = (
-            [path]
-            if path.is_file()
-            else [file for file in sorted(path.glob("*.t[xs][tv]")) if is_label_list(file)]
-        )
-        found = assign_files(
-            path, files, "label list, such as train_list.txt, with a path, a tab and a text a line"
-        )
-        sets = {
-            key: {"name": "SimpleDataSet", "label_file_list": file, "split": split}
-            for key, (file, split) in found.items()
-        }
-        return dict.fromkeys(["TrainDataset", "EvalDataset", "num_classes"]) | sets
+        wanted = "label list, such as train_list.txt, with a path, a tab and a text a line"
+        found = [assign_files(path, _label_lists(path), wanted) for path in paths]
+        return {**sources_for("SimpleDataSet", "label_file_list", found), "num_classes": None}
 
     def load(self, source: Any, facts: Facts | None) -> LabelledLines:
         if not isinstance(source, SimpleDataSet):
             raise UserError(
                 f"A line recogniser reads a SimpleDataSet, not {type(source).__name__}. Pass --data PATH."
             )
-        dataset = replace(source, split=settled(source.split, source.lists[0], facts)).load()
+        dataset = replace(source, split=settled(source.split, source.lists, facts)).load()
         if facts:
             self._report_strays(dataset, facts["class_names"], "can never be read rightly")
         return dataset
 
     def learn_facts(self, dataset: LabelledLines, plans: Mapping[str, Plan]) -> Facts:
         used = {character for line in dataset.lines for character in line.text}
-        beside = sorted(dataset.path.parent.glob("*dict*.txt"))
-        if path := self.dictionary or (beside[0] if len(beside) == 1 else None):
-            characters = self._read(path, plans)
-        else:
-            path, characters = dataset.path, sorted(used - {" "})
+        path, characters = self._characters_of(dataset.path, dataset, plans)
+        for owner in dataset.owners[1:]:
+            more = self._characters_of(owner, dataset, plans)[1]
+            characters += [character for character in dict.fromkeys(more) if character not in characters]
         if self.use_space_char or (self.use_space_char is None and " " in used - set(characters)):
             characters.append(" ")
-        log.info("The dictionary has %d characters, from %s.", len(characters), path)
+        others = " and the other sets" * (len(dataset.owners) > 1 and not self.dictionary)
+        log.info("The dictionary has %d characters, from %s%s.", len(characters), path, others)
         if 2 * self._report_strays(dataset, characters, "are learnt without them") > len(dataset):
             raise UserError(
                 f"{path}: most labels have characters that it lacks, so it is not theirs. {_NAME_IT}"
@@ -118,7 +107,7 @@ class LineRecognitionTask(Task):
         return {
             "class_names": characters,
             "ctc_steps": _ctc_steps(plans),
-            "learnt_from": identity_of(dataset.path),
+            **learnt_from(dataset.owners),
         }
 
     def stated_facts(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> Facts:
@@ -129,6 +118,16 @@ class LineRecognitionTask(Task):
                 f"{plans['task'].origin}: the model's outputs follow from its dictionary. {_NAME_IT}"
             )
         return self.learn_facts(self.load(sources["TrainDataset"], None), plans)
+
+    def _characters_of(
+        self, owner: Path, dataset: LabelledLines, plans: Mapping[str, Plan]
+    ) -> tuple[Path, list[str]]:
+        """One set's dictionary, and the file that it comes from."""
+        nearby = sorted(owner.parent.glob("*dict*.txt"))
+        if path := self.dictionary or (nearby[0] if len(nearby) == 1 else None):
+            return path, self._read(path, plans)
+        texts = (line.text for line in dataset.lines if line.owner in (owner, None))
+        return owner, sorted(set("".join(texts)) - {" "})
 
     def _read(self, path: Path, plans: Mapping[str, Plan]) -> list[str]:
         if not path.expanduser().is_file():
@@ -218,6 +217,10 @@ class LineRecognitionTask(Task):
         with write_atomically(output) as file:
             file.write("".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"))
         return output
+
+
+def _label_lists(path: Path) -> list[Path]:
+    return [path] if path.is_file() else list(filter(is_label_list, sorted(path.glob("*.t[xs][tv]"))))
 
 
 def _ctc_steps(plans: Mapping[str, Plan]) -> int:

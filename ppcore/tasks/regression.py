@@ -11,13 +11,14 @@ from ppcore.config import register
 from ppcore.config.plan import Plan
 from ppcore.data.dataset import Dataset
 from ppcore.data.reader import Reader
+from ppcore.data.several import one_or_list
 from ppcore.data.tabular.cells import DecimalMark
 from ppcore.data.tabular.source import CSVDataSet, Rows
 from ppcore.data.tabular.table import read_table, write_table
 from ppcore.errors import UserError
 from ppcore.processing.rows import RowProcessor
 from ppcore.runtime.predictor import Predictor
-from ppcore.tasks.base import Evaluation, Facts, Task, only_path
+from ppcore.tasks.base import Evaluation, Facts, Task
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ class RegressionTask(Task):
 
     @classmethod
     def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
-        path = only_path(paths)
+        path = one_or_list(paths)
         return {
             "TrainDataset": {"name": "CSVDataSet", "path": path, "split": "train"},
             "EvalDataset": {"name": "CSVDataSet", "path": path, "split": "val"},

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ppcore.config.plan import Plan
-from ppcore.data.holdout import assign_files, identity_of, settled
+from ppcore.data.holdout import assign_files, learnt_from, settled, sources_for
 from ppcore.data.reader import Reader
 from ppcore.data.tabular.table import write_table
-from ppcore.data.text.files import TEXT_SUFFIXES, read_texts
+from ppcore.data.text.files import TEXT_SUFFIXES, first_place, read_texts
 from ppcore.data.text.source import TextDataSet, Texts
 from ppcore.errors import UserError
 from ppcore.processing.wordpiece import WordPiece
 from ppcore.runtime.predictor import Predictor
-from ppcore.tasks.base import Facts, Task, only_path
+from ppcore.tasks.base import Facts, Task
 
 log = logging.getLogger(__name__)
 
@@ -55,43 +55,33 @@ class TextTask(Task):
 
     @classmethod
     def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
-        path = only_path(paths)
-        files = (
-            [path]
-            if path.is_file()
-            else sorted(f for f in path.iterdir() if f.suffix.lower() in TEXT_SUFFIXES)
-        )
-        found = assign_files(path, files, "TSV, CSV, JSON Lines or text file, such as train.tsv")
-        sets = {
-            key: {"name": "TextDataSet", "path": file, "split": split} for key, (file, split) in found.items()
-        }
-        return dict.fromkeys(["TrainDataset", "EvalDataset", "num_classes"]) | sets
+        wanted = "TSV, CSV, JSON Lines or text file, such as train.tsv"
+        found = [assign_files(path, _text_files(path), wanted) for path in paths]
+        return {**sources_for("TextDataSet", "path", found), "num_classes": None}
 
     def load(self, source: Any, facts: Facts | None) -> Texts:
         if not isinstance(source, TextDataSet):
             raise UserError(
                 f"A text model reads a TextDataSet, not {type(source).__name__}. Pass --data PATH."
             )
-        source = replace(source, split=settled(source.split, source.path.expanduser(), facts))
+        source = replace(source, split=settled(source.split, source.paths, facts))
         return source.load(self.text_columns, self.label_column, labelled=self.is_labelled)
 
     def learn_facts(self, dataset: Texts, plans: Mapping[str, Plan]) -> Facts:
         facts = self._pretrained_facts(plans, "pretrain_weights")
         if "word_embeddings" in str(plans["settings"].arguments.get("freeze")):
             marks = ("[unused", *self.reserved_tokens)
-            used = [
-                row.line for row in dataset.rows if any(m in f"{row.text} {row.text_pair}" for m in marks)
-            ]
+            used = [row for row in dataset.rows if any(m in f"{row.text} {row.text_pair}" for m in marks)]
             if used:
                 log.warning(
-                    "%s:%d has a reserved token, but the token embeddings are frozen, so it can learn little "
+                    "%s has a reserved token, but the token embeddings are frozen, so it can learn little "
                     "meaning of its own. Pass -o freeze=null.",
-                    *(dataset.path, min(used)),
+                    first_place(used),
                 )
         return {
             "encoder": facts["encoder"],
             "tokenizer": facts["tokenizer"],
-            "learnt_from": identity_of(dataset.path),
+            **learnt_from([dataset.path, *sorted({row.path for row in dataset.rows})]),
         }
 
     def stated_facts(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> Facts:
@@ -166,3 +156,9 @@ class TextTask(Task):
     @abstractmethod
     def cells(self, prediction: Any) -> tuple[str, str]:
         """A prediction and its score, for a table."""
+
+
+def _text_files(path: Path) -> list[Path]:
+    return (
+        [path] if path.is_file() else sorted(f for f in path.iterdir() if f.suffix.lower() in TEXT_SUFFIXES)
+    )

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ppcore.config import register
 from ppcore.config.plan import Plan
+from ppcore.data.classes import CLASS_SETTINGS, ClassChanges, Name
 from ppcore.data.reader import Reader
 from ppcore.data.text.source import EncodedTexts, Texts
 from ppcore.errors import UserError
@@ -31,9 +33,13 @@ class TextClassificationTask(TextTask):
 
     Args:
         class_names: The classes, in order, which labels may then number from 0. Unset, they are the labels.
+        keep_classes: Use only these classes of the data.
+        drop_classes: Leave these out.
+        rename_classes: New names by old, as in `{lorry: truck}`. Keeping and dropping go by the new ones.
+        merge_classes: The old names for each new one, as in `{vehicle: [car, bus]}`.
     """
 
-    __shared__ = (*TextTask.__shared__, "class_names")
+    __shared__ = (*TextTask.__shared__, "class_names", *CLASS_SETTINGS)
     is_labelled = True
 
     def __init__(
@@ -43,18 +49,31 @@ class TextClassificationTask(TextTask):
         text_columns: Sequence[str] = (),
         label_column: str | None = None,
         class_names: Sequence[str] = (),
+        keep_classes: Sequence[Name] | None = None,
+        drop_classes: Sequence[Name] | None = None,
+        rename_classes: Mapping[Name, Name] | None = None,
+        merge_classes: Mapping[Name, Sequence[Name]] | None = None,
     ) -> None:
         super().__init__(max_length, reserved_tokens, text_columns, label_column)
         if len(set(class_names)) < len(class_names):
             raise ValueError("class_names lists a name twice. Give each class its own.")
         self.class_names = list(class_names)
+        self.class_changes = ClassChanges.of(keep_classes, drop_classes, rename_classes, merge_classes)
 
     def load(self, source: Any, facts: Facts | None) -> Texts:
-        texts = super().load(source, facts)
+        texts = self._changed(source, facts)
         if facts:
-            texts.class_ids(facts["class_names"])  # a stray label is better found before the model runs
+            texts = texts.within(facts["class_names"])
             texts.encoded(self.tokenizer(facts))
         return texts
+
+    def require_known_classes(self, source: Any, facts: Facts) -> None:
+        self._changed(source, facts).class_ids(facts["class_names"])
+
+    def _changed(self, source: Any, facts: Facts | None) -> Texts:
+        texts = super().load(source, facts)
+        self.class_changes.check_names(texts.class_names(), facts, texts.path)
+        return texts.with_changes(changes) if (changes := self.class_changes.over(facts)) else texts
 
     def learn_facts(self, dataset: Texts, plans: Mapping[str, Plan]) -> Facts:
         names = self.class_names or dataset.class_names()
@@ -75,7 +94,7 @@ class TextClassificationTask(TextTask):
             )
         shown = ", ".join(f"{name} ({count})" for name, count in zip(names[:20], counts, strict=False))
         log.info("The %d classes are %s%s", len(names), shown, ", ..." if names[20:] else ".")
-        return {**super().learn_facts(dataset, plans), "class_names": names}
+        return {**super().learn_facts(dataset, plans), "class_names": names, **self.class_changes.as_facts()}
 
     def stated_facts(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> Facts:
         facts = super().stated_facts(sources, plans)
@@ -142,7 +161,7 @@ def _sections(
     wrong = sorted((case for case in judged if case[1] != case[2].class_id), key=lambda case: -case[2].score)
     rows = [
         [
-            row.line,
+            Path(row.place).name,
             " | ".join(filter(None, [row.text, row.text_pair]))[:500],
             names[truth],
             found.label,
@@ -150,7 +169,7 @@ def _sections(
         ]
         for row, truth, found in wrong[:MISTAKES_SHOWN]
     ]
-    note = f"The surest first, by their line in {dataset.path.name}. Wrong labels often show up here."
+    note = "The surest first. Wrong labels often show up here."
     yield section(
         "Mistakes", note, table(["line", "text", "label", "prediction", "score"], rows), id_="mistakes"
     )

@@ -1,6 +1,7 @@
 """Predicting the tokens that are hidden in a text."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ppcore.config import register
 from ppcore.config.plan import Plan
 from ppcore.data.reader import Reader
+from ppcore.data.text.files import first_place
 from ppcore.data.text.source import EncodedTexts, MaskTokens, Texts
 from ppcore.errors import UserError
 from ppcore.processing.text import Fills, MaskFillProcessor, places_to_hide
@@ -28,9 +30,9 @@ class MaskedLanguageTask(TextTask):
 
     def load(self, source: Any, facts: Facts | None) -> Texts:
         texts = super().load(source, facts)
-        if masked := [row.line for row in texts.rows if MASK in row.text or MASK in (row.text_pair or "")]:
+        if masked := [row for row in texts.rows if MASK in row.text or MASK in (row.text_pair or "")]:
             raise UserError(
-                f"{texts.path}:{min(masked)}: holds {MASK}. Training and evaluation hide tokens themselves, "
+                f"{first_place(masked)}: holds {MASK}. Training and evaluation hide tokens themselves, "
                 "so give whole texts. To fill these masks, use ppcore infer --infer_file."
             )
         return texts
@@ -76,7 +78,9 @@ class MaskedLanguageTask(TextTask):
         among_best = float(np.mean([answer in guesses for _, answer, guesses in cases]))
 
         def sections() -> list[Markup]:
-            missed = [[row.line, row.text[:500], a, ", ".join(g)] for row, a, g in cases if a not in g]
+            missed = [
+                [Path(row.place).name, row.text[:500], a, ", ".join(g)] for row, a, g in cases if a not in g
+            ]
             shown = table(["line", "text", "hidden token", "guesses"], missed[:MISTAKES_SHOWN])
             return [section("Mistakes", "Tokens that were not among the guesses.", shown, id_="mistakes")]
 

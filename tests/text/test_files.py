@@ -28,6 +28,8 @@ def read(folder, name, contents, encoding="utf-8", labelled=True, **columns):
         ("a.txt", "1\tgood, very\n0\tbad\n"),
         ("a.csv", ',text,label\n0,"good, very",1\n1,bad,0\n'),
         ("a.csv", "id;review;stars;sentiment\n7;good, very;5;1\n9;bad;1;0\n"),
+        ("a.csv", "sep=;\ntext;label\ngood, very;1\nbad;0\n"),
+        ("a.csv", 'Reviews,\n\ntext,label\n"good, very",1\nbad,0\n'),
         ("a.jsonl", '{"text": "good, very", "label": 1}\n\n{"label": 0, "text": "bad", "by": "x"}\n'),
         ("a.json", '[{"text": "good, very", "label": 1},\n{"text": "bad", "label": "0"}]'),
     ],

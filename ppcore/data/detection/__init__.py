@@ -12,6 +12,7 @@ from ppcore.data.detection.labelled import (
     LabelledFolder,
     VOCDataSet,
     check_folder,
+    check_folders,
 )
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "LabelledFolder",
     "VOCDataSet",
     "check_folder",
+    "check_folders",
 ]

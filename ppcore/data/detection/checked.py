@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ppcore.data.dataset import LabelledImages
+from ppcore.data.classes import listed, note_left_out
+from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.detection.probe import Probe
 from ppcore.data.detection.problems import Problems
 from ppcore.errors import UserError, did_you_mean, raise_together
+from ppcore.structures import Array
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +27,11 @@ class CheckedSet:
     splits: dict[str, LabelledImages]
     problems: Problems
     probes: Callable[[], Mapping[str, Probe]] = dict  # by path; fetched only to compare with another set
+    parts: Sequence[tuple[Path, Sequence[str]]] = ()  # the root and classes of each set that was joined
+
+    @property
+    def place(self) -> str:
+        return " + ".join(str(root) for root, _ in self.parts) or str(self.root)
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -41,7 +48,7 @@ class CheckedSet:
             return self.splits[name]
         if name != "all":
             raise UserError(
-                f"{self.root}: has no {name} split, only {' and '.join(self.splits)}. "
+                f"{self.place}: has no {name} split, only {' and '.join(self.splits)}. "
                 f"Add a folder, a list or a COCO file with '{name}' in its name."
             )
         images = list(
@@ -63,22 +70,45 @@ def _log_once(level: int, message: str) -> None:
     log.log(level, "%s", message)
 
 
-def with_classes(split: LabelledImages, class_names: Sequence[str], where: Path) -> LabelledImages:
-    """The same boxes, numbered by name as a model numbers its classes."""
+def with_classes(
+    split: LabelledImages, class_names: Sequence[str], where: object, *, leave_out: bool = False
+) -> LabelledImages:
+    """The same boxes, numbered by name as a model numbers its classes.
+
+    Those of other classes are refused. With `leave_out` they are named and dropped, unless they are all.
+    """
     if tuple(class_names) == split.class_names:
         return split
-    lookup = np.array([class_names.index(name) if name in class_names else -1 for name in split.class_names])
-    counts = split.box_counts()
-    raise_together(
-        f"{where}: {count} boxes are of the class '{name}', which the model does not have."
-        f"{did_you_mean(name, class_names)} Its {len(class_names)} classes are {', '.join(class_names[:20])}"
-        f"{', ...' if class_names[20:] else ''}. Rename the label, or train a model with it in class_names."
-        for name, count, index in zip(split.class_names, counts, lookup, strict=True)
-        if count and index < 0
-    )
-    images = [replace(image, class_ids=lookup[image.class_ids].astype(np.int64)) for image in split.images]
-    known_ids = dict(zip(split.class_names, split.category_ids, strict=True))
-    return LabelledImages(images, tuple(class_names), category_ids_for(class_names, known_ids))
+    counts = dict(zip(split.class_names, split.box_counts().tolist(), strict=True))
+    unknown = {name: count for name, count in counts.items() if count and name not in class_names}
+    if leave_out and sum(unknown.values()) < sum(counts.values()):
+        note_left_out(unknown, "boxes", class_names, where)
+    else:
+        raise_together(
+            f"{where}: {count} boxes are of the class '{name}', which the model does not have."
+            f"{did_you_mean(name, class_names)} Its {len(class_names)} classes are {listed(class_names)}. "
+            "Name it in rename_classes or drop_classes, or train a model with it in class_names."
+            for name, count in unknown.items()
+        )
+    return relabelled(split, split.class_names, class_names)
+
+
+def relabelled(
+    split: LabelledImages, labels: Sequence[str | None], class_names: Sequence[str]
+) -> LabelledImages:
+    """With each class under its new label, and less the boxes whose label is not in `class_names`."""
+    numbers: dict[str | None, int] = {name: index for index, name in enumerate(class_names)}
+    lookup = np.array([numbers.get(label, -1) for label in labels], np.int64)
+    images = [_renumbered(image, lookup[image.class_ids]) for image in split.images]
+    ids = {label or "": number for label, number in reversed([*zip(labels, split.category_ids, strict=True)])}
+    return LabelledImages(images, tuple(class_names), category_ids_for(class_names, ids))
+
+
+def _renumbered(image: LabelledImage, class_ids: Array) -> LabelledImage:
+    if (kept := class_ids >= 0).all():
+        return replace(image, class_ids=class_ids)
+    columns = {name: getattr(image, name)[kept] for name in ("boxes", "difficult", "crowd", "areas")}
+    return replace(image, class_ids=class_ids[kept], shapes=image.objects[kept].extras, **columns)
 
 
 def category_ids_for(class_names: Sequence[str], known: dict[str, int]) -> tuple[int, ...]:

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from ppcore.config.plan import Plan
+from ppcore.data.classes import ClassChanges
 from ppcore.data.dataset import LabelledImages
 from ppcore.data.detection import CheckedSet, DetectionSource, LabelledFolder
 from ppcore.data.detection.checked import with_classes
+from ppcore.data.detection.combining import with_changes
 from ppcore.data.detection.duplicates import find_originals
 from ppcore.data.detection.problems import Cause, Problems
 from ppcore.data.detection.splits import compare_splits
@@ -17,11 +19,11 @@ from ppcore.structures import Array
 SMALLEST_SIDE = 4  # pixels at the input size: half a cell of the finest usual feature map
 
 
-def check_sources(sources: Mapping[str, DetectionSource]) -> CheckedSet:
+def check_sources(sources: Mapping[str, DetectionSource], changes: ClassChanges) -> CheckedSet:
     """A config's sources, by split, as one set with one class list."""
     first, *others = sources.values()
     if isinstance(first, LabelledFolder) and all(getattr(s, "path", None) == first.path for s in others):
-        return first.check()
+        return with_changes(first.check(), changes)
     parts = {name: source.check() for name, source in sources.items()}
     problems = Problems(*(problem for part in parts.values() for problem in part.problems))
     splits = {}
@@ -33,7 +35,7 @@ def check_sources(sources: Mapping[str, DetectionSource]) -> CheckedSet:
     splits = {name: with_classes(split, names, main.root) for name, split in splits.items()}
     probes = {path: probe for part in parts.values() for path, probe in part.probes().items()}
     compare_splits(splits, find_originals(splits, probes), problems)
-    return CheckedSet(main.root, main.format, splits, problems, lambda: probes)
+    return with_changes(CheckedSet(main.root, main.format, splits, problems, lambda: probes), changes)
 
 
 def input_resize(reader: Plan) -> Resize | None:

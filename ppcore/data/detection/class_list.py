@@ -36,7 +36,7 @@ class ClassLists:
 
     def __init__(self, disk: Disk) -> None:
         lists = {file: read_class_list(file, disk) for file in disk.files if is_class_list(file)}
-        self.lists = {file: names for file, names in lists.items() if names and not _lists_files(names)}
+        self.lists = {file: names for file, names in lists.items() if names and not lists_files(names)}
         self._nearest: dict[Path, list[str] | None] = {}
 
     def all_names(self) -> list[str] | None:
@@ -57,6 +57,6 @@ class ClassLists:
         return self._nearest.get(folder)
 
 
-def _lists_files(lines: list[str]) -> bool:
+def lists_files(lines: list[str]) -> bool:
     first = Path(lines[0].split()[0])
     return is_image(first) or first.suffix.lower() in (".xml", ".txt", ".json")

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from ppcore.data.detection.annotations import Entry, RawAnnotations
 from ppcore.data.detection.class_list import PLACEHOLDERS, ClassLists
+from ppcore.data.detection.described import narrow_to_listed, own_class_lists
 from ppcore.data.detection.disk import Disk, portable
 from ppcore.data.detection.formats.coco import CocoFile, find_images, read_coco
 from ppcore.data.detection.formats.labelme import extract_embedded_image, read_labelme
@@ -15,10 +17,11 @@ from ppcore.data.detection.formats.yolo import YoloDescription, read_description
 from ppcore.data.detection.lists import entry_for_image, read_list
 from ppcore.data.detection.naming import UNSPLIT, fold, is_image
 from ppcore.data.detection.pairing import LabelFiles
-from ppcore.data.detection.problems import Cause, is_too_many
+from ppcore.data.detection.problems import Cause, Problems, is_too_many
 from ppcore.data.detection.survey import Survey, is_coco, split_of_list, survey_folder
 from ppcore.errors import UserError
 
+_DESCRIPTIONS = (".yaml", ".yml", ".data")
 _FORMATS = {".xml": "Pascal VOC", ".json": "LabelMe", ".txt": "YOLO"}
 
 Splits = dict[str, list[Entry]]
@@ -29,6 +32,8 @@ def discover(disk: Disk, chosen: Path | None = None) -> RawAnnotations:
     if chosen and is_coco(chosen, disk):
         found = Survey(coco=[chosen])
     else:
+        if chosen and chosen.suffix.lower() in _DESCRIPTIONS:
+            narrow_to_listed(chosen, disk)
         found = survey_folder(disk)
         if chosen:
             _narrow(found, chosen)
@@ -79,7 +84,7 @@ def _narrow(found: Survey, chosen: Path) -> None:
         found.labels = {suffix: found.labels[suffix]}
     elif suffix == ".json":
         found.coco, found.lists, found.labels = [chosen], [], {}
-    elif suffix in (".yaml", ".yml", ".data"):
+    elif suffix in _DESCRIPTIONS:
         found.descriptions = [chosen]
         found.labels = {".txt": found.labels.get(".txt", [])}
     elif suffix == ".txt":
@@ -131,9 +136,10 @@ def _from_label_files(suffix: str, found: Survey, disk: Disk) -> RawAnnotations:
     description = _description(found.descriptions, disk)
     class_lists = ClassLists(disk)
     described_names = description.names if description else None
+    own_names: dict[Path, list[str]] = {}
 
     def read_rows(file: Path) -> Entry:
-        names = described_names or class_lists.nearest(file.parent)
+        names = own_names.get(file.parent) or described_names or class_lists.nearest(file.parent)
         return read_yolo(file, disk, names, bool(description and description.has_keypoints))
 
     readers = {".xml": partial(read_voc, disk=disk), ".json": partial(read_labelme, disk=disk)}
@@ -141,6 +147,7 @@ def _from_label_files(suffix: str, found: Survey, disk: Disk) -> RawAnnotations:
     places: dict[str, list[Path]] = defaultdict(list)
     if description and description.splits and suffix == ".txt":
         places |= description.splits
+        own_names = own_class_lists(description, _label_folders(places, labels), disk)
     else:
         for file in found.lists:
             places[split_of_list(file, disk)].append(file)
@@ -153,7 +160,7 @@ def _from_label_files(suffix: str, found: Survey, disk: Disk) -> RawAnnotations:
                 raise UserError(f"{description.path}: the path of train does not exist. Correct it.")
     _note_strays(splits, found, labels)
 
-    names = described_names or class_lists.all_names()
+    names = list(chain(described_names or class_lists.all_names() or (), *own_names.values()))
     if names:
         used = {box.name for entries in splits.values() for entry in entries for box in entry.boxes}
         spare = set() if suffix == ".txt" else set(PLACEHOLDERS) - used
@@ -162,6 +169,15 @@ def _from_label_files(suffix: str, found: Survey, disk: Disk) -> RawAnnotations:
         disk.problems.add(Cause.UNNAMED_CLASSES, str(disk.root))
     class_list = description.path if description and described_names else next(iter(class_lists.lists), None)
     return RawAnnotations(_FORMATS[suffix], splits, names or None, class_list)
+
+
+def _label_folders(places: dict[str, list[Path]], labels: LabelFiles) -> set[Path]:
+    """Where the labels of the listed images are, found by a dry run that reads none of them."""
+    disk = labels.disk
+    problems, disk.problems = disk.problems, Problems()
+    entries = _listed(places, LabelFiles(disk, labels.suffix, labels.files, Entry))
+    disk.problems = problems
+    return {e.origin.parent for split in entries.values() for e in split if e.image and not e.is_unlabelled}
 
 
 def _description(files: Sequence[Path], disk: Disk) -> YoloDescription | None:
@@ -185,6 +201,7 @@ def _listed(places: dict[str, list[Path]], labels: LabelFiles) -> Splits:
                 splits[split] += read_list(path, labels, [path.parent, disk.root], split)
                 continue
             splits[split] += [entry_for_image(file, labels) for file in disk.walk(path) if is_image(file)]
+        if any(path.is_dir() for path in paths):
             lost = (file for file in labels.files if file not in labels.images)
             splits[split] += [Entry(file) for file in lost if disk.split_of(file.parent) == split]
     return splits

@@ -15,6 +15,7 @@ from ppcore.files import decode_text, read_bytes
 
 MAX_FILES = 10_000_000
 ABSENT = -1
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 def stamp_of(path: Path | str) -> int:
@@ -85,6 +86,8 @@ class Disk:
         entries = self._listing(folder).is_folder
         if above and ("metrics.jsonl" in entries or {"metrics.json", "report.html"} <= entries.keys()):
             return  # the output of a run
+        if above and any(mark in entries for mark in _ENVIRONMENT_MARKS):
+            return
         for name in sorted(entries):
             if is_litter(name):
                 continue
@@ -92,6 +95,16 @@ class Disk:
                 yield from self.walk(folder / name, (*above, real))
             else:
                 yield folder / name
+
+    def files_in(self, folder: Path) -> list[Path]:
+        return self._children(folder, are_folders=False)
+
+    def folders_in(self, folder: Path) -> list[Path]:
+        return self._children(folder, are_folders=True)
+
+    def _children(self, folder: Path, *, are_folders: bool) -> list[Path]:
+        entries = sorted(self._listing(folder).is_folder.items())
+        return [folder / name for name, kind in entries if kind == are_folders and not is_litter(name)]
 
     @cached_property
     def by_stem(self) -> dict[str, list[Path]]:

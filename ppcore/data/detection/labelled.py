@@ -1,20 +1,22 @@
 """The detection data sets that a config can name."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from ppcore.config import register
 from ppcore.data.archive import is_archive, unpack_to_cache
+from ppcore.data.classes import UNCHANGED, ClassChanges
 from ppcore.data.dataset import LabelledImages
 from ppcore.data.detection.annotations import RawAnnotations
 from ppcore.data.detection.checked import CheckedSet, log_problems, with_classes
 from ppcore.data.detection.class_list import read_class_list
+from ppcore.data.detection.combining import joined, with_changes
 from ppcore.data.detection.discover import discover
 from ppcore.data.detection.disk import Disk, absolute, portable
 from ppcore.data.detection.formats.coco import find_images, read_coco
@@ -24,6 +26,7 @@ from ppcore.data.detection.naming import is_image, is_label_folder, split_of
 from ppcore.data.detection.pairing import LabelFiles
 from ppcore.data.detection.pipeline import check
 from ppcore.data.detection.problems import Problems
+from ppcore.data.several import as_list
 from ppcore.errors import UserError, did_you_mean
 
 log = logging.getLogger(__name__)
@@ -40,6 +43,12 @@ def check_folder(path: Path | str, needs_images: bool = True) -> CheckedSet:
     return check(root, read, str(chosen), is_whole=True, needs_images=needs_images)
 
 
+def check_folders(paths: Iterable[Path | str], needs_images: bool = True) -> CheckedSet:
+    """Check each set on its own, with its own splits and class list, and add them up."""
+    distinct = {_existing(path).resolve(): path for path in paths}
+    return joined([check_folder(path, needs_images) for path in distinct.values()])
+
+
 class DetectionSource:
     """A recipe for one split. It touches no file until it is checked or loaded."""
 
@@ -49,13 +58,28 @@ class DetectionSource:
         """Read the files, or recall them from the cache, and collect their problems."""
         raise NotImplementedError
 
-    def load(self, class_names: Sequence[str] | None = None, needs_images: bool = True) -> LabelledImages:
-        """The split, with its classes numbered as in `class_names` if those are given."""
+    def load(
+        self,
+        class_names: Sequence[str] | None = None,
+        needs_images: bool = True,
+        *,
+        changes: ClassChanges = UNCHANGED,
+        facts: Mapping[str, Any] | None = None,
+        leave_out: bool = False,
+    ) -> LabelledImages:
+        """The split, with its classes numbered as in `class_names` if those are given.
+
+        Args:
+            changes: To the classes, on top of those that a model's `facts` say it was trained with.
+            leave_out: Drop the boxes of classes that are not in `class_names`, and do not refuse them.
+        """
         checked = self.check(needs_images)
         checked.raise_errors()
+        changes.check_names(checked.class_names, facts, checked.place)
+        checked = with_changes(checked, changes.over(facts))
         log_problems(checked.problems)
         split = checked.split(self.split)
-        return with_classes(split, class_names, checked.root) if class_names else split
+        return with_classes(split, class_names, checked.place, leave_out=leave_out) if class_names else split
 
 
 @register
@@ -64,15 +88,20 @@ class LabelledFolder(DetectionSource):
     """A Pascal VOC, COCO, YOLO or LabelMe set, read as it is.
 
     Args:
-        path: Its folder or archive, or the COCO file, data.yaml or list file that describes it.
+        path: Its folder or archive, or the COCO file, data.yaml or list file that describes it. With a list
+            of these, the sets add up.
         split: The part to use. A set without a validation split is given one.
     """
 
-    path: str
+    path: str | Sequence[str]
     split: Literal["train", "val", "test", "all"] = "train"
 
+    def __post_init__(self) -> None:
+        if not as_list(self.path):
+            raise ValueError("path is an empty list. Name a folder.")
+
     def check(self, needs_images: bool = True) -> CheckedSet:
-        return check_folder(self.path, needs_images)
+        return check_folders(as_list(self.path), needs_images)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,6 +23,7 @@ _IMAGE_WORDS = {"image", "images", "img", "imgs", "jpegimages", "photos", "pictu
 _LABEL_WORDS = {"label", "labels", "annotation", "annotations", "ann", "anns", "annots", "标注"}
 _ROLE_WORDS = _IMAGE_WORDS | _LABEL_WORDS | {"xml", "xmls", "txt", "json", "jsons"}
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir", "__pycache__", "lost+found"}
+_LITTER |= {"node_modules", "site-packages"}
 
 
 def fold(name: str) -> str:
@@ -46,6 +47,11 @@ def is_image(path: Path) -> bool:
 
 def is_label_folder(name: str) -> bool:
     return fold(name) == "imagesets" or fold(name) in _ROLE_WORDS - _IMAGE_WORDS
+
+
+def is_layout_folder(name: str) -> bool:
+    """Whether a name says which part of a set a folder holds, as `labels` and `train_2024` do."""
+    return any(word in SPLIT_WORDS or word in _ROLE_WORDS for word in words(name))
 
 
 def words(name: str) -> list[str]:

@@ -92,10 +92,24 @@ class Cause(Enum):
     )
     REPEATED_BOX = "warning", "Boxes that are given twice", "Delete one of each pair."
     REPEATED_IMAGE = "warning", "Images that a split lists twice, used once", "Remove the repeats."
-    SIMILAR_CLASSES = "warning", "Class names that look like one class", "If they are, use one spelling."
+    SIMILAR_CLASSES = (
+        "warning",
+        "Class names that look like one class",
+        "If they are, use one spelling, or set merge_classes.",
+    )
     UNNAMED_CLASSES = "warning", "Classes have numbers but no names", "Add classes.txt, one name a line."
     LEAK = "warning", "Images that are in two splits, which flatters the score", "Keep one copy of each."
     CLASS_NOT_IN_SPLIT = "warning", "Classes that a split lacks", "Add examples, or remove the class."
+    CLASS_NOT_IN_SET = (
+        "warning",
+        "Classes that only some of the sets have, so that the others teach that they are background",
+        "If they show there, label them. If they have another name there, set rename_classes.",
+    )
+    OTHER_CLASS_LIST = (
+        "warning",
+        "Class lists that differ from the set's description",
+        "Check the classes in a preview, and remove a list that is out of date.",
+    )
     SMALL_BOXES = (
         "warning",
         "Boxes too small to learn at the input size",

@@ -118,7 +118,7 @@ class _Classes:
         folded = Counter(name.casefold() for name in self.names)
         self.folded_index = {n.casefold(): i for n, i in self.index.items() if folded[n.casefold()] == 1}
         self.hints: dict[str, str] = {}
-        for rare, common in _look_alikes(counts, self.names, is_declared=bool(raw.class_names)):
+        for rare, common in look_alike_names(counts, self.names, is_declared=bool(raw.class_names)):
             origin = next(
                 e.origin for es in raw.splits.values() for e in es for b in e.boxes if b.name == rare
             )
@@ -138,7 +138,9 @@ class _Classes:
         return 0  # never used: the problem is an error
 
 
-def _look_alikes(counts: Counter[str], names: Sequence[str], is_declared: bool) -> Iterator[tuple[str, str]]:
+def look_alike_names(
+    counts: Counter[str], names: Sequence[str], is_declared: bool
+) -> Iterator[tuple[str, str]]:
     """Pairs that differ only in case and separators, and rare labels one slip away from a common one."""
     used = [name for name, _ in counts.most_common() if name in names]
     first_spelling: dict[str, str] = {}

@@ -10,7 +10,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from ppcore.config import register
-from ppcore.data.holdout import Split, check_share, side_of
+from ppcore.data.holdout import Split, check_share, side_of, split_of_each
 from ppcore.errors import UserError
 from ppcore.files import read_bytes, read_text
 from ppcore.processing.image import IMAGE_SUFFIXES, probe_image
@@ -28,6 +28,7 @@ class LabelledLine:
     text: str
     place: str  # the list and the line in it
     aspect: float  # width over height
+    owner: Path | None = None  # the list that stands for its set
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class LabelledLines:
 
     lines: Sequence[LabelledLine]
     path: Path  # the first list
+
+    @property
+    def owners(self) -> list[Path]:
+        """A list for each of the sets that were joined."""
+        return list(dict.fromkeys([self.path, *sorted({line.owner for line in self.lines if line.owner})]))
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -84,7 +90,8 @@ class SimpleDataSet:
         delimiter: What stands between a path and its text.
         ratio_list: The share of each list that is used. The choice is the same in every epoch.
         split: All the lines, or one side of a split that is the same in every run. `unseen` is `val` for
-            a model that learnt from this list, and `all` for any other.
+            a model that learnt from this list, and `all` for any other. With one for each list, the lists are
+            separate sets, and each brings its own dictionary.
         val_fraction: The share of lines that the split holds out.
     """
 
@@ -94,13 +101,14 @@ class SimpleDataSet:
     data_dir: Path | None = None
     delimiter: str = "\t"
     ratio_list: float | Sequence[float] = 1.0
-    split: Split = "all"
+    split: Split | Sequence[Split] = "all"
     val_fraction: float = 0.1
 
     def __post_init__(self) -> None:
         check_share(self.val_fraction)
         if not self.lists or not self.delimiter:
             raise ValueError("label_file_list and delimiter cannot be empty.")
+        split_of_each(self.split, len(self.lists))
         if len(self.ratios) != len(self.lists) or not all(0 < ratio <= 1 for ratio in self.ratios):
             raise ValueError("ratio_list needs a share above 0 and at most 1 for each of label_file_list.")
 
@@ -118,10 +126,10 @@ class SimpleDataSet:
     def load(self) -> LabelledLines:
         """Read the lists and try every image now, so that no run meets a bad line later."""
         omissions, lines = Omissions(), []
-        for path, ratio in zip(self.lists, self.ratios, strict=True):
-            entries = side_of(
-                list(self._entries(path, omissions)), _name, self.split, self.val_fraction, path
-            )
+        splits = split_of_each(self.split, len(self.lists))
+        for path, ratio, split in zip(self.lists, self.ratios, splits, strict=True):
+            owner = self.lists[0] if isinstance(self.split, str) else path
+            entries = side_of(list(self._entries(path, omissions)), _name, split, self.val_fraction, path)
             entries = [
                 entry for i, entry in enumerate(entries) if int(i * ratio) != int((i - 1) * ratio) or not i
             ]
@@ -135,7 +143,7 @@ class SimpleDataSet:
                     cause = "cannot be decoded" if image.is_file() else "is missing. Check data_dir"
                     omissions.add(f"the image {cause}", f"{place}: {image}")
                 else:
-                    lines.append(LabelledLine(image, text, place, size.width / size.height))
+                    lines.append(LabelledLine(image, text, place, size.width / size.height, owner))
         omissions.report(len(lines))
         if not lines:
             raise UserError(

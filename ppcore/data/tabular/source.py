@@ -1,8 +1,9 @@
 """A table file as a data set."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from ppcore.config import register
 from ppcore.data.holdout import check_share, first_share
+from ppcore.data.several import as_list
 from ppcore.data.tabular.cells import DecimalMark
 from ppcore.data.tabular.table import Table, read_table
 from ppcore.errors import UserError, did_you_mean, raise_together
@@ -41,7 +43,7 @@ class CSVDataSet:
     """Rows of a CSV, TSV or whitespace-separated file.
 
     Args:
-        path: The file.
+        path: The file, or several with the same columns in any order.
         split: All its rows, or one side of a split that is the same in every run.
         target: The column or columns to predict; the last numeric one if unset.
         ignore_columns: Columns that are not features, such as an id.
@@ -52,7 +54,7 @@ class CSVDataSet:
 
     __shared__ = ("target", "ignore_columns", "text_columns", "val_fraction", "decimal")
 
-    path: Path
+    path: Path | Sequence[str]
     split: Literal["train", "val", "all"] = "all"
     target: str | Sequence[str] = ()
     ignore_columns: Sequence[str] = ()
@@ -62,42 +64,66 @@ class CSVDataSet:
 
     def __post_init__(self) -> None:
         check_share(self.val_fraction)
+        if not as_list(self.path):
+            raise ValueError("path is an empty list. Name a file.")
 
     def load(self, targets: Sequence[str] = (), text_columns: Collection[str] = ()) -> Rows:
         """Read the split. A trained model passes the targets and the text columns that it knows."""
-        table = read_table(self.path, self.decimal, {*self.text_columns, *text_columns})
+        as_text = {*self.text_columns, *text_columns}
+        tables = {path: read_table(path, self.decimal, as_text) for path in map(Path, as_list(self.path))}
         stated = [self.target] if isinstance(self.target, str) else list(self.target)
         if stated and targets and stated != list(targets):
             raise UserError(f"target is {stated}, but the model predicts {list(targets)}. Leave it unset.")
-        candidates = [name for name in table.numeric if name not in self.ignore_columns]
+        is_trained, first = bool(targets), next(iter(tables.values()))
+        candidates = [name for name in first.numeric if name not in self.ignore_columns]
         targets = list(targets) or stated or candidates[-1:]
-        self._check_columns(table, targets)
+        self._check_columns(tables, targets)
+        if not is_trained:  # a model checks each row against its own columns
+            self._check_alike(tables)
 
+        chosen = [(table, i) for path, table in tables.items() for i in self._chosen(path, table, targets)]
+        features = [name for name in first.columns if name not in (*targets, *self.ignore_columns)]
+        return Rows([t.rows[i] for t, i in chosen], features, targets, [t.line_numbers[i] for t, i in chosen])
+
+    def _chosen(self, path: Path, table: Table, targets: Sequence[str]) -> list[int]:
         usable = [i for i, row in enumerate(table.rows) if all(row[name] is not None for name in targets)]
         if skipped := sorted(set(range(len(table.rows))) - set(usable)):
             line = table.line_numbers[skipped[0]]
-            log.warning(
-                "%s:%d: rows with no target are left out; there are %d.", self.path, line, len(skipped)
-            )
-        chosen = self._side(usable)
-        if not chosen:
-            raise UserError(f"{self.path}: has too few rows with a value for {', '.join(targets)}.")
-        features = [name for name in table.columns if name not in (*targets, *self.ignore_columns)]
-        return Rows(
-            [table.rows[i] for i in chosen], features, targets, [table.line_numbers[i] for i in chosen]
-        )
+            log.warning("%s:%d: rows with no target are left out; there are %d.", path, line, len(skipped))
+        if not (chosen := self._side(usable)):
+            raise UserError(f"{path}: has too few rows with a value for {', '.join(targets)}.")
+        return chosen
 
-    def _check_columns(self, table: Table, targets: Sequence[str]) -> None:
-        raise_together(
-            f"{self.path}: has no column {name}.{did_you_mean(name, table.columns)}"
-            for name in (*targets, *self.ignore_columns, *self.text_columns)
-            if name not in table.columns
-        )
-        if not targets or not set(targets) <= set(table.numeric):
-            choice = ", ".join(table.numeric) or "none"
-            raise UserError(f"{self.path}: target must be a column of numbers. The file has {choice}.")
-        if not set(table.columns) - {*targets, *self.ignore_columns}:
-            raise UserError(f"{self.path}: no column is left to predict from. Ignore fewer of them.")
+    def _check_columns(self, tables: Mapping[Path, Table], targets: Sequence[str]) -> None:
+        anywhere = {name for table in tables.values() for name in table.columns}
+        misspelt = [name for name in self.ignore_columns if name not in anywhere]
+        for path, table in tables.items():
+            raise_together(
+                f"{path}: has no column {name}.{did_you_mean(name, table.columns)}"
+                for name in (*targets, *misspelt, *self.text_columns)
+                if name not in table.columns
+            )
+            if not targets or not set(targets) <= set(table.numeric):
+                choice = ", ".join(table.numeric) or "none"
+                raise UserError(f"{path}: target must be a column of numbers. The file has {choice}.")
+            if not set(table.columns) - {*targets, *self.ignore_columns}:
+                raise UserError(f"{path}: no column is left to predict from. Ignore fewer of them.")
+
+    def _check_alike(self, tables: Mapping[Path, Table]) -> None:
+        faults = []
+        for (path, table), (other_path, other) in permutations(tables.items(), 2):
+            for name in (name for name in table.columns if name not in self.ignore_columns):
+                if name not in other.columns:
+                    faults.append(
+                        f"{other_path}: has no column {name}, which {path} has. "
+                        "Add it, or set ignore_columns."
+                    )
+                elif name not in other.numeric and any(isinstance(row[name], float) for row in table.rows):
+                    faults.append(
+                        f"{path}: {name} holds numbers, but text in {other_path}. "
+                        "Mend it, or set text_columns."
+                    )
+        raise_together(faults)
 
     def _side(self, indices: list[int]) -> list[int]:
         if self.split == "all":

@@ -1,7 +1,7 @@
 """Texts and their labels, from TSV, CSV, JSON Lines or plain lines."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -27,10 +27,19 @@ _KNOWN = {*_SINGLES, *_LABELS, *(name for pair in _PAIRS for name in pair)}
 class TextRow:
     """One example. Its label is as the file spells it, and empty if it has none."""
 
+    path: Path
     line: int
     text: str
     text_pair: str | None = None
     label: str = ""
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}"
+
+
+def first_place(rows: Iterable[TextRow]) -> str:
+    return min(rows, key=lambda row: (row.path, row.line)).place
 
 
 @dataclass(frozen=True)
@@ -76,7 +85,7 @@ def read_texts(
         )
     firsts, seconds = values[texts[0]], values[texts[1]] if texts[1:] else [""] * len(body)
     labels = values[label] if label else [""] * len(body)
-    rows = [TextRow(line, firsts[i], seconds[i] or None, labels[i]) for i, (line, _) in enumerate(body)]
+    rows = [TextRow(path, line, firsts[i], seconds[i] or None, labels[i]) for i, (line, _) in enumerate(body)]
     return TextFile(rows, columns, [cells for _, cells in body])
 
 
@@ -106,7 +115,10 @@ def _is_id(name: str, cells: Sequence[str]) -> bool:
 
 def _delimited_rows(path: Path, stated: set[str]) -> tuple[list[str], list[Line]]:
     lines = _split(path, read_delimited(path))
-    lines = lines if _is_even(lines) else without_remarks(path, lines)
+    # A row with one cell filled may be a text with no label. Above a header, it is a title.
+    headers = [not _KNOWN.isdisjoint(map(str.casefold, cells)) for _, cells in lines[:5]]
+    if not _is_even(lines) or (any(headers) and not headers[0]):
+        lines = without_remarks(path, lines)
     return header_and_body(path, lines, partial(_is_header, stated=stated)) if lines else ([], [])
 
 

@@ -2,16 +2,19 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ppcore.config import register
 from ppcore.data.augment import Augmentation, Context
-from ppcore.data.holdout import Split, check_share, side_of
-from ppcore.data.text.files import TextRow, read_texts
+from ppcore.data.classes import ClassChanges, listed, note_left_out
+from ppcore.data.holdout import Split, check_share, side_of, split_of_each
+from ppcore.data.several import as_list
+from ppcore.data.text.files import TextRow, first_place, read_texts
 from ppcore.errors import UserError, did_you_mean, raise_together
 from ppcore.processing.text import NOT_HIDDEN, as_inputs, places_to_hide
 from ppcore.processing.wordpiece import MASK, Encoding, WordPiece
@@ -22,9 +25,9 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Texts:
-    """One split of a file, shortest first, so that evaluation pads little."""
+    """One split of one or more files, shortest first, so that evaluation pads little."""
 
-    path: Path
+    path: Path  # the first file
     rows: Sequence[TextRow]
     needs_masking: bool = False  # some tokens of each text are to be hidden from the model
 
@@ -38,10 +41,10 @@ class Texts:
     def encoded(self, tokenizer: WordPiece) -> list[Encoding]:
         """Every text's tokens, with a notice of how many texts were too long."""
         encodings = [tokenizer.encode(row.text, row.text_pair) for row in self.rows]
-        if cut := [row.line for row, encoding in zip(self.rows, encodings, strict=True) if encoding.was_cut]:
+        if cut := [row for row, encoding in zip(self.rows, encodings, strict=True) if encoding.was_cut]:
             log.warning(
-                "%s:%d: the ends of texts with more than max_length (%d) tokens are not read; there are %d.",
-                *(self.path, min(cut), tokenizer.max_length, len(cut)),
+                "%s: the ends of texts with more than max_length (%d) tokens are not read; there are %d.",
+                *(first_place(cut), tokenizer.max_length, len(cut)),
             )
         return encodings
 
@@ -51,20 +54,40 @@ class Texts:
         return sorted(names, key=int) if all(re.fullmatch(r"-?\d+", name) for name in names) else names
 
     def class_ids(self, class_names: Sequence[str]) -> list[int]:
+        """Each row's class. A label that is none of them is refused."""
+        ids = self._ids(class_names)
+        strays = [row for row, i in zip(self.rows, ids, strict=True) if i < 0]
+        strays.sort(key=lambda row: (row.path, row.line))
+        raise_together(
+            f"{first_place(row for row in strays if row.label == label)}: the label {label!r} is not one of "
+            f"the model's classes.{did_you_mean(label, class_names) or f' They are {listed(class_names)}.'}"
+            for label in list(dict.fromkeys(row.label for row in strays))[:10]
+        )
+        return ids
+
+    def _ids(self, class_names: Sequence[str]) -> list[int]:
         """A label is a class's name, in any case. If no name is a number, it may be a class's index."""
         known = {name.casefold(): index for index, name in enumerate(class_names)}
         known |= {name: index for index, name in enumerate(class_names)}
         if not any(name.isdecimal() for name in class_names):
             known |= {str(index): index for index in range(len(class_names))}
-        ids = [known.get(_tidy(row.label), known.get(row.label.casefold(), -1)) for row in self.rows]
-        strays = sorted((row.line, row.label) for row, i in zip(self.rows, ids, strict=True) if i < 0)
-        first_lines = {label: line for line, label in reversed(strays)}
-        raise_together(
-            f"{self.path}:{line}: the label {label!r} is not one of the model's classes."
-            + (did_you_mean(label, class_names) or f" They are {', '.join(class_names[:20])}.")
-            for label, line in sorted(first_lines.items(), key=lambda item: item[1])[:10]
-        )
-        return ids
+        return [known.get(_tidy(row.label), known.get(row.label.casefold(), -1)) for row in self.rows]
+
+    def with_changes(self, changes: ClassChanges) -> "Texts":
+        """With the new labels, and less the rows of the classes that are dropped."""
+        labels = [changes.new_name(_tidy(row.label)) for row in self.rows]
+        pairs = zip(self.rows, labels, strict=True)
+        return replace(self, rows=[replace(row, label=label) for row, label in pairs if label])
+
+    def within(self, class_names: Sequence[str]) -> "Texts":
+        """Less the rows of other classes, which are named. If those are all there is, they are refused."""
+        ids = self._ids(class_names)
+        if max(ids) < 0:
+            self.class_ids(class_names)
+        strays = [row for row, i in zip(self.rows, ids, strict=True) if i < 0]
+        if strays:
+            note_left_out(Counter(row.label for row in strays), "texts", class_names, first_place(strays))
+        return replace(self, rows=[row for row, i in zip(self.rows, ids, strict=True) if i >= 0])
 
 
 def _tidy(label: str) -> str:
@@ -78,38 +101,48 @@ class TextDataSet:
     """Texts, or pairs of them, in a TSV, CSV, JSON Lines or plain text file.
 
     Args:
-        path: The file.
+        path: The file, or several.
         split: All its rows, or one side of a split that is the same in every run. `unseen` is `val` for
-            a model that learnt from this file, and `all` for any other.
+            a model that learnt from this file, and `all` for any other. A list has one for each file.
         val_fraction: The share of rows that the split holds out.
     """
 
     __shared__ = ("val_fraction",)
 
-    path: Path
-    split: Split = "all"
+    path: Path | Sequence[str]
+    split: Split | Sequence[Split] = "all"
     val_fraction: float = 0.1
 
     def __post_init__(self) -> None:
         check_share(self.val_fraction)
+        split_of_each(self.split, len(self.paths))
+
+    @property
+    def paths(self) -> list[Path]:
+        return [Path(path).expanduser() for path in as_list(self.path)]
 
     def load(
         self, text_columns: Sequence[str] = (), label_column: str | None = None, *, labelled: bool
     ) -> Texts:
-        path = self.path.expanduser()
-        rows = read_texts(path, text_columns, label_column, labelled=labelled).rows
-        usable = [row for row in rows if row.text and (row.label or not labelled)]
-        if not usable:
-            raise UserError(
-                f"{path}: no row has both a text and a label. Check text_columns and label_column."
-            )
-        if len(usable) < len(rows):
-            line = min({row.line for row in rows} - {row.line for row in usable})
-            count = len(rows) - len(usable)
-            log.warning("%s:%d: rows with no text or no label are left out; there are %d.", path, line, count)
-        chosen = side_of(usable, lambda row: row.text, self.split, self.val_fraction, path)
+        chosen = []
+        for path, split in zip(self.paths, split_of_each(self.split, len(self.paths)), strict=True):
+            rows = _usable(read_texts(path, text_columns, label_column, labelled=labelled).rows, labelled)
+            chosen += side_of(rows, lambda row: row.text, split, self.val_fraction, path)
         chosen.sort(key=lambda row: len(row.text) + len(row.text_pair or ""))
-        return Texts(path, chosen, needs_masking=not labelled)
+        return Texts(self.paths[0], chosen, needs_masking=not labelled)
+
+
+def _usable(rows: Sequence[TextRow], labelled: bool) -> list[TextRow]:
+    usable = [row for row in rows if row.text and (row.label or not labelled)]
+    if not usable:
+        raise UserError(
+            f"{rows[0].path}: no row has both a text and a label. Check text_columns and label_column."
+        )
+    if lost := set(rows) - set(usable):
+        log.warning(
+            "%s: rows with no text or no label are left out; there are %d.", first_place(lost), len(lost)
+        )
+    return usable
 
 
 class EncodedTexts:

@@ -31,7 +31,8 @@ from ppcore.weights.load import arrays_of, load_leniently
 
 log = logging.getLogger(__name__)
 
-_OWN_FACTS = ("anchors", "encoder")  # these describe a model. Its other lists and tables describe its data
+# These describe a model, and how it read its data. Its other lists and tables describe the data.
+_OWN_FACTS = ("anchors", "encoder", "learnt_from", "class_changes")
 
 
 def teacher_experiment(settings: Distill) -> Experiment:
