@@ -1,6 +1,7 @@
 """Many requests through one network."""
 
 import asyncio
+import operator
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -11,20 +12,20 @@ from typing import Any
 import numpy as np
 
 from ppcore.runtime.predictor import Predictor
-from ppcore.structures import Batch
+from ppcore.structures import Array, Batch
 
 
 @dataclass(eq=False)
 class _Job:
     batch: Batch  # of one input
-    answer: Future[Any] = field(default_factory=Future)
+    answer: Future[dict[str, Array]] = field(default_factory=Future)
 
     def __post_init__(self) -> None:
         self.shapes = {name: array.shape for name, array in self.batch.items()}
 
 
 class Batcher:
-    """Prepares inputs on a pool of threads, and runs whichever are waiting as one batch.
+    """Runs a `Predictor` for each input on a pool of threads, over a back end that batches their calls.
 
     Nothing waits for a batch to fill. Only inputs of one shape share a batch: padding one to fit another
     would make an answer depend on what other clients had sent.
@@ -32,7 +33,11 @@ class Batcher:
 
     def __init__(self, predictor: Predictor, max_batch: int, on_batch: Callable[[int], None]) -> None:
         self.predictor, self.max_batch, self.on_batch = predictor, max_batch, on_batch
-        self._preparing = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "prepare")
+        self._batched = Predictor(predictor.processor, self._in_next_batch)
+        cores = min(os.cpu_count() or 1, 8)
+        # Most of the threads only wait for the network. This limits those that decode an image at one time.
+        self._at_work = threading.Semaphore(cores)
+        self._inputs = ThreadPoolExecutor(max_batch + cores, "input")
         self._running = ThreadPoolExecutor(1, "network")
         self._waiting: list[_Job] = []
         self._lock = threading.Lock()
@@ -40,28 +45,35 @@ class Batcher:
     async def predict(self, loaders: Sequence[Callable[[], Any]]) -> list[Any]:
         """The whole prediction for the source that each loader gives."""
         predictions = []
-        for start in range(0, len(loaders), self.max_batch):  # so that a large request holds little memory
-            chunk = loaders[start : start + self.max_batch]
-            jobs = await asyncio.wrap_future(self._preparing.submit(self._enqueue, chunk))
-            predictions += await asyncio.gather(*(asyncio.wrap_future(job.answer) for job in jobs))
+        for start in range(0, len(loaders), self.max_batch):  # so that a large request lets others in
+            begun = [self._inputs.submit(self._predict, load) for load in loaders[start:][: self.max_batch]]
+            await asyncio.gather(*map(asyncio.wrap_future, begun), return_exceptions=True)
+            predictions += [each.result() for each in begun]  # of several faults, always the first input's
         return predictions
 
     def close(self) -> None:
         """Finish the work that has begun."""
-        self._preparing.shutdown()
+        self._inputs.shutdown()
         self._running.shutdown()
 
-    def _enqueue(self, loaders: Sequence[Callable[[], Any]]) -> list[_Job]:
-        processor = self.predictor.processor
-        jobs = [_Job(processor.preprocess([processor.sample(load())])) for load in loaders]
+    def _predict(self, load: Callable[[], Any]) -> Any:
+        with self._at_work:  # nothing here holds on to the decoded source
+            return next(self._batched.run(map(self._batched.processor.sample, map(operator.call, [load]))))
+
+    def _in_next_batch(self, batch: Batch) -> dict[str, Array]:
+        job = _Job(batch)
         with self._lock:
-            self._waiting += jobs
+            self._waiting.append(job)
         self._running.submit(self._drain)
-        return jobs
+        self._at_work.release()
+        try:
+            return job.answer.result()
+        finally:
+            self._at_work.acquire()
 
     def _drain(self) -> None:
         while jobs := self._next_batch():
-            self._run([job for job in jobs if job.answer.set_running_or_notify_cancel()])
+            self._run(jobs)
 
     def _next_batch(self) -> list[_Job]:
         """The oldest job, and the next ones of its shape."""
@@ -71,12 +83,11 @@ class Batcher:
         return jobs
 
     def _run(self, jobs: list[_Job]) -> None:
-        if not jobs:
-            return
         try:
             batch = {name: np.concatenate([job.batch[name] for job in jobs]) for name in jobs[0].batch}
-            predictions = self.predictor.processor.postprocess(self.predictor.backend(batch), batch)
-            answers = list(zip(jobs, predictions, strict=True))
+            outputs = self.predictor.backend(batch)
+            # Copies, as a back end may reuse its memory for the next batch.
+            answers = [{name: array[[row]] for name, array in outputs.items()} for row in range(len(jobs))]
         except Exception as error:
             if len(jobs) == 1:
                 jobs[0].answer.set_exception(error)
@@ -85,5 +96,5 @@ class Batcher:
                     self._run([job])
             return
         self.on_batch(len(jobs))
-        for job, prediction in answers:
-            job.answer.set_result(prediction)
+        for job, answer in zip(jobs, answers, strict=True):
+            job.answer.set_result(answer)
