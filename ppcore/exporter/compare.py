@@ -1,6 +1,6 @@
 """Whether two engines gave the same answer, allowing for rounding and nothing else."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import singledispatch
 from typing import Any
@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ppcore.runtime.records import as_record
-from ppcore.structures import Array, Detections
+from ppcore.structures import Array, Detections, Masks, Polygons
 
 TOLERANCE = 1e-3  # of a value's own size plus its tensor's typical size, taken as at least 1
 BOX_TOLERANCE = 0.5  # pixels
 SCORE_TOLERANCE = 2e-3
+MASK_TOLERANCE = 0.01  # of the pixels that either mask covers; one pixel may always differ
 
 # A threshold inside a graph, such as YOLO's on objectness, tips a few values either way.
 _SHARE_COMPARED = 0.998
@@ -94,8 +95,9 @@ def _in_order_of(expected: Mapping[str, Array], actual: Mapping[str, Array]) -> 
 @singledispatch
 def compare_predictions(expected: Any, actual: Any) -> Findings:
     """Compare two whole predictions for one input."""
-    given = as_record(actual)
-    for name, wanted in as_record(expected).items():
+    record, given = as_record(expected), as_record(actual)
+    _require_same_fields(record, given)
+    for name, wanted in record.items():
         is_numbers = wanted.dtype.kind == "f" and wanted.shape == given[name].shape
         if _error(wanted, given[name]) > TOLERANCE if is_numbers else not np.array_equal(wanted, given[name]):
             raise Mismatch(f"it predicts {name} as {given[name]}, not {wanted}")
@@ -104,6 +106,9 @@ def compare_predictions(expected: Any, actual: Any) -> Findings:
 
 @compare_predictions.register
 def _(expected: Detections, actual: Detections) -> Findings:
+    for name in ("class_names", "flip_order"):
+        if (given := list(getattr(actual, name))) != (wanted := list(getattr(expected, name))):
+            raise Mismatch(f"it gives the {name} {given}, not {wanted}")
     findings = Findings()
     for case, threshold in thresholds_for(expected).items():
         findings.add(compare_detections(expected.above(threshold), actual.above(threshold), case))
@@ -125,13 +130,21 @@ def thresholds_for(found: Detections) -> dict[str, float]:
 def compare_detections(
     expected: Detections, actual: Detections, case: str, share: float = _SHARE_MATCHED
 ) -> Findings:
-    """At least `share` of the boxes on each side must have a partner of their class, score and place."""
-    allowed = BOX_TOLERANCE + TOLERANCE * np.abs(expected.boxes[:, None])
+    """At least `share` of the boxes on each side must have a partner of their class, score and place.
+
+    NMS cannot explain a difference between partners, so in every other field all of them must agree.
+    """
+    _require_same_fields(expected.columns, actual.columns)
     partners = (
         (expected.class_ids[:, None] == actual.class_ids)
         & (np.abs(expected.scores[:, None] - actual.scores) <= SCORE_TOLERANCE)
-        & (np.abs(expected.boxes[:, None] - actual.boxes) <= allowed).all(axis=2)
+        & _is_near(expected.boxes[:, None], actual.boxes).all(axis=2)
     )
+    for name, wanted, is_same in expected.with_rules(_RULES, "comparing"):
+        for row in np.flatnonzero(partners.any(axis=1)):
+            given = (actual.columns[name][[other]] for other in np.flatnonzero(partners[row]))
+            if not any(is_same(wanted[[row]], each) for each in given):
+                raise Mismatch(f"it gives other {name} for the box {expected.boxes[row].round().tolist()}")
     total = max(len(expected), len(actual))
     matched = int(min(partners.any(axis=0).sum(), partners.any(axis=1).sum()))
     if matched < share * total:
@@ -139,3 +152,44 @@ def compare_detections(
             f"it finds {len(actual)} boxes and the model {len(expected)}, of which {matched} agree"
         )
     return Findings(boxes=total, matched=matched, cases={case})
+
+
+def _require_same_fields(expected: Mapping[str, Any], actual: Mapping[str, Any]) -> None:
+    if expected.keys() != actual.keys():
+        raise Mismatch(f"it predicts {', '.join(actual)}, and the model {', '.join(expected)}")
+
+
+def _is_near(expected: Array, actual: Array) -> Array:
+    return np.abs(expected - actual) <= BOX_TOLERANCE + TOLERANCE * np.abs(expected)
+
+
+def _same_points(expected: Array, actual: Array) -> bool:
+    return expected.shape == actual.shape and bool(_is_near(expected, actual).all())
+
+
+def _same_keypoints(expected: Array, actual: Array) -> bool:
+    is_placed = _same_points(expected[..., :2], actual[..., :2])
+    return is_placed and bool((np.abs(expected[..., 2] - actual[..., 2]) <= SCORE_TOLERANCE).all())
+
+
+def _same_polygons(expected: Polygons, actual: Polygons) -> bool:
+    (wanted,), (given,) = expected, actual
+    return len(wanted) == len(given) and all(map(_same_points, wanted, given))
+
+
+def _same_masks(expected: Masks, actual: Masks) -> bool:
+    (wanted,), (given,) = expected, actual
+    pixels = wanted.pixels()
+    shared = np.count_nonzero(pixels & given.within(*wanted.box))
+    either = np.count_nonzero(pixels) + np.count_nonzero(given.pixels()) - shared
+    return expected.size == actual.size and bool(either - shared <= max(MASK_TOLERANCE * either, 1))
+
+
+_RULES: dict[str, Callable[[Any, Any], bool]] = {
+    "masks": _same_masks,
+    "polygons": _same_polygons,
+    "corners": _same_points,
+    "keypoints": _same_keypoints,
+    "track_ids": np.array_equal,
+}
+"""Whether one row of a field is the same on both sides."""

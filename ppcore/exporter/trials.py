@@ -9,9 +9,11 @@ import numpy as np
 from ppcore.errors import UserError
 from ppcore.exporter import ExportError
 from ppcore.exporter.compare import Findings, Mismatch, compare_outputs, compare_predictions
+from ppcore.processing.image import as_image
+from ppcore.processing.labels import labels_of
 from ppcore.runtime.bundle import TensorSpec
 from ppcore.runtime.predictor import Predictor, Processor
-from ppcore.structures import Array, Batch, Sample
+from ppcore.structures import Array, Batch, Sample, Size
 
 SAMPLES = 4
 SIZE_STEP = 64  # a multiple of every model's stride
@@ -23,12 +25,16 @@ class Trial(NamedTuple):
 
     samples: tuple[int, ...]
     is_resized: bool = False
+    is_sliced: bool = False  # it is one image of several tiles, and takes the whole path
 
     def __str__(self) -> str:
+        if self.is_sliced:
+            return "an image that is cut into tiles"
         return f"a batch of {len(self.samples)}" + (" at another size" if self.is_resized else "")
 
 
 TRIALS = (Trial((0,)), Trial((1, 2, 3)), Trial((2,), is_resized=True))
+_SLICED_TRIAL = Trial((0,), is_sliced=True)
 
 
 def free_axes(spec: TensorSpec) -> list[int]:
@@ -56,6 +62,15 @@ def nudged(values: Array, attempt: int) -> Array:
         return values
     moved = values * np.random.default_rng(attempt).uniform(0.98, 1, values.shape)
     return moved.astype(values.dtype)
+
+
+def part_of(sample: Sample, size: Size) -> Sample:
+    """At most (height, width) of an image, around its first label, or else its centre."""
+    image, boxes = as_image(sample.get("image", sample.get("im_file"))), labels_of(sample).boxes
+    extent = np.array(image.shape[:2])
+    centre = boxes[0].reshape(2, 2).mean(axis=0)[::-1] if len(boxes) else extent / 2
+    top, left = np.clip(centre - np.divide(size, 2), 0, np.maximum(extent - size, 0)).astype(int)
+    return {"image": image[top : top + size[0], left : left + size[1]].copy()}
 
 
 def run_trials(file: str, trials: Sequence[Trial], check: Callable[[Trial, int], Findings]) -> Findings:
@@ -88,12 +103,23 @@ class ParityChecker:
         self.can_resize = any(map(free_axes, inputs.values()))
         self.trials = [trial for trial in TRIALS if self.can_resize or not trial.is_resized]
         self._expected = cache(self._answer)
+        self._expected_from_tiles = cache(partial(self._from_tiles, model))
+        if model.slicing:  # a whole image would show such a model nothing, and take long in tiles
+            height, width = model.slicing.tile
+            self.samples = [part_of(sample, (height, width)) for sample in samples]
+            part = part_of(samples[0], (height, width * 3 // 2))["image"]
+            self._wide = part.take(range(width * 3 // 2), axis=1, mode="wrap")
 
     def check(self, file: str, exported: Predictor) -> Findings:
         """Each side uses its own pre- and post-processing, so the bundle's description is checked too."""
-        return run_trials(file, self.trials, partial(self._compare, exported))
+        trials = [*self.trials, _SLICED_TRIAL] if self.model.slicing else self.trials
+        return run_trials(file, trials, partial(self._compare, exported))
 
     def _compare(self, exported: Predictor, trial: Trial, attempt: int) -> Findings:
+        if trial.is_sliced:
+            return compare_predictions(
+                self._expected_from_tiles(attempt), self._from_tiles(exported, attempt)
+            )
         outputs, predictions = self._expected(trial, attempt)
         batch = self._batch(exported.processor, trial, attempt)
         try:
@@ -104,6 +130,10 @@ class ParityChecker:
         for pair in zip(predictions, exported.processor.postprocess(given, batch), strict=True):
             findings.add(compare_predictions(*pair))
         return findings
+
+    def _from_tiles(self, predictor: Predictor, attempt: int) -> object:
+        one_by_one = Predictor(predictor.processor, predictor.backend)  # so that both sides pad alike
+        return next(one_by_one.run([{"image": nudged(self._wide, attempt)}]))
 
     def _answer(self, trial: Trial, attempt: int) -> tuple[dict[str, Array], Sequence[object]]:
         batch = self._batch(self.model.processor, trial, attempt)

@@ -1,6 +1,7 @@
 """One ONNX file that goes from resized uint8 images to final boxes, for people with their own runtime."""
 
 import json
+import logging
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -21,6 +22,8 @@ from ppcore.runtime.backends import Runtime, onnx_session
 from ppcore.runtime.bundle import ONNX, ONNX_WITH_NMS, Bundle, TensorSpec, as_plain
 from ppcore.structures import Array, Detections
 
+log = logging.getLogger(__name__)
+
 LEAST_OPSET = 14
 INPUT = "images"
 OUTPUTS: dict[str, TensorSpec] = {
@@ -38,6 +41,12 @@ def require_graph_form(processor: Any) -> None:
     for step in _steps(processor):
         if type(step) not in (Decode, Resize, NormalizeImage, Permute, PadBatch):
             raise UserError(f"{type(step).__name__} has no ONNX form. Export without --with_nms.")
+    if processor.classes is not None:
+        raise UserError("--with_nms reports every class. Export without it, or without classes.")
+    if processor.slicing:
+        log.warning(
+            "%s takes tiles: whoever runs it must cut large images up, as its metadata says.", ONNX_WITH_NMS
+        )
     rank_boxes(processor.find_boxes, GraphBuilder(LEAST_OPSET), Dense("boxes", "scores", "size", 0.0))
 
 
@@ -84,6 +93,7 @@ def build_with_nms(bundle: Bundle, threshold: float = 0.0) -> onnx.ModelProto:
         "class_names": processor.class_names,
         "threshold": processor.threshold,
         "resize": [step for step in _steps(processor) if isinstance(step, Resize)],
+        **({"slicing": processor.slicing} if processor.slicing else {}),
     }
     onnx.helper.set_model_props(model, {key: json.dumps(as_plain(value)) for key, value in notes.items()})
     return model

@@ -11,7 +11,7 @@ import numpy as np
 from ppcore.config import register
 from ppcore.errors import UserError
 from ppcore.processing.boxes import box_areas
-from ppcore.structures import Affine, Array, Detections
+from ppcore.structures import Affine, Array, Detections, Size
 
 Window: TypeAlias = tuple[int, int, int, int]
 """A part of an image: left, top, right, bottom."""
@@ -52,9 +52,10 @@ class Slicing:
             raise UserError(f"match_metric takes ios or iou, not {self.match_metric}.")
 
     @property
-    def tile(self) -> list[int]:
+    def tile(self) -> Size:
         """A tile's height and width."""
-        return as_pair(self.slice_size, Integral)
+        height, width = as_pair(self.slice_size, Integral)
+        return height, width
 
     def windows(self, height: int, width: int) -> list[Window]:
         """The tiles, after the whole image, in which objects larger than a tile are found."""

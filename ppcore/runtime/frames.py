@@ -57,15 +57,15 @@ def image_frames(sources: Iterable[Any], bgr: bool = False) -> Iterator[Frame]:
     faults, index = [], -1
     for index, source in enumerate(sources):
         path = Path(source) if isinstance(source, str | os.PathLike) else None
-        if path and path.suffix.lower() in VIDEO_SUFFIXES:
-            raise UserError(f"{path}: is a video among images. Name one video at a time.")
         try:
+            if path and path.suffix.lower() in VIDEO_SUFFIXES:
+                raise UserError(f"{path}: is a video among images. Name it alone.")
             image = as_image(source, bgr)
         except UserError as error:
             if path is None:
                 raise
-            log.warning("Skipped %s", error)
             faults.append(str(error))
+            log.warning("Skipped %s", error)
         else:
             yield Frame(index, None, image, path)
     if is_too_many(len(faults), index + 1):

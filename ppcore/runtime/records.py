@@ -18,16 +18,10 @@ def as_record(prediction: Any) -> dict[str, Array]:
 
 @as_record.register
 def _(prediction: Detections) -> dict[str, Array]:
-    return {
-        "boxes": prediction.boxes,
-        "scores": prediction.scores,
-        "class_ids": prediction.class_ids,
-        "labels": np.array(prediction.labels, str),
-    }
+    columns = {name: _as_array(column) for name, column in prediction.columns.items()}
+    return columns | {"labels": np.array(prediction.labels, str)}
 
 
-def as_json(array: Array) -> Any:
-    """Nested lists. JSON has no NaN or infinity, so those become null."""
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
-        array = np.where(np.isfinite(array), array.astype(object), np.array(None))
-    return array.tolist()
+def _as_array(column: Any) -> Array:
+    """Masks and polygons have no one shape, so each object's is a plain JSON value."""
+    return column if isinstance(column, np.ndarray) else np.fromiter(column.tolist(), object)

@@ -2,7 +2,7 @@
 
 from ppcore.structures.affine import Affine, Size
 from ppcore.structures.batches import Array, Batch, DetectionBatch, Sample, ShapeSpec, TableBatch
-from ppcore.structures.detections import Detections
+from ppcore.structures.detections import Detections, as_json
 from ppcore.structures.masks import Masks
 from ppcore.structures.polygons import Polygons
 
@@ -18,4 +18,5 @@ __all__ = [
     "ShapeSpec",
     "Size",
     "TableBatch",
+    "as_json",
 ]

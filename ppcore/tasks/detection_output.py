@@ -1,26 +1,26 @@
 """What `infer` writes for a detector: drawn images and videos, results, and pre-labels."""
 
 import logging
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from os.path import commonpath
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tqdm import tqdm
 
 from ppcore.data.detection.disk import absolute
-from ppcore.data.detection.problems import is_too_many
-from ppcore.data.detection.writers import LabelFormat, PreLabels
+from ppcore.data.detection.writers import LabelFormat, PreLabels, coco_shapes
 from ppcore.errors import UserError
 from ppcore.metrics.coco import result_rows
 from ppcore.processing.draw import draw_detections
-from ppcore.processing.image import IMAGE_SUFFIXES, read_image, write_image
+from ppcore.processing.image import IMAGE_SUFFIXES, write_image
 from ppcore.processing.video import VideoReader, VideoWriter
+from ppcore.runtime.frames import Frame, image_frames, video_frames
 from ppcore.runtime.predictor import Predictor
-from ppcore.structures import Array, Detections, Sample
+from ppcore.structures import Array
 from ppcore.tasks.base import Facts
 from ppcore.tasks.detection import write_results
 
@@ -37,13 +37,6 @@ class OutputOptions:
     saves_results: bool = False
     save_threshold: float | None = None
     label_format: LabelFormat | None = None
-
-
-class _Picture(NamedTuple):
-    number: int  # its `image_id`: the place among the inputs, or the frame
-    name: Path  # relative to the output folder
-    pixels: Array
-    file: Path | None
 
 
 class DetectionOutput:
@@ -63,75 +56,63 @@ class DetectionOutput:
             clash := next((file for file in files if file.resolve() in targets), None)
         ):
             raise UserError(f"{clash}: would be drawn over. Choose another --output_dir.")
-        faults = []
 
-        def readable() -> Iterator[_Picture]:
-            for number, file in enumerate(files):
-                name = file.relative_to(top)
-                try:
-                    pixels = read_image(file)
-                except UserError as error:
-                    faults.append(str(error))
-                    continue
-                is_named_so = name.suffix.lower() in IMAGE_SUFFIXES
-                yield _Picture(
-                    number, name if is_named_so else name.with_name(f"{name.name}.jpg"), pixels, file
-                )
+        def name_of(frame: Frame) -> Path:
+            name = files[frame.index].relative_to(top)
+            return name if name.suffix.lower() in IMAGE_SUFFIXES else name.with_name(f"{name.name}.jpg")
 
-        for picture, drawn in self._run(readable(), len(files)):
-            write_image(self.options.folder / picture.name, drawn)
-        if is_too_many(len(faults), len(files)):
-            raise UserError("\n".join(faults))
-        for fault in faults:
-            log.warning("Skipped %s", fault)
+        for name, drawn in self._run(image_frames(files), len(files), name_of):
+            write_image(self.options.folder / name, drawn)
 
     def for_video(self, file: Path) -> None:
         video, target = VideoReader(file), self.options.folder / f"{file.stem}.mp4"
         if target.resolve() == file.resolve():
             raise UserError(f"{file}: would be drawn over. Choose another --output_dir.")
-        frames = (_Picture(n, Path(f"{file.stem}_{n:06}.jpg"), frame, None) for n, frame in enumerate(video))
+
+        def name_of(frame: Frame) -> Path:
+            return Path(f"{file.stem}_{frame.index:06}.jpg")
+
         with closing(VideoWriter(target, video.frame_rate)) as writer:
-            for _, drawn in self._run(frames, video.stated_frames):
+            for _, drawn in self._run(video_frames(video), video.stated_frames, name_of):
                 writer.write(drawn)
 
-    def _run(self, pictures: Iterable[_Picture], total: int) -> Iterator[tuple[_Picture, Array]]:
-        """Yield the drawn pictures, and save the rest along the way."""
+    def _run(
+        self, frames: Iterable[Frame], total: int, name_of: Callable[[Frame], Path]
+    ) -> Iterator[tuple[Path, Array]]:
+        """Yield each drawing with its name in the output folder, and save the rest along the way."""
         options, select = self.options, self.predictor.processor.select
         labels = options.label_format and PreLabels(options.folder, options.label_format, self.class_names)
         rows: list[dict[str, Any]] = []
         counts: Counter[str] = Counter()
-        done = 0
-        for picture, found in tqdm(
-            self._predicted(pictures), "predicting", total or None, leave=False, disable=None
-        ):
-            shown, saved = select(found, options.draw_threshold), select(found, options.save_threshold)
-            counts.update(shown.labels)
-            done += 1
-            if options.saves_results:
-                for row, label in zip(
-                    result_rows(picture.number, saved, self.category_ids), saved.labels, strict=True
-                ):
-                    rows.append(row | {"file_name": picture.name.as_posix(), "label": label})
-            if labels:
-                labels.add(picture.name, picture.pixels, saved, picture.file)
-            if options.draws:
-                yield picture, draw_detections(picture.pixels, shown)
+        done, predicted = 0, self.predictor.run_frames(frames)
+        try:
+            for frame in tqdm(predicted, "predicting", total or None, leave=False, disable=None):
+                name, found = name_of(frame), frame.prediction
+                shown, saved = select(found, options.draw_threshold), select(found, options.save_threshold)
+                if options.saves_results:
+                    boxes = result_rows(frame.index, saved, self.category_ids)
+                    for row, shapes, label in zip(boxes, coco_shapes(saved), saved.labels, strict=True):
+                        rows.append(row | shapes | {"file_name": name.as_posix(), "label": label})
+                if labels:
+                    labels.add(name, frame.image, saved, frame.path)
+                counts.update(shown.labels)
+                done += 1
+                if options.draws:
+                    yield name, draw_detections(frame.image, shown)
+        except UserError:  # such as too many unreadable files, which must not cost the others' results
+            self._finish(done, counts, rows, labels)
+            raise
+        self._finish(done, counts, rows, labels)
+
+    def _finish(
+        self, done: int, counts: Counter[str], rows: list[dict[str, Any]], labels: PreLabels | None
+    ) -> None:
         if not done:
             return
-        if options.saves_results:
-            write_results(options.folder, rows)
+        if self.options.saves_results:
+            write_results(self.options.folder, rows)
         tally = ", ".join(f"{count} {name}" for name, count in counts.most_common()) or "nothing"
-        log.info("Found %s in %d image(s). The output is in %s", tally, done, options.folder)
+        log.info("Found %s in %d image(s). The output is in %s", tally, done, self.options.folder)
         if labels:
             labels.close()
             log.info("The model-labelled set is %s. Review it before training on it.", labels.folder)
-
-    def _predicted(self, pictures: Iterable[_Picture]) -> Iterator[tuple[_Picture, Detections]]:
-        waiting: deque[_Picture] = deque()  # no more than one batch
-
-        def samples() -> Iterator[Sample]:
-            for picture in pictures:
-                waiting.append(picture)
-                yield self.predictor.processor.sample(picture.pixels)
-
-        return ((waiting.popleft(), found) for found in self.predictor.run(samples()))

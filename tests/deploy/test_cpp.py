@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 import ppcore
+from ppcore.processing.slicing import Slicing
 from ppcore.processing.transforms import Decode, NormalizeImage, Permute, Resize
 from ppcore.structures import Detections
 from tests.deploy.helpers import FIXTURE, POST_PROCESSES, SCENE, assert_same_boxes, with_processor
@@ -67,6 +68,8 @@ def test_faults_are_explained(program, bundle, regression, tmp_path):
         ([tmp_path, SCENE], "infer_cfg.yml: is missing"),
         ([bundle, SCENE], "newer ppcore"),
         ([regression[1], SCENE], "is not a detector's"),
+        ([with_processor(tmp_path / "tiled", slicing=Slicing(96)), SCENE], "the processor's slicing"),
+        ([with_processor(tmp_path / "few", classes=["circle"]), SCENE], "the processor's classes"),
         ([FIXTURE, description], "cannot be read as an image"),
     ]:
         done = run([program, *arguments])

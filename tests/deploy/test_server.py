@@ -1,10 +1,12 @@
 import base64
+import json
 import signal
 import socket
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import httpx
 import numpy as np
@@ -15,8 +17,9 @@ from ppcore.cli.main import main
 from ppcore.errors import UserError
 from ppcore.processing.image import encode_image, read_image
 from ppcore.runtime.inputs import TextInput
-from tests.deploy.helpers import FIXTURE, SCENE, assert_same_boxes, detections
+from tests.deploy.helpers import FIXTURE, SCENE, assert_same_boxes, detections, with_processor
 from tests.deploy.serving import metric, serving, wait_until
+from tests.processing.objects import EXTRAS, every_field
 
 PNG = SCENE.read_bytes()
 BASE64 = base64.b64encode(PNG).decode()
@@ -214,6 +217,27 @@ def test_rows_are_served_too(regression):
             assert cause in client.post("/predict", json={"inputs": [bad]}).json()["error"]
         for bad in (row | {"a": 10**400}, row | {"a": [1]}, "table.csv"):
             assert client.post("/predict", json={"inputs": [bad]}).status_code == 400
+
+
+@ppcore.register
+@dataclass(frozen=True)
+class FindsEveryField:
+    """A post-process for tests."""
+
+    def __call__(self, decoded, batch):
+        return [every_field()] * len(decoded["boxes"])
+
+
+def test_every_field_is_served_by_both_protocols(tmp_path):
+    rows = every_field().to_dicts()[:2]
+    with serving(with_processor(tmp_path / "bundle", find_boxes=FindsEveryField())) as client:
+        [found] = client.post("/predict", content=PNG).json()["predictions"]
+        image = {"name": "image", "shape": [1], "datatype": "BYTES", "data": [BASE64]}
+        outputs = client.post("/v2/models/shapes/infer", json={"inputs": [image]}).json()["outputs"]
+    tensors = {each["name"]: np.reshape(each["data"], each["shape"])[0].tolist() for each in outputs}
+    for name, key in zip(EXTRAS, ("mask", "polygons", "corners", "keypoints", "track_id"), strict=True):
+        sent = list(map(json.loads, tensors[name])) if name in ("masks", "polygons") else tensors[name]
+        assert found[name] == sent == [row[key] for row in rows]
 
 
 def test_text_arrives_as_strings_pairs_or_files():

@@ -1,11 +1,13 @@
 """What `infer` writes, with a stand-in network that finds red and blue squares."""
 
 import json
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
+from pycocotools.coco import COCO
 
 from ppcore.errors import UserError
 from ppcore.processing.detection import DetectionProcessor
@@ -16,6 +18,7 @@ from ppcore.processing.video import VideoReader, VideoWriter
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.detection_output import DetectionOutput, OutputOptions
 from tests.data.builders import detections, read_back
+from tests.processing.objects import SIZE, every_field
 
 NAMES = ("红 <&>", "no")
 SCORES = (0.9, 0.4)
@@ -86,6 +89,22 @@ def test_pre_labels_read_back_as_marked_data(predictor, photos, tmp_path, label_
     assert read_back(folder.with_name(f"{label_format}_labels_2"))[0]["子/a.png"] == []
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
+def test_other_shapes_are_saved_as_coco_and_never_dropped(predictor, tmp_path):
+    found = every_field()
+    predictor.processor = replace(predictor.processor, find_boxes=lambda *_: [found])
+    write_image(photo := tmp_path / "a.png", np.zeros((*SIZE, 3), np.uint8))
+    output(predictor, tmp_path / "out", label_format="coco", saves_results=True).for_images([photo])
+    labels = COCO(tmp_path / "out/coco_labels/annotations.json")
+    for rows in (labels.dataset["annotations"], json.loads((tmp_path / "out/bbox.json").read_text())):
+        assert np.array_equal(list(map(labels.annToMask, rows)), found.masks)
+        assert [row["track_id"] for row in rows] == [4, 9, 2]
+        assert rows[0]["keypoints"] == [8, 35, 2, 20, 35, 2]
+        assert rows[0]["corners"] == [found.corners[0].ravel().tolist()] != rows[0]["polygons"]
+    with pytest.raises(UserError, match="in yolo would lose this model's masks"):
+        output(predictor, tmp_path / "out", label_format="yolo").for_images([photo])
+
+
 def test_results_and_drawings_follow_their_thresholds(predictor, photos, tmp_path):
     output(predictor, tmp_path / "out", saves_results=True, draw_threshold=0.5).for_images(photos)
     rows = json.loads((tmp_path / "out/bbox.json").read_text())
@@ -128,6 +147,13 @@ def test_one_bad_image_is_named_and_skipped_unless_it_is_the_only_one(predictor,
     assert "a.png: is empty" in caplog.text and (tmp_path / "out/子/a.png").exists()
     with pytest.raises(UserError, match="is empty"):
         output(predictor, tmp_path / "out").for_images(photos[:1])
+
+
+def test_too_many_bad_images_do_not_cost_the_good_ones_results(predictor, photos, tmp_path):
+    missing = [tmp_path / f"photos/{number}.png" for number in range(30)]
+    with pytest.raises(UserError, match=r"29\.png"):
+        output(predictor, tmp_path / "out", saves_results=True).for_images([photos[0], *missing])
+    assert len(json.loads((tmp_path / "out/bbox.json").read_text())) == 2
 
 
 def test_a_video_gives_a_video_and_a_result_for_each_frame(predictor, tmp_path):

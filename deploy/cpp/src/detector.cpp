@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <opencv2/imgproc.hpp>
+#include <set>
 #include <stdexcept>
 
 #include "processing.h"
@@ -62,6 +63,15 @@ struct Detector::Parts {
     const YAML::Node processor = description["processor"];
     if (processor["name"].as<std::string>() != "DetectionProcessor") {
       throw std::runtime_error("is not a detector's. Run this bundle from Python");
+    }
+    // A setting that is passed over, such as slicing, would give other boxes than Python with no sign.
+    const std::set<std::string> known{"name",       "sample_transforms", "batch_transforms",
+                                      "find_boxes", "class_names",       "threshold"};
+    for (const auto& setting : processor) {
+      const auto key = setting.first.as<std::string>();
+      if (!known.count(key) && !setting.second.IsNull()) {
+        throw std::runtime_error("sets the processor's " + key + ", which has no C++ form. Run this bundle from Python");
+      }
     }
     for (const char* key : {"sample_transforms", "batch_transforms"}) {
       for (const auto& settings : processor[key]) transforms.push_back(make_transform(settings));

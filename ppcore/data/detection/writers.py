@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
@@ -19,7 +20,7 @@ from ppcore.data.detection.survey import CHECKED_COPY
 from ppcore.errors import UserError
 from ppcore.files import read_bytes, write_atomically
 from ppcore.processing.image import write_image
-from ppcore.structures import Array, Detections
+from ppcore.structures import Array, Detections, as_json
 
 LabelFormat = Literal["voc", "coco", "yolo", "labelme"]
 
@@ -53,6 +54,11 @@ class PreLabels:
 
     def add(self, name: Path, pixels: Array, found: Detections, original: Path | None = None) -> None:
         """Add an image under a relative `name`, copied from its `original` file if it has one."""
+        if found.extras and self.label_format != "coco":
+            raise UserError(
+                f"Pre-labels in {self.label_format} would lose this model's {', '.join(found.extras)}. "
+                "Use --save_labels coco."
+            )
         path = self.folder / name
         while path.with_suffix("") in self._stems:  # a.jpg and a.png cannot share a.xml
             path = path.with_stem(f"{path.stem}_{path.suffix[1:]}")
@@ -63,13 +69,9 @@ class PreLabels:
         else:
             write_image(path, pixels)
 
-        height, width = pixels.shape[:2]
         decimals = 0 if self.label_format == "voc" else 2  # many VOC readers take whole numbers only
-        boxes = found.boxes.astype(np.float64).clip(0, [width, height] * 2).round(decimals)
-        is_visible = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
-        boxes, class_ids = boxes[is_visible], found.class_ids[is_visible]
-        areas, unset = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1), np.zeros(len(boxes), bool)
-        image = LabelledImage(path, len(self._images), width, height, boxes, class_ids, unset, unset, areas)
+        rounded = replace(found, boxes=found.boxes.astype(np.float64).round(decimals))
+        image = LabelledImage.from_prediction(path, len(self._images), pixels.shape[:2], rounded)
         self._images.append(image)
         if self.label_format != "coco":
             suffix, render = _RENDERERS[self.label_format]
@@ -155,6 +157,28 @@ def _labelme(image: LabelledImage, names: Sequence[str]) -> str:
 _RENDERERS = {"voc": (".xml", _voc), "yolo": (".txt", _yolo), "labelme": (".json", _labelme)}
 
 
+def coco_shapes(found: Detections) -> list[dict[str, Any]]:
+    """What each object has besides its box, under COCO's keys. A second outline keeps its own name."""
+    rows: list[dict[str, Any]] = [{} for _ in range(len(found))]
+    for name, column, (key, encode) in found.with_rules(_COCO_FIELDS, "writing"):
+        for row, value in zip(rows, as_json(column), strict=True):
+            row[name if key in row else key] = encode(value)
+    return rows
+
+
+def _flat(points: list[list[float]]) -> list[float]:
+    return [number for point in points for number in point]
+
+
+_COCO_FIELDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    "masks": ("segmentation", lambda encoded: encoded),
+    "polygons": ("segmentation", lambda rings: list(map(_flat, rings))),
+    "corners": ("segmentation", lambda corners: [_flat(corners)]),
+    "keypoints": ("keypoints", lambda points: _flat([[x, y, 2 if seen else 0] for x, y, seen in points])),
+    "track_ids": ("track_id", int),
+}
+
+
 def _write_coco(
     path: Path,
     description: str,
@@ -181,6 +205,7 @@ def _write_coco(
 
     def box_records() -> Iterator[dict[str, Any]]:
         for image_id, image in zip(ids, images, strict=True):
+            shapes = coco_shapes(image.objects) if image.shapes else [{}] * len(image.boxes)
             for index, (class_id, (x1, y1, x2, y2)) in enumerate(_objects(image)):
                 yield {
                     "id": next(numbers),
@@ -190,6 +215,7 @@ def _write_coco(
                     "area": round(float(image.areas[index]), 6),
                     "iscrowd": int(image.crowd[index]),
                     **({"difficult": 1} if image.difficult[index] else {}),
+                    **shapes[index],
                 }
 
     with write_atomically(path) as file:

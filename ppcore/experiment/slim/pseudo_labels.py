@@ -7,7 +7,6 @@ from functools import singledispatch
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from ppcore.data.dataset import Dataset, LabelledImage, LabelledImages
@@ -50,14 +49,8 @@ def _(labelled: LabelledImages, path: Path, teacher: Predictor, known: list[Any]
     images = list(labelled.images)
     for file in _progress([file for file in images_in(path) if file.resolve() not in seen]):
         pixels = read_image(file)
-        found, (height, width) = teacher.predict(pixels), pixels.shape[:2]
-        boxes = found.boxes.astype(float).clip(0, [width, height] * 2)
-        areas = (boxes[:, 2:] - boxes[:, :2]).clip(0).prod(axis=1)
-        real, no = areas > 0, np.zeros(np.count_nonzero(areas), bool)
         images.append(
-            LabelledImage(
-                file, file.name, width, height, boxes[real], found.class_ids[real], no, no, areas[real]
-            )
+            LabelledImage.from_prediction(file, file.name, pixels.shape[:2], teacher.predict(pixels))
         )
     return replace(labelled, images=images)
 

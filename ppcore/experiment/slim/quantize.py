@@ -13,6 +13,7 @@ from ppcore.data.dataset import Dataset
 from ppcore.errors import UserError
 from ppcore.experiment.slim.benchmark import BundleEvaluator, drawn, subset
 from ppcore.exporter.staging import files_in, staged
+from ppcore.exporter.trials import part_of
 from ppcore.runtime.bundle import DESCRIPTION, ONNX, TRITON, Bundle
 from ppcore.slim.int8 import Quantizer
 from ppcore.slim.scales import Learnt
@@ -45,7 +46,10 @@ def quantize(
     then two, four and so on, up to half of them. Layers that have `learnt` their scales all stay.
     """
     description = source.description
-    batches = (description.processor.preprocess([examples[index]]) for index in drawn(examples, samples, 1))
+    chosen = (examples[index] for index in drawn(examples, samples, 1))
+    if slicing := getattr(description.processor, "slicing", None):  # calibrate at the scale that it will see
+        chosen = (part_of(example, slicing.tile) for example in chosen)
+    batches = (description.processor.preprocess([example]) for example in chosen)
     feeds = [
         {name: np.ascontiguousarray(batch[name], spec["dtype"]) for name, spec in description.inputs.items()}
         for batch in batches

@@ -18,11 +18,11 @@ from starlette.exceptions import HTTPException
 from ppcore.errors import UserError
 from ppcore.runtime.bundle import Description
 from ppcore.runtime.predictor import Predictor
-from ppcore.runtime.records import as_json
 from ppcore.runtime.server.gate import Gate
 from ppcore.runtime.server.limits import MAX_INPUTS, Limits
 from ppcore.runtime.server.open_inference import open_inference_routes
 from ppcore.runtime.server.service import Service, parse_json, validated
+from ppcore.structures import as_json
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     400: {"description": "A bad input. `error` gives the cause."},

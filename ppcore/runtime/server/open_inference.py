@@ -8,11 +8,10 @@ from fastapi import APIRouter, Depends, Request, Response
 from pydantic import BaseModel, Field, NonNegativeInt
 
 from ppcore.errors import UserError, did_you_mean
-from ppcore.runtime.records import as_json
 from ppcore.runtime.server.limits import Refusal
 from ppcore.runtime.server.service import Service, parse_json
 from ppcore.runtime.server.tensors import datatype_of, read_tensor, stack_records, tensor_bytes
-from ppcore.structures import Array
+from ppcore.structures import Array, as_json
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 VERSION = "1"

@@ -1,5 +1,6 @@
 """The Open Inference Protocol's tensors, in JSON and in its binary extension."""
 
+import json
 import math
 import struct
 from collections.abc import Mapping, Sequence
@@ -71,13 +72,21 @@ def stack_records(records: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
     """
     tensors: dict[str, Array] = {}
     for name in records[0]:
-        arrays = [record[name] for record in records]
+        arrays = [_as_tensor(record[name]) for record in records]
         if arrays[0].ndim:
             lengths = np.array([len(array) for array in arrays], np.int64)
             tensors.setdefault(COUNTS, lengths)
             arrays = [_padded(array, lengths.max()) for array in arrays]
         tensors[name] = np.stack(arrays)
     return tensors
+
+
+def _as_tensor(array: Array) -> Array:
+    """Values that no datatype holds, such as masks, travel as JSON text."""
+    if array.dtype != object:
+        return array
+    texts = [value if isinstance(value, str) else json.dumps(value, default=str) for value in array.ravel()]
+    return np.array(texts, str).reshape(array.shape)
 
 
 def _padded(array: Array, length: int) -> Array:
