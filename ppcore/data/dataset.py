@@ -1,7 +1,7 @@
 """What training and evaluation ask of a data set."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -33,15 +33,17 @@ class LabelledImage:
     difficult: Array  # [N] bool
     crowd: Array  # [N] bool
     areas: Array  # [N] float64, as COCO's size bands count them
-    shapes: Mapping[str, Any] | None = None  # any other fields of `Detections`, by name
+    shapes: Mapping[str, Any] | None = field(default=None, kw_only=True)  # other fields of `Detections`
 
     @classmethod
     def from_prediction(cls, path: Path, image_id: int | str, size: Size, found: Detections) -> Self:
         """An image of (height, width) whose labels are those of a model's objects that lie in it."""
         inside = replace(found, boxes=found.boxes.astype(np.float64)).transformed(Affine(), size)
-        kept = inside[(inside.boxes[:, 2:] > inside.boxes[:, :2]).all(axis=1)]
+        kept = inside[(inside.boxes[:, 2] > inside.boxes[:, 0]) & (inside.boxes[:, 3] > inside.boxes[:, 1])]
         unset, areas = np.zeros(len(kept), bool), box_areas(kept.boxes)
-        return cls(path, image_id, *size[::-1], kept.boxes, kept.class_ids, unset, unset, areas, kept.extras)
+        return cls(
+            path, image_id, *size[::-1], kept.boxes, kept.class_ids, unset, unset, areas, shapes=kept.extras
+        )
 
     @property
     def objects(self) -> Detections:

@@ -33,7 +33,8 @@ class Patch:
         if not len(rows):
             return cls()
         tight = pixels[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].astype(bool)
-        return cls(left + int(columns[0]), top + int(rows[0]), *tight.shape, rle.encode(tight)["counts"])
+        height, width = tight.shape
+        return cls(left + int(columns[0]), top + int(rows[0]), height, width, rle.encode(tight)["counts"])
 
     @property
     def box(self) -> tuple[int, int, int, int]:
