@@ -136,7 +136,7 @@ def _as_data(checked: CheckedSet) -> dict[str, Any]:
         "path": str(checked.root),
         "paths": [str(root) for root, _ in checked.parts] or [str(checked.root)],
         "format": checked.format,
-        "classes": checked.class_names,
+        "classes": list(checked.class_names),
         "images": len({image.path for split in checked.splits.values() for image in split.images}),
         "splits": splits,
         "problems": [problem.as_dict() for problem in checked.problems],

@@ -1,8 +1,6 @@
 """`ppcore.compress`."""
 
 import signal
-import threading
-from contextlib import ExitStack
 from pathlib import Path
 
 from ppcore.api.request import Request, require_share, verb
@@ -12,6 +10,7 @@ from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import DEFAULT_FOLDER
+from ppcore.signals import handling_signals
 
 
 @verb
@@ -55,9 +54,6 @@ def compress(
 
     from ppcore.experiment.slim import compress as search
 
-    with ExitStack() as cleanup:
-        if threading.current_thread() is threading.main_thread():  # Paddle's own handler prints a crash dump
-            earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            cleanup.callback(signal.signal, signal.SIGTERM, earlier or signal.SIG_DFL)
+    with handling_signals(signal.default_int_handler, signal.SIGTERM):  # Paddle's own prints a crash dump
         search.compress(source, folder, max_drop, minutes, runtime)
     return folder / source.config.name

@@ -2,7 +2,6 @@
 
 import logging
 import signal
-import threading
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,6 +14,7 @@ from ppcore.engine.run_folder import BEST, FINAL, RunFolder
 from ppcore.engine.trainer import Callback, Trainer
 from ppcore.engine.validation import Validation
 from ppcore.errors import RunError, StoppedError
+from ppcore.signals import handling_signals
 from ppcore.structures import Array
 
 log = logging.getLogger(__name__)
@@ -42,10 +42,7 @@ class Checkpointer(Callback):
 
     def before_run(self, trainer: Trainer) -> None:
         self._saved_at = time.monotonic()
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                earlier = signal.signal(number, self._on_signal)
-                trainer.cleanup.callback(signal.signal, number, earlier or signal.SIG_DFL)
+        trainer.cleanup.enter_context(handling_signals(self._on_signal, signal.SIGINT, signal.SIGTERM))
 
     def _on_signal(self, number: int, frame: object) -> None:
         if self._told_to_stop and number == signal.SIGINT:

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def export_checkpoint(loaded: CheckpointModel, output_dir: Path | None, choices: Choices) -> Bundle:
-    """Write the bundle `<output_dir>/<config stem>/`."""
+    """Write the bundle `<output_dir>/<the run's name>/`."""
     from ppcore.exporter.model import export_model
 
     experiment = loaded.experiment

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import json
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -91,10 +92,25 @@ def test_check_returns_what_the_command_prints(shapes, capsys):
     result = ppcore.check(shapes)
     assert result.usable and result.classes == ["circle", "square", "triangle"]
     assert main(["check", str(shapes), "--json"]) == 0
-    assert json.loads(capsys.readouterr().out) == json.loads(json.dumps(result.to_dict()))
+    assert json.loads(capsys.readouterr().out) == result.to_dict()
 
     missing = ppcore.check("nowhere")
     assert not missing.usable and "nowhere" in str(missing.problems[0])
+
+
+def test_serve_returns_on_a_signal_and_gives_the_handlers_back(monkeypatch):
+    import uvicorn
+
+    start = uvicorn.Server.startup
+
+    async def start_and_interrupt(server, sockets):
+        await start(server, sockets)
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(uvicorn.Server, "startup", start_and_interrupt)
+    before = signal.getsignal(signal.SIGINT)
+    ppcore.serve(FIXTURE, port=0)
+    assert signal.getsignal(signal.SIGINT) is before
 
 
 def test_evaluate_writes_only_where_it_is_told(shapes, tmp_path):

@@ -9,6 +9,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from ppcore.errors import UserError
+from ppcore.signals import handling_signals
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ def serve(app: ASGIApp, listener: socket.socket, has_key: bool) -> None:
     config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=SHUTDOWN_SECONDS)
     server = uvicorn.Server(config)
     # Once it has stopped, uvicorn raises the signal again. This is a normal end, so that must not kill.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: setattr(server, "should_exit", True))
-    print(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}/ (Ctrl-C stops it)", flush=True)
-    server.run([listener])
+    with handling_signals(lambda *_: setattr(server, "should_exit", True), signal.SIGINT, signal.SIGTERM):
+        address = f"[{host}]" if ":" in host else host
+        print(f"Serving on http://{address}:{port}/ (Ctrl-C stops it)", flush=True)
+        server.run([listener])
