@@ -3,6 +3,7 @@
 from ppcore.api import (
     build_model,
     check,
+    compare,
     compress,
     convert,
     distill,
@@ -27,6 +28,7 @@ __all__ = [
     "UserError",
     "build_model",
     "check",
+    "compare",
     "compress",
     "convert",
     "distill",

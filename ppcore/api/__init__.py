@@ -3,6 +3,7 @@
 import warnings
 
 from ppcore.api.check import check
+from ppcore.api.compare import compare
 from ppcore.api.compress import compress
 from ppcore.api.convert import convert
 from ppcore.api.distill import distill
@@ -19,6 +20,7 @@ from ppcore.api.train import train
 __all__ = [
     "build_model",
     "check",
+    "compare",
     "compress",
     "convert",
     "distill",

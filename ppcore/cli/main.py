@@ -18,6 +18,7 @@ VERBS = {
     "eval": "score a model on labelled data",
     "infer": "predict with a model",
     "check": "check a data set, or a config against its data",
+    "compare": "show runs side by side",
     "convert": "import PyTorch weights, or rewrite a PaddleDetection 0.x config",
     "export": "write a checked bundle for deployment",
     "serve": "serve a bundle over HTTP",

@@ -2,10 +2,9 @@
 
 import json
 import logging
-from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
+from ppcore.config.leaves import differences
 from ppcore.engine.run_folder import Checkpoint, RunFolder
 from ppcore.engine.trainer import Trainer
 from ppcore.errors import UserError
@@ -48,10 +47,8 @@ def resume_from(checkpoint: Checkpoint, trainer: Trainer, experiment: Experiment
 
     progress = trainer.progress
     log.info("Resuming from %s, after step %d.", checkpoint.path.with_suffix(""), progress.step)
-    before, now = dict(_leaves(stored["config"])), dict(_leaves(experiment.config))
-    for key in sorted(before.keys() | now.keys()):
-        if before.get(key) != now.get(key):
-            log.warning("Changed since then: %s was %s, is now %s", key, before.get(key), now.get(key))
+    for key, (before, now) in differences(stored["config"], experiment.config).items():
+        log.warning("Changed since then: %s was %s, is now %s", key, before, now)
 
     earlier = checkpoint.state["Progress"]
     if progress.finished:
@@ -67,13 +64,3 @@ def resume_from(checkpoint: Checkpoint, trainer: Trainer, experiment: Experiment
             "and ends at %.3g.",
             *(progress.length.steps, earlier["steps"], *rates),
         )
-
-
-def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(value, list) and any(isinstance(item, Mapping) for item in value):
-        value = dict(enumerate(value))
-    if not isinstance(value, Mapping) or not value:
-        yield path, value
-        return
-    for key, child in value.items():
-        yield from _leaves(child, f"{path}.{key}".lstrip("."))

@@ -1,18 +1,17 @@
 """Line charts as inline SVG."""
 
-import json
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from ppcore.report.history import read_history, series
 from ppcore.report.markup import Markup, tag
 from ppcore.structures import Array
 
 _WIDTH, _HEIGHT = 480, 300
 _LEFT, _RIGHT, _TOP, _BOTTOM = 46, 466, 10, 260
-_MOST_POINTS = 300
 _COLOURS = ("#2a6fdb", "#e8710a", "#1e9e5a", "#c5389c", "#7a5af5", "#b59200", "#0b9bb0", "#d93a3a")
 MOST_LINES = len(_COLOURS)
 
@@ -48,30 +47,19 @@ def line_chart(
     return tag("figure", tag("h3", title), drawing, tag("figcaption", *legend), class_="chart")
 
 
-def learning_curves(history: Path, score_names: Sequence[str]) -> list[Markup]:
-    """Charts of the losses and of these scores, from a run's `metrics.jsonl`."""
-    records = []
-    for line in history.read_text(encoding="utf-8", errors="replace").splitlines():
-        try:
-            records.append(json.loads(line))
-        except ValueError:
-            continue  # a run that was killed leaves half a line
-
-    def series(name: str) -> tuple[Array, Array]:
-        points = np.array([(r["step"], r[name]) for r in records if r.get(name) is not None], float).reshape(
-            -1, 2
-        )
-        points = points[np.isfinite(points[:, 1])]
-        if len(points) > _MOST_POINTS:
-            points = np.array([part.mean(axis=0) for part in np.array_split(points, _MOST_POINTS)])
-        return points[:, 0], points[:, 1]
-
-    names = dict.fromkeys(name for record in records for name in record)
-    losses = {name: series(name) for name in sorted(names) if "loss" in name and "/" not in name}
-    scores = {name: series(name) for name in score_names if name in names}
+def loss_chart(losses: Mapping[str, tuple[Array, Array]]) -> Markup:
     # The first steps of a run can be a hundred times the rest, and would flatten the chart.
     top = max((min(ys.max(), 4 * np.median(ys)) for _, ys in losses.values() if len(ys)), default=0)
-    charts = [line_chart("Training loss", "step", losses, y_top=top)] if losses else []
+    return line_chart("Training loss", "step", losses, y_top=top)
+
+
+def learning_curves(history: Path, score_names: Sequence[str]) -> list[Markup]:
+    """Charts of the losses and of these scores, from a run's `metrics.jsonl`."""
+    records = read_history(history)
+    names = dict.fromkeys(name for record in records for name in record)
+    losses = {name: series(records, name) for name in sorted(names) if "loss" in name and "/" not in name}
+    scores = {name: series(records, name) for name in score_names if name in names}
+    charts = [loss_chart(losses)] if losses else []
     return charts + ([line_chart("Validation scores", "step", scores, y_top=1)] if scores else [])
 
 
