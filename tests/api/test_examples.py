@@ -60,7 +60,7 @@ def test_the_fixed_interface():
     run = ppcore.train("quick", data=["photos/", "more/"], name="v2")
     metrics = ppcore.evaluate(run.best, data="photos/").metrics
     bundle = ppcore.export(run.best, output_dir="out")
-    verbs = ppcore.quantize, ppcore.prune, ppcore.distill, ppcore.compress, ppcore.convert
+    verbs = ppcore.quantize, ppcore.prune, ppcore.distill, ppcore.compress, ppcore.convert, ppcore.compare
 
     model = ppcore.load(bundle)
     found = model.predict(frame, bgr=True, classes=["cone"], threshold=0.4, image_size=640)

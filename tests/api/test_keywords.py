@@ -166,7 +166,7 @@ def test_name_names_the_run_or_the_bundle(tmp_path):
     shutil.copytree("output/v1", "output/housing")  # where a config alone looks for its weights
 
     pruned = ppcore.prune(config="housing", data=table, overrides=short, ratio=0.5, name="thin")
-    assert pruned.best == Path("output/thin/model_final.pdparams") and pruned.best.is_file()
+    assert pruned.best == Path("output/thin/best_model.pdparams") and pruned.best.is_file()
     bundles = [
         ppcore.export(first),
         ppcore.quantize("output_inference/v1", data=table, name="int8"),
