@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from ppcore.api.request import Request, chosen_runtime, verb
 from ppcore.errors import UserError, missing_extra
@@ -28,12 +29,23 @@ def serve(
     max_body_mb: float = Limits.max_body_mb,
     max_megapixels: float = Limits.max_megapixels,
     upload_seconds: float = Limits.upload_seconds,
+    image_size: int | Sequence[int] | None = None,
+    iou: float | None = None,
+    slice_infer: bool | None = None,
+    slice_size: int | Sequence[int] | None = None,
+    overlap_ratio: float | Sequence[float] | None = None,
+    combine_method: Literal["nms", "concat"] | None = None,
+    match_threshold: float | None = None,
+    match_metric: Literal["ios", "iou"] | None = None,
     backend: str | None = None,
     providers: Sequence[str] = (),
     threads: int | None = None,
     plugin: Paths = (),
 ) -> None:
-    """Serve a bundle over HTTP, until SIGTERM or Ctrl-C. `backend`, `providers` and `threads` are `load`'s.
+    """Serve a bundle over HTTP, until SIGTERM or Ctrl-C.
+
+    `image_size`, `iou` and the slicing keywords are `predict`'s. `backend`, `providers` and `threads` are
+    `load`'s.
 
     Args:
         host: The address to listen on.
@@ -58,6 +70,16 @@ def serve(
     runtime = replace(chosen_runtime(backend, providers, threads) or Runtime(), shares_cores=True)
     Request(plugin=plugin).load_plugins()
     served = Bundle.open(bundle)
-    app = create_app(served.description, runtime.predictor(served), limits, key)
+    predictor = runtime.predictor(served).with_options(
+        image_size=image_size,
+        iou=iou,
+        slice_infer=slice_infer,
+        slice_size=slice_size,
+        overlap_ratio=overlap_ratio,
+        combine_method=combine_method,
+        match_threshold=match_threshold,
+        match_metric=match_metric,
+    )
+    app = create_app(served.description, predictor, limits, key)
     with running.listen(host, port) as listener:
         running.serve(app, listener, has_key=key is not None)

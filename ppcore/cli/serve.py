@@ -5,6 +5,7 @@ from dataclasses import fields
 
 from ppcore.api.serve import serve
 from ppcore.cli.options import (
+    add_prediction_arguments,
     add_runtime_arguments,
     keywords,
 )
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--plugin", action="append", default=[], metavar="FILE", help="registers the bundle's own parts"
     )
+    add_prediction_arguments(parser)
     add_runtime_arguments(parser)
     group, (_, helps) = parser.add_argument_group("limits"), help_of(Limits)
     for field in fields(Limits):
