@@ -119,6 +119,12 @@ class Detections:
     def __iter__(self) -> Iterator[Self]:
         return (self[row] for row in range(len(self)))
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        """One object to NumPy, which would otherwise unpack rows of rows without end."""
+        whole = np.empty((), object)
+        whole[()] = self
+        return whole
+
     def above(self, threshold: float) -> Self:
         """The objects that score at least `threshold`."""
         return self[self.scores >= threshold]

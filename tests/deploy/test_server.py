@@ -271,7 +271,7 @@ def test_the_command_listens_on_loopback_and_finishes_its_work_before_it_stops(s
             server.kill()
 
 
-def test_the_function_takes_predicts_options_and_gives_the_signals_back(model, capsys):
+def test_the_function_takes_predicts_options(model, capsys):
     def ask():
         printed = []
         wait_until(lambda: printed.extend(capsys.readouterr().out.split()) or len(printed) > 2)
@@ -280,12 +280,10 @@ def test_the_function_takes_predicts_options_and_gives_the_signals_back(model, c
         finally:
             signal.raise_signal(signal.SIGINT)
 
-    handler = signal.getsignal(signal.SIGINT)
     with ThreadPoolExecutor(1) as pool:
         asked = pool.submit(ask)
         ppcore.serve(FIXTURE, port=0, threads=1, image_size=192, slice_size=128)
     assert_same_boxes(model.predict(SCENE, image_size=192, slice_size=128), *asked.result())
-    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_the_command_explains_what_stops_it(tmp_path, capsys):

@@ -88,6 +88,12 @@ def test_a_mirror_swaps_paired_keypoints_and_a_half_turn_does_not():
     assert found.transformed(Affine(-1, 0, 80, 0, -1, 60)).keypoints[0, :, 0].tolist() == [72, 60]
 
 
+def test_numpy_holds_each_images_detections_as_one_object():
+    found = every_field()
+    for many in (np.array([found, found]), np.array([found, found[0]], object)):
+        assert many.shape == (2,) and many[0] is found
+
+
 def test_rows_are_plain():
     found = Detections(np.array([[1, 2, np.inf, 4]]), np.array([0.5]), np.array([1]), ("a", "b"))
     assert found.to_dicts() == [{"label": "b", "class_id": 1, "score": 0.5, "box": [1, 2, None, 4]}]
