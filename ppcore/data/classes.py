@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 from ppcore.errors import UserError, did_you_mean, raise_together
@@ -71,8 +71,11 @@ class ClassChanges:
     def over(self, facts: Mapping[str, Any] | None) -> "ClassChanges":
         """The changes that a model was trained with, but for those that are set here."""
         stored = _stored(facts)
-        stated = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
-        return replace(stored, **stated | {"rename": {**(stored.rename or {}), **(self.rename or {})}})
+        return ClassChanges(
+            stored.keep if self.keep is None else self.keep,
+            stored.drop if self.drop is None else self.drop,
+            {**(stored.rename or {}), **(self.rename or {})},
+        )
 
     def check_names(self, labels: Collection[str], facts: Mapping[str, Any] | None, place: object) -> None:
         """Refuse a name that neither the data nor the model knows. Other data need not have every class."""

@@ -75,7 +75,10 @@ def sources_for(
 
     def source(key: str) -> dict[str, Any] | None:
         splits = dict(each[key] for each in found if key in each)
-        values = {path_key: one_or_list(list(splits)), "split": one_or_list(list(splits.values()))}
+        values: dict[str, Any] = {
+            path_key: one_or_list(list(splits)),
+            "split": one_or_list(list(splits.values())),
+        }
         return {"name": name, **values} if splits else None
 
     return {key: source(key) for key in ("TrainDataset", "EvalDataset")}

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -81,7 +82,18 @@ class Comparison:
             notes.append("The runs were scored on different data. Pass --data to score them on the same.")
         if keys := [key for key in _WHAT_IS_SCORED if key in differing]:
             notes.append(f"The runs differ in {' and '.join(keys)}, so their scores count different things.")
+        classes = {
+            frozenset(k for k in run.metrics if k.startswith("F1/")) for run in self.runs if run.metrics
+        }
+        if len(classes) > 1 and not keys:
+            notes.append("The runs were scored on different classes, so compare them class by class.")
         return notes
+
+    @property
+    def _scored(self) -> str:
+        if self.scored_on:
+            return f"The scores are of each run's best weights, on {self.scored_on}."
+        return "The scores are of each run's last weights, on its own validation data."
 
     def __str__(self) -> str:
         names = [run.name for run in self.runs]
@@ -89,7 +101,7 @@ class Comparison:
             text_table([shown.title, *names], [[name, *map(_cut, cells)] for name, *cells in shown.rows])
             for shown in self._tables()
         ]
-        return "\n\n".join([*tables, *self.notes])
+        return "\n\n".join([*tables, "\n".join([self._scored, *self.notes])])
 
     def write(self, folder: str | Path) -> Path:
         """Write `compare.html` in a folder, and return its path."""
@@ -104,10 +116,8 @@ class Comparison:
 
     def _tables(self) -> Iterator[_Table]:
         scores = self.scores
-        weights = f"Of each run's best weights, on {self.scored_on}." if self.scored_on else ""
-        note = weights or "Of each run's last weights, on its own validation data."
         if headline := {name: scores[name] for name in _SCORES if name in scores} or scores:
-            yield _score_table("scores", "Scores", note, headline, lower=_ERRORS)
+            yield _score_table("scores", "Scores", self._scored, headline, lower=_ERRORS)
         for kind in _BY_CLASS:
             if rows := {
                 name.partition("/")[2]: row for name, row in scores.items() if name.startswith(f"{kind}/")
@@ -127,7 +137,7 @@ class Comparison:
 
     def _section(self, shown: _Table) -> Markup:
         rows: list[list[object]] = [
-            [name, *(tag("b", cell) if cell == shown.best.get(name) else cell for cell in cells)]
+            [_breakable(name), *(tag("b", cell) if cell == shown.best.get(name) else cell for cell in cells)]
             for name, *cells in shown.rows
         ]
         grid = table(["", *(run.name for run in self.runs)], rows)
@@ -152,6 +162,11 @@ def _score_table(
         if len(set(map(_as_score, known))) > 1:
             best[name] = _as_score(min(known) if name in lower else max(known))
     return _Table(id_, title, note, rows, best)
+
+
+def _breakable(key: str) -> Markup:
+    """On a narrow screen, a dotted key wraps at its dots."""
+    return tag("span", *(each for part in re.split(r"(?<=\.)", key) for each in (part, Markup("<wbr>"))))
 
 
 def _costs(run: RunSummary) -> list[str]:

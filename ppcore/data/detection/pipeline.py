@@ -57,7 +57,7 @@ def check(
     if is_whole:
         _note_unused_images(named, disk)
     if is_whole and not problems.has_errors:
-        splits = _with_validation(splits, probes, problems)
+        splits = _with_validation(root, splits, probes, problems)
     checked = CheckedSet(root, raw.format, splits, problems, lambda: probes)
     cache.store(checked, disk.stamps, probes)
     return checked
@@ -74,12 +74,13 @@ def _note_unused_images(named: set[Path], disk: Disk) -> None:
 
 
 def _with_validation(
-    splits: dict[str, LabelledImages], probes: Mapping[str, Probe], problems: Problems
+    root: Path, splits: dict[str, LabelledImages], probes: Mapping[str, Probe], problems: Problems
 ) -> dict[str, LabelledImages]:
     originals = find_originals(splits, probes)
     if "train" in splits and "val" not in splits:
         made = split_off_validation(splits.pop("train"), originals)
-        problems.add(Cause.HELD_OUT, f"{len(made.get('val', ()))} of {sum(map(len, made.values()))} images")
+        held, count = len(made.get("val", ())), sum(map(len, made.values()))
+        problems.add(Cause.HELD_OUT, f"{root}: {held} of {count} images")
         splits = made | splits
     compare_splits(splits, originals, problems)
     return splits
