@@ -30,7 +30,7 @@ class MuonOptimizer(paddle.optimizer.AdamW):
         momentum.scale_(self._beta1).add_(gradient)
         step = orthogonalised((gradient + self._beta1 * momentum).flatten(1))
         rate = self.get_lr() * weight.optimize_attr["learning_rate"]
-        if self._apply_decay_param_fun(weight.name):
+        if self._apply_decay_param_fun is None or self._apply_decay_param_fun(weight.name):
             weight.scale_(1 - rate * self._weight_decay)
         length = rate * _STEP_SIZE * math.sqrt(step.size)
         weight.subtract_((step * (length / _norm(step))).reshape(weight.shape))

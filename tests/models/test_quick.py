@@ -6,6 +6,7 @@ import ppcore
 from ppcore.kernels import to_device
 from ppcore.modeling.geometry import anchor_grid
 from ppcore.modeling.quick.assigner import NearestCellAssigner
+from ppcore.modeling.quick.edges import EdgeSnap
 from ppcore.modeling.quick.sides import SideBins
 from tests.support import TINY_DETECTOR
 
@@ -59,3 +60,19 @@ def test_side_bins_can_learn_any_distance_in_their_range():
     bins.loss(logits, distances).sum().backward()
     best_shares = (1 / 12 - 4 * logits.grad).clip(min=1e-12)  # the gradient is (softmax - target) / 4
     np.testing.assert_allclose(bins.distances(best_shares.log()).numpy(), distances.numpy(), atol=1e-3)
+
+
+def test_a_loose_box_snaps_to_the_edges_that_training_would_draw():
+    snap, truth = EdgeSnap(8, stride=8), paddle.to_tensor([[[43.0, 30.0, 205.0, 154.0]]])
+    edges = paddle.zeros([1, 4, 24, 32])
+    for _ in range(150):
+        edges.stop_gradient = False
+        snap.loss(edges, truth).sum().backward()
+        edges = (edges - 200 * edges.grad).detach()
+
+    loose, small = (
+        truth + paddle.to_tensor([9.0, -7.0, 12.0, -10.0]),
+        paddle.to_tensor([[[40.0, 28.0, 60.0, 50.0]]]),
+    )
+    np.testing.assert_allclose(snap.snapped(edges, loose).numpy(), truth.numpy(), atol=1.5)
+    np.testing.assert_allclose(snap.snapped(edges, small).numpy(), small.numpy())

@@ -14,6 +14,7 @@ from ppcore.modeling.assigners import Assigner
 from ppcore.modeling.geometry import AnchorGrid, anchor_grid, boxes_around, gather_rows, giou, side_distances
 from ppcore.modeling.layers import flatten_levels
 from ppcore.modeling.quick.assigner import CELLS_ACROSS
+from ppcore.modeling.quick.edges import EdgeSnap
 from ppcore.modeling.quick.sides import SideBins
 from ppcore.processing.nms import NMS
 from ppcore.processing.postprocess import DensePostProcess
@@ -21,7 +22,8 @@ from ppcore.structures import Batch, ShapeSpec
 from ppcore.weights.class_rows import ClassRows
 
 _PRIOR_SCORE = 0.01
-_SIDE_WEIGHT = 0.5
+_SIDE_WEIGHT, _EDGE_WEIGHT = 0.5, 0.3
+_EDGE_STRIDE = 8
 _MAX_LOG_SIZE = 6.0  # keeps the exponential finite
 
 
@@ -32,6 +34,7 @@ class PointOutputs(NamedTuple):
     boxes: Tensor  # [B, L, 4] xyxy in the input's pixels
     grid: AnchorGrid
     raw: Tensor  # [B, L, 4] or [B, L, 4 * bins], which the boxes are worked out from
+    edges: Tensor | None  # [B, 4, H, W], for `EdgeSnap`
 
 
 @register
@@ -45,6 +48,7 @@ class PointHead(nn.Layer):
         assigner: Chooses the cells that learn each object.
         nms: How duplicates are suppressed.
         bins: Predict each side as a distribution over this many distances; 0 predicts a centre and a size.
+        snap_to_edges: Move the sides of the coarser levels' boxes onto edges that are found at stride 8.
     """
 
     __inject__ = ("assigner", "nms")
@@ -58,6 +62,7 @@ class PointHead(nn.Layer):
         assigner: Assigner = "NearestCellAssigner",  # type: ignore[assignment]
         nms: NMS = "MultiClassNMS",  # type: ignore[assignment]
         bins: int = 0,
+        snap_to_edges: bool = False,
     ) -> None:
         super().__init__()
         widths = sorted({level.channels for level in input_shape})
@@ -73,6 +78,8 @@ class PointHead(nn.Layer):
         self.tower = nn.Sequential(*(nn.Sequential(conv, nn.ReLU()) for conv in convs))
         self.scores = _predictor(width, num_classes, math.log(_PRIOR_SCORE / (1 - _PRIOR_SCORE)))
         self.boxes = _predictor(width, 4 * max(bins, 1), 0.0)
+        can_snap = _EDGE_STRIDE in self.strides[:-1] and self.strides == sorted(self.strides)
+        self.edges = EdgeSnap(width, _EDGE_STRIDE) if snap_to_edges and can_snap else None
 
     def forward(self, features: Sequence[Tensor]) -> PointOutputs:
         levels = [self.tower(feature) for feature in features]
@@ -82,7 +89,9 @@ class PointHead(nn.Layer):
             boxes = boxes_around(grid.points, self.side_bins.distances(raw) * grid.strides)
         else:
             boxes = _from_centre_and_size(raw, grid)
-        return PointOutputs(flatten_levels([self.scores(level) for level in levels]), boxes, grid, raw)
+        logits = flatten_levels([self.scores(level) for level in levels])
+        edges = None if self.edges is None else self.edges(levels[self.strides.index(_EDGE_STRIDE)])
+        return PointOutputs(logits, boxes, grid, raw, edges)
 
     def loss(self, outputs: PointOutputs, batch: Batch) -> dict[str, Tensor]:
         """Quality focal loss, so that a score says how good its box is; GIoU loss; and the sides' own."""
@@ -102,10 +111,20 @@ class PointHead(nn.Layer):
             distances = side_distances(points, found.boxes) / strides
             surprise = self.side_bins.loss(gather_rows(outputs.raw, found.anchors), distances)
             terms["loss_dfl"] = _SIDE_WEIGHT * (surprise * found.positive).sum() / positives
+        if self.edges is not None and outputs.edges is not None:
+            is_real = (batch["gt_score"] > 0).astype("float32")
+            surprise = self.edges.loss(outputs.edges, batch["gt_bbox"]) * is_real
+            terms["loss_edge"] = _EDGE_WEIGHT * surprise.sum() / is_real.sum().clip(min=1)
         return {"loss": paddle.add_n(list(terms.values())), **terms}
 
     def decode(self, outputs: PointOutputs, batch: Batch) -> dict[str, Tensor]:
-        return {"boxes": outputs.boxes, "scores": F.sigmoid(outputs.logits)}
+        boxes = outputs.boxes
+        if self.edges is not None and outputs.edges is not None:
+            fine = sum(outputs.grid.counts[: self.strides.index(_EDGE_STRIDE) + 1])
+            boxes = paddle.concat(
+                [boxes[:, :fine], self.edges.snapped(outputs.edges, boxes[:, fine:])], axis=1
+            )
+        return {"boxes": boxes, "scores": F.sigmoid(outputs.logits)}
 
     def class_rows(self, class_names: Sequence[str]) -> dict[str, ClassRows]:
         return dict.fromkeys(("scores.weight", "scores.bias"), ClassRows(0, class_names))
