@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
 from dataclasses import replace
 from itertools import islice
@@ -56,6 +57,7 @@ class Predictor:
     ) -> None:
         self.processor, self.backend, self.batch_size = processor, backend, batch_size
         self.has_fixed_size = has_fixed_size  # the back end's graph takes images of one size only
+        self.workers = 0  # threads that pre- and post-process while the back end runs
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -158,13 +160,33 @@ class Predictor:
 
     def _run_whole(self, samples: Iterable[Sample]) -> Iterator[Any]:
         remaining = iter(samples)
+        if self.workers:
+            yield from self._run_overlapped(iter(lambda: list(islice(remaining, self.batch_size)), []))
         while chunk := list(islice(remaining, self.batch_size)):
             batch = self.processor.preprocess(chunk)
             chunk.clear()  # a server's images need not wait for the network at full size
             yield from self.run_batch(batch)
+
+    def _run_overlapped(self, chunks: Iterable[list[Sample]]) -> Iterator[Any]:
+        """The back end stays on the calling thread, which holds the device."""
+        with ThreadPoolExecutor(self.workers, "ppcore-predictor") as pool:
+            batches = _in_order((pool.submit(self.processor.preprocess, c) for c in chunks), self.workers)
+            finishing = (pool.submit(self.processor.postprocess, self.backend(b), b) for b in batches)
+            for predictions in _in_order(finishing, self.workers):
+                yield from predictions
 
     def _run_sliced(self, sample: Sample, slicing: Slicing) -> Detections:
         image = sample["image"] if "image" in sample else read_image(sample["im_file"])
         windows = slicing.windows(*image.shape[:2])
         tiles = (self.processor.sample(image[top:bottom, left:right]) for left, top, right, bottom in windows)
         return slicing.join(windows, list(self._run_whole(tiles)))
+
+
+def _in_order(futures: Iterable[Future[Any]], ahead: int) -> Iterator[Any]:
+    """Their results, with this many more already started."""
+    started: deque[Future[Any]] = deque()
+    for future in futures:
+        started.append(future)
+        if len(started) > ahead:
+            yield started.popleft().result()
+    yield from (future.result() for future in started)
