@@ -9,17 +9,18 @@ from ppcore.api.request import Request, verb
 from ppcore.config import Config
 from ppcore.config.loader import read_config
 from ppcore.config.overrides import Overrides
+from ppcore.config.plan import Plan
 from ppcore.config.planner import Planner
 from ppcore.config.registry import register_packages
 from ppcore.data.detection import CheckedSet, check_folders
-from ppcore.data.detection.checks import check_box_sizes
+from ppcore.data.detection.checks import check_box_sizes, input_resize
 from ppcore.data.detection.preview import write_previews
 from ppcore.data.detection.problems import Cause, Problem, Problems
+from ppcore.data.detection.recipe import Choice, QuickRecipe, explained
 from ppcore.data.detection.writers import write_checked_coco
 from ppcore.data.reader import TrainReader
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths, as_paths
-from ppcore.processing.transforms import Resize
 from ppcore.report.text import text_table
 
 if TYPE_CHECKING:
@@ -33,18 +34,21 @@ _DEFAULT_CONFIG = "quick"  # whose input size and augmentation stand in when no 
 class CheckResult:
     """What is in a data set, and what is wrong with it. Printing it shows what `ppcore check` prints."""
 
-    def __init__(self, checked: CheckedSet) -> None:
+    def __init__(self, checked: CheckedSet, recipe: Sequence[Choice] = ()) -> None:
         self._checked = checked
+        self.recipe: list[Choice] = list(
+            recipe
+        )  # the `settings` that training would choose, and each `reason`
         self.usable: bool = not checked.problems.has_errors
         self.classes: list[str] = list(checked.class_names)
         self.problems: list[Problem] = list(checked.problems)  # the gravest first
 
     def to_dict(self) -> dict[str, Any]:
         """What `ppcore check --json` prints."""
-        return _as_data(self._checked)
+        return _as_data(self._checked) | {"recipe": [choice._asdict() for choice in self.recipe]}
 
     def __str__(self) -> str:
-        return _as_text(self._checked)
+        return _as_text(self._checked, self.recipe)
 
     def __repr__(self) -> str:
         return f"<CheckResult usable={self.usable} classes={self.classes} problems={len(self.problems)}>"
@@ -76,7 +80,7 @@ def check(
     named = [path for each in (*paths, [] if data is None else data) for path in as_paths(each)]
     if not (named or config or weights):
         raise UserError("Name what to check: ppcore check FOLDER, or ppcore check -c CONFIG.")
-    experiment = None
+    experiment, recipe = None, []
     try:
         if config or weights or overrides or advanced_config or slim_config:
             config = config or (None if weights else _DEFAULT_CONFIG)
@@ -86,36 +90,46 @@ def check(
             from ppcore.experiment.checking import check_experiment
 
             checked = check_experiment(experiment)
+            recipe = [Choice(**choice) for choice in experiment.facts.get("recipe", ())]
         else:
-            checked = _check_paths(named)
+            checked, recipe = _check_paths(named)
     except UserError as error:
         checked = CheckedSet(named[0] if named else Path(), "unknown", {}, Problems())
         checked.problems.add(Cause.UNUSABLE, str(error))
 
-    result = CheckResult(checked)
+    result = CheckResult(checked, recipe)
     if result.usable and (to_coco or preview) and not checked.splits:
         raise UserError("--to-coco and --preview are for detection data. Leave them out.")
     if result.usable and to_coco:
         write_checked_coco(checked, Path(to_coco).expanduser())
     if result.usable and preview:
-        _preview(checked, experiment, Path(preview).expanduser())
+        _preview(checked, experiment, recipe, Path(preview).expanduser())
     return result
 
 
-def _check_paths(paths: Sequence[Path]) -> CheckedSet:
+def _check_paths(paths: Sequence[Path]) -> tuple[CheckedSet, list[Choice]]:
+    """Without Paddle, as the default config would meet the data."""
     checked = check_folders(paths)
-    if "train" in checked.splits:
-        resize = Resize(read_config(_DEFAULT_CONFIG)["image_size"], keep_ratio=True)
-        check_box_sizes(checked.splits["train"], resize, checked.problems)
-    return checked
+    if "train" not in checked.splits:
+        return checked, []
+    recipe = QuickRecipe().choose(checked.splits["train"], {})
+    check_box_sizes(checked.splits["train"], input_resize(_default_reader(recipe)), checked.problems)
+    return checked, recipe
 
 
-def _preview(checked: CheckedSet, experiment: "Experiment | None", folder: Path) -> None:
+def _default_reader(recipe: Sequence[Choice]) -> Plan:
+    register_packages("ppcore.processing", "ppcore.data")
+    chosen = {key: value for choice in recipe for key, value in choice.settings.items()}
+    return Planner(read_config(_DEFAULT_CONFIG).override(chosen, "the recipe")).plan_class(TrainReader)
+
+
+def _preview(
+    checked: CheckedSet, experiment: "Experiment | None", recipe: Sequence[Choice], folder: Path
+) -> None:
     if experiment:
         reader, seed = experiment.checked.parts["TrainReader"], experiment.settings.seed
     else:
-        register_packages("ppcore.processing", "ppcore.data")
-        reader, seed = Planner(read_config(_DEFAULT_CONFIG)).plan_class(TrainReader).build(), 0
+        reader, seed = _default_reader(recipe).build(), 0
     paths = write_previews(next(iter(checked.splits.values())), reader, folder, seed)
     log.info("Drew %d augmented batches in %s", len(paths), folder)
 
@@ -143,7 +157,7 @@ def _as_data(checked: CheckedSet) -> dict[str, Any]:
     }
 
 
-def _as_text(checked: CheckedSet) -> str:
+def _as_text(checked: CheckedSet, recipe: Sequence[Choice]) -> str:
     splits, parts = _as_data(checked)["splits"], []
     if splits:
         totals = ("images", "images_without_objects", "boxes")
@@ -156,5 +170,6 @@ def _as_text(checked: CheckedSet) -> str:
             f"{checked.place}: {checked.format}, {len(checked.class_names)} classes",
             text_table(["", *splits], rows),
         ]
+    parts += [explained(recipe)] if recipe else []
     parts += [f"{problem.cause.severity.capitalize()}: {problem}" for problem in checked.problems]
     return "\n\n".join([*parts, "Not usable." if checked.problems.has_errors else "Usable."])

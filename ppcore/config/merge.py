@@ -32,6 +32,21 @@ def _inherited(old: Node, new: Node) -> dict[str, Node]:
     return {key: child for key, child in old.entries.items() if key in arguments_of(cls)}
 
 
+def inherit(own: Node | None, other: Node | None, layer: int) -> Node | None:
+    """`other`, but for the values of `own` that were set in `layer` or later."""
+    if own is None or own.newest.layer < layer:
+        return other
+    if other is not None and own.is_mapping and other.is_mapping and own.class_name == other.class_name:
+        keys = {**own.entries, **other.entries}
+        children = {key: inherit(own.entries.get(key), other.entries.get(key), layer) for key in keys}
+        return own.with_entries({key: child for key, child in children.items() if child})
+    is_same_list = other is not None and own.is_list and other.is_list and len(own.value) == len(other.value)
+    if other is not None and is_same_list and own.origin.layer < layer:
+        pairs = zip(own.value, other.value, strict=True)
+        return own.with_items([inherit(item, twin, layer) or item for item, twin in pairs])
+    return own
+
+
 def set_path(node: Node | None, path: Sequence[str], value: Node) -> Node:
     """Merge `value` in at `path`, whose steps are keys, list indices or list items' class names."""
     if not path:

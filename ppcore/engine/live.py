@@ -26,7 +26,7 @@ class LiveModel:
 
 
 @contextmanager
-def as_saved(model: nn.Layer, averages: Mapping[str, paddle.Tensor], ranks: Ranks) -> Iterator[None]:
+def as_saved(model: nn.Layer, averages: Mapping[str, paddle.Tensor | Array], ranks: Ranks) -> Iterator[None]:
     """For a while, make the model on every rank what a checkpoint would hold, in eval mode.
 
     That is the main rank's: norm statistics differ from rank to rank.

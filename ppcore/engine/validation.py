@@ -23,17 +23,31 @@ class Validation(Callback):
         higher_is_better: bool,
         every_epochs: int,
         patience: int | None = None,
+        scores_start: bool = False,
     ) -> None:
         self.evaluate, self.metrics = evaluate, metrics
         self.score, self.sign = score, 1 if higher_is_better else -1
         self.every_epochs, self.patience = every_epochs, patience
+        self.scores_start = scores_start  # for weights that were trained already
+        self.start: float | None = None
         self.best: float | None = None
         self.best_step = -1
         self.since_gain = 0  # evaluations
         self.latest: dict[str, float] = {}
 
     def before_run(self, trainer: Trainer) -> None:
+        if self.scores_start and trainer.progress.step == 0:
+            self.start = self.evaluate()[self.score]
+            log.info("The starting weights score %s %.4f.", self.score, self.start)
         self._end_if_stale(trainer)
+
+    def after_run(self, trainer: Trainer) -> None:
+        if self.start is not None and self.best is not None and self.sign * (self.best - self.start) < 0:
+            log.warning(
+                "This run did not improve on its pretrain_weights: they score %s %.4f, and its best is %.4f. "
+                "Keep using them, or train for longer or with a lower LearningRate.base_lr.",
+                *(self.score, self.start, self.best),
+            )
 
     def after_step(self, trainer: Trainer) -> None:
         progress = trainer.progress
@@ -59,6 +73,7 @@ class Validation(Callback):
     def state(self) -> dict[str, Any]:
         return {
             "score": self.score,
+            "start": self.start,
             "best": self.best,
             "best_step": self.best_step,
             "since_gain": self.since_gain,
@@ -68,4 +83,5 @@ class Validation(Callback):
     def restore(self, state: dict[str, Any]) -> None:
         if state["score"] == self.score:
             self.best, self.best_step = state["best"], state["best_step"]
+            self.start = state.get("start")
             self.since_gain, self.latest = state["since_gain"], state["latest"]

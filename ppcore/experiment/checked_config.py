@@ -51,7 +51,7 @@ class CheckedConfig:
         config = _later_choice_wins(config)
         planner = Planner(config)
         planner.faults += retired_faults
-        plans = {key: plan for key in ("architecture", *SOURCES) if (plan := planner.plan_key(key))}
+        plans = {key: plan for key in ("architecture", "recipe", *SOURCES) if (plan := planner.plan_key(key))}
         sections = [*SECTIONS, *(key for key in OPTIONAL_SECTIONS if config.get(key) is not None)]
         plans |= {key: planner.plan_class(registered[key]) for key in sections}
         plans["settings"] = planner.plan_class(Settings)

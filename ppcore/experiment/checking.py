@@ -22,7 +22,7 @@ def check_experiment(experiment: Experiment) -> CheckedSet:
 
     Weights named on the command line are checked as evaluation loads them; otherwise `pretrain_weights` are.
     """
-    parts, plans = experiment.checked.parts, experiment.checked.plans
+    parts = experiment.checked.parts
     sources = {split: parts[key] for split, key in SPLIT_KEYS.items() if key in parts}
     if not sources:
         raise UserError(f"{experiment.config.origin('TrainDataset')}: names no data. Give a PATH as well.")
@@ -32,8 +32,6 @@ def check_experiment(experiment: Experiment) -> CheckedSet:
         checked = CheckedSet(Path(), "not detection data", {}, Problems())
     if checked.problems.has_errors:
         return checked
-    if "train" in checked.splits:
-        check_box_sizes(checked.splits["train"], input_resize(plans["TrainReader"]), checked.problems)
     try:
         with _problems_unlogged():
             if experiment.config.origin("weights").is_given:
@@ -46,6 +44,9 @@ def check_experiment(experiment: Experiment) -> CheckedSet:
                 experiment.dataset("EvalDataset")
     except UserError as error:
         checked.problems.add(Cause.UNUSABLE, str(error))
+    if "train" in checked.splits:  # only now is the input size settled
+        resize = input_resize(experiment.checked.plans["TrainReader"])
+        check_box_sizes(checked.splits["train"], resize, checked.problems)
     return checked
 
 
@@ -61,7 +62,7 @@ def _problems_unlogged() -> Iterator[None]:
 
 def _check_training(experiment: Experiment, problems: Problems) -> None:
     examples = experiment.dataset("TrainDataset")
-    experiment.adopt(experiment.task.learn_facts(examples, experiment.checked.plans))
+    experiment.learn_facts(examples, experiment.describe_pretrained())
     length = run_length(experiment, experiment.task.for_training(examples, experiment.facts))
     warmup = experiment.checked.parts["LearningRate"].warmup_steps(length)
     if 2 * warmup > length.steps:

@@ -1,7 +1,8 @@
 """A checked config, and the objects that it describes."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -12,18 +13,20 @@ from tqdm import tqdm
 
 from ppcore.config import Config
 from ppcore.data.dataset import Dataset
-from ppcore.engine.device import gpu_is_available, use_device
+from ppcore.data.detection.recipe import Choice, QuickRecipe
+from ppcore.engine.device import choose_workers, gpu_is_available, on_gpu, use_device
 from ppcore.engine.distributed import Ranks
 from ppcore.engine.live import LiveModel
 from ppcore.engine.run_folder import FINAL, RunFolder
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import SOURCES, CheckedConfig
+from ppcore.experiment.recipe import as_trained, fitted, with_network_of
 from ppcore.experiment.settings import Settings
 from ppcore.experiment.slim.plan import SlimPlan
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.base import Evaluation, Facts, Task
 from ppcore.weights.fetch import DownloadError, fetch
-from ppcore.weights.files import Weights, read_weights
+from ppcore.weights.files import Weights, read_description, read_weights
 from ppcore.weights.freeze import freeze_patterns, select
 from ppcore.weights.load import load_leniently, load_strictly
 
@@ -34,9 +37,7 @@ class Experiment:
     """One config's model, data and task."""
 
     def __init__(self, config: Config) -> None:
-        self.checked = CheckedConfig.of(config)
-        self.settings: Settings = self.checked.parts["settings"]
-        self.task: Task = self.checked.parts["task"]
+        self._reconfigure(config)
         self.folder = RunFolder(self.settings.save_dir.expanduser() / config.name)
         self.facts: Facts = {}
         self.plan = SlimPlan()
@@ -71,6 +72,33 @@ class Experiment:
         """Fit the config to what is known of the data."""
         self.facts = facts
         self.checked = self.checked.with_data_settings(self.task.model_settings(facts))
+
+    def learn_facts(self, examples: Any, start: Mapping[str, Any] | None = None) -> None:
+        """Fit the config to its training set. `start` describes the weights that are to be fine-tuned."""
+        choices: list[Choice] = []
+        if "recipe" in self.checked.plans:
+            if not (isinstance(self.checked.parts["recipe"], QuickRecipe) and self.task.finds_objects):
+                raise UserError(f"{self.config.origin('recipe')}: recipe takes QuickRecipe, for a detector.")
+            self._reconfigure(with_network_of(self.checked, start or {}))
+            config, choices = fitted(self.checked, examples)
+            self._reconfigure(config)
+        facts = self.task.learn_facts(examples, self.checked.plans)
+        self.adopt({**facts, "recipe": [choice._asdict() for choice in choices]} if choices else facts)
+
+    def follow_checkpoint(self, description: Mapping[str, Any]) -> None:
+        """If the config has a recipe, take what it chose for this checkpoint, and do not choose again."""
+        if "recipe" in self.checked.plans:
+            self._reconfigure(as_trained(self.checked, description))
+
+    def _reconfigure(self, config: Config) -> None:
+        self.checked = CheckedConfig.of(config)
+        self.settings: Settings = self.checked.parts["settings"]
+        self.task: Task = self.checked.parts["task"]
+
+    def describe_pretrained(self) -> dict[str, Any]:
+        """What `pretrain_weights` says of itself, if it is a checkpoint of ppcore's on this machine."""
+        path = Path(self.settings.pretrain_weights or "").expanduser()
+        return read_description(path) if path.is_file() else {}
 
     def adopt_stated_facts(self) -> None:
         """For a model that has not been trained here: go by what the config says."""
@@ -137,6 +165,7 @@ class Experiment:
             weights = read_weights(self.weights_file) if self.ranks.is_main else None
         weights = self.ranks.share(weights)
         assert weights is not None
+        self.follow_checkpoint(weights.description)
         if facts := weights.description.get("facts"):
             # A config file may still have the class count of other data; an option is meant.
             keys = self.task.model_settings(facts)
@@ -161,6 +190,9 @@ class Experiment:
     def predict_all(self, predictor: Predictor, dataset: Dataset) -> Sequence[Any]:
         """A prediction for every sample. The ranks share out whole batches, so each is what it is alone."""
         ranks, size = self.ranks, predictor.batch_size
+        if on_gpu():  # a CPU has no cores to spare
+            predictor = copy(predictor)
+            predictor.workers, _ = choose_workers(self.settings.worker_num, "thread")
         own = [index for index in range(len(dataset)) if index // size % ranks.size == ranks.rank]
         shown: Iterable[int] = tqdm(own, "evaluating", leave=False, disable=None if ranks.is_main else True)
         with ranks.no_timeout():

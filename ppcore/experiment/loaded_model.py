@@ -128,9 +128,9 @@ class BundleModel:
         chosen = chosen.with_flags(flags or {}).with_overrides(overrides)
         raise_together(
             f"{chosen.origin(key)}: {key} has no effect on a bundle. "
-            f"Set image_size, processor, {', '.join(readable)}."
+            f"Set image_size, processor, {', '.join(name for name in readable if name != key)}."
             for key in chosen
-            if key not in readable
+            if key not in readable or (key == "tiles" and chosen.origin(key).is_given)
         )
         chosen, faults = drop_retired(chosen)
         raise_together(faults)

@@ -3,7 +3,7 @@
 import copy
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -13,12 +13,12 @@ from typing import Any
 from paddle import Tensor, nn
 
 from ppcore.data.dataset import Dataset
+from ppcore.data.detection.recipe import Choice, explained
 from ppcore.data.loader import Loader
 from ppcore.engine.checkpointer import Checkpointer
 from ppcore.engine.device import Precision, choose_workers, on_gpu, synchronise_norms
 from ppcore.engine.ema import WeightAverage
 from ppcore.engine.freezing import Freezer
-from ppcore.engine.live import as_saved
 from ppcore.engine.logs import LossLog, MetricsFile
 from ppcore.engine.objective import Supervised
 from ppcore.engine.progress import Progress
@@ -28,14 +28,15 @@ from ppcore.engine.trainer import Callback, Trainer
 from ppcore.engine.validation import Validation
 from ppcore.errors import UserError
 from ppcore.experiment.core import Experiment
+from ppcore.experiment.recipe import is_same_family
 from ppcore.experiment.resuming import find_checkpoint, resume_from
+from ppcore.experiment.scoring import RunScorer
 from ppcore.experiment.slim.distill import DistillationSetup
 from ppcore.experiment.slim.plan import SlimPlan
 from ppcore.files import write_atomically
 from ppcore.kernels import fast_kernels, to_device
 from ppcore.slim.refitting import samples_to_refit_on
 from ppcore.structures import Array, Batch
-from ppcore.tasks.base import Evaluation
 from ppcore.weights.freeze import Freeze, freeze_patterns
 from ppcore.weights.load import arrays_of
 
@@ -62,15 +63,23 @@ def train(
     """Train. With `evaluate` unset, the model is evaluated if the config has data for it."""
     ranks, folder = experiment.ranks, experiment.folder
     with ranks.explaining_failures(), ExitStack() as held:
+        checkpoint, start = None, {}
         with ranks.no_timeout():
-            training = _Training(experiment, evaluate)
-            checkpoint = None
-            if ranks.is_main:
+            if ranks.is_main and resume is not None:
                 held.enter_context(folder.claimed())
                 checkpoint = find_checkpoint(folder, resume)
-                if checkpoint is None:
-                    training.start()  # the other ranks get the weights from this one
-        checkpoint, plan = ranks.share((checkpoint, experiment.plan))
+            if ranks.is_main and checkpoint is None:
+                start = experiment.describe_pretrained()
+        checkpoint, start = ranks.share((checkpoint, start))
+        with ranks.no_timeout():
+            if checkpoint is not None:
+                experiment.follow_checkpoint(checkpoint.description)
+            training = _Training(experiment, evaluate, start)
+            if ranks.is_main and resume is None:
+                held.enter_context(folder.claimed())
+            if ranks.is_main and checkpoint is None:
+                training.start()  # the other ranks get the weights from this one
+        plan = ranks.share(experiment.plan)
         if checkpoint is not None:
             training.follow(SlimPlan.stored_in(checkpoint.description))
         elif not ranks.is_main:
@@ -90,7 +99,7 @@ def train(
                     file.write(experiment.config.to_yaml().encode())
         with fast_kernels(trainer.objective, experiment.settings.fast_kernels):
             trainer.run()
-        return training.finish()
+        return training.finish(trainer.progress.step)
 
 
 def run_length(experiment: Experiment, train_set: Dataset) -> RunLength:
@@ -131,25 +140,33 @@ class _Learners(nn.Layer):
 class _Training:
     """The parts of one run."""
 
-    def __init__(self, experiment: Experiment, evaluate: bool | None) -> None:
-        self.experiment, self.settings, self.ranks = experiment, experiment.settings, experiment.ranks
+    def __init__(self, experiment: Experiment, evaluate: bool | None, start: Mapping[str, Any]) -> None:
+        self.experiment, self.ranks = experiment, experiment.ranks
         if evaluate is None:
             evaluate = "EvalDataset" in experiment.checked.parts
-        if self.settings.early_stop_patience and not evaluate:
+        if experiment.settings.early_stop_patience and not evaluate:
             place = experiment.config.origin("early_stop_patience")
             raise UserError(f"{place}: early_stop_patience needs evaluation. Add --eval, or remove it.")
 
         examples = experiment.dataset("TrainDataset")
         if not experiment.facts:  # a model that is being slimmed keeps its own
-            experiment.adopt(experiment.task.learn_facts(examples, experiment.checked.plans))
+            experiment.learn_facts(examples, start)
+            if choices := experiment.facts.get("recipe"):
+                log.info("%s", explained([Choice(**choice) for choice in choices]))
+        self.settings = experiment.settings
+        earlier_classes, classes = (
+            facts.get("class_names", ()) for facts in (start.get("facts", {}), experiment.facts)
+        )
+        self.is_fine_tuning = is_same_family(experiment.config, start) and set(classes) <= set(
+            earlier_classes
+        )
         self.distillation = DistillationSetup(experiment) if "Distill" in experiment.checked.parts else None
         if self.distillation:
             examples = self.distillation.examples()
         self.train_set = experiment.task.for_training(examples, experiment.facts)
-        self.eval_set: Dataset | None = experiment.dataset("EvalDataset") if evaluate else None
+        self.scorer = RunScorer(experiment) if evaluate else None
         self.model = experiment.build_model()
         self.average: WeightAverage | None = None
-        self.evaluation: Evaluation | None = None
 
     def start(self) -> None:
         """Give the model its first weights, and the shape that the slim sections ask for."""
@@ -266,14 +283,15 @@ class _Training:
         visualdl_dir = (settings.vdl_log_dir or folder.path / "vdl") if settings.use_vdl else None
         metrics = MetricsFile(folder.metrics, visualdl_dir)
         validation = None
-        if self.eval_set is not None:
+        if self.scorer:
             validation = Validation(
                 self._evaluate,
                 metrics,
-                score=task.score,
+                score=task.selection_score,
                 higher_is_better=task.higher_is_better,
                 every_epochs=period,
                 patience=settings.early_stop_patience,
+                scores_start=self.is_fine_tuning,
             )
         checkpointer = Checkpointer(
             folder,
@@ -291,11 +309,8 @@ class _Training:
         return self.average.averages if self.average else {}
 
     def _evaluate(self) -> dict[str, float]:
-        assert self.eval_set is not None
-        with as_saved(self.model, self._averages(), self.ranks):
-            self.evaluation = self.experiment.evaluate(self.model, self.eval_set)
-        self.experiment.facts = {**self.experiment.facts, **self.evaluation.facts}
-        return self.evaluation.metrics
+        assert self.scorer is not None
+        return self.scorer.score(self.model, self._averages())
 
     def _saved_weights(self) -> dict[str, Array]:
         return arrays_of(self.model) | {name: tensor.numpy() for name, tensor in self._averages().items()}
@@ -310,20 +325,13 @@ class _Training:
             **self.experiment.plan.describe(),
         }
 
-    def finish(self) -> Run:
-        """Write the final model's results beside it."""
-        folder = self.experiment.folder
-        if self.eval_set is not None and self.evaluation is None:  # resumed with no step left to take
-            self._evaluate()
-        with self.ranks.no_timeout():
-            if self.evaluation and self.ranks.is_main:
-                self.evaluation.write(self.settings.output_eval or folder.path, folder.metrics)
-                log.info("%s", self.evaluation.summary())
+    def finish(self, last_step: int) -> Run:
+        """Write the results beside the weights."""
+        folder, metrics = self.experiment.folder, {}
+        if self.scorer:
+            if self.scorer.latest is None:  # resumed with no step left to take
+                self._evaluate()
+            metrics = self.scorer.write(self.model, last_step)
         final, best = folder.weights(FINAL), folder.weights(BEST)
         log.info("Saved %s", final)
-        return Run(
-            folder.path,
-            final,
-            best if best.exists() else final,
-            self.evaluation.metrics if self.evaluation else {},
-        )
+        return Run(folder.path, final, best if best.exists() else final, metrics)

@@ -1,7 +1,7 @@
 """`report.html`: one page that explains a detector's score."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -14,10 +14,11 @@ from ppcore.metrics.detection import DEFAULT_THRESHOLD, class_scores
 from ppcore.metrics.errors import ERROR_KINDS, EXCUSED, HIT, Verdicts, confusion_matrix, error_costs, judge
 from ppcore.metrics.mistakes import Mistake, likely_mistakes
 from ppcore.metrics.voc import MapType, rank_detections, wanted_counts
+from ppcore.report.advice import Advice, TrainingRecord, advise
 from ppcore.report.charts import MOST_LINES, learning_curves, line_chart
 from ppcore.report.gallery import Mark, picture
 from ppcore.report.markup import Markup, page, section, table, tag
-from ppcore.structures import Detections
+from ppcore.structures import Array, Detections
 
 SHOWN_MISTAKES = 40
 _SHOWN_IMAGES = 12
@@ -32,6 +33,8 @@ class DetectionReport:
     scores: Mapping[str, float]
     map_type: MapType
     diagnosis: str = ""  # why the score is near zero, if it is
+    record: TrainingRecord = field(default_factory=TrainingRecord)
+    subject: str = ""  # which weights these are, in a sentence
 
     def write(self, folder: Path, history: Path | None = None) -> None:
         """Write `report.html` and `label_mistakes.csv`. `history` is a run's `metrics.jsonl`."""
@@ -44,6 +47,7 @@ class DetectionReport:
             self._headline(),
             self._classes(),
             self._errors(),
+            self._next_steps(),
             *(
                 [section("Learning curves", "", tag("div", *curves, class_="charts"), id_="learning")]
                 if curves
@@ -70,6 +74,30 @@ class DetectionReport:
     def _verdicts(self) -> list[Verdicts]:
         return [judge(*pair) for pair in zip(self.dataset.images, self._confident, strict=True)]
 
+    @cached_property
+    def _costs(self) -> dict[str, float]:
+        return error_costs(self.dataset, self.found, self.map_type, self._threshold)
+
+    @cached_property
+    def _confusions(self) -> Array:
+        return confusion_matrix(self.dataset, self._confident)
+
+    @cached_property
+    def advice(self) -> list[Advice]:
+        """None for a score near zero, which has its diagnosis."""
+        if self.diagnosis:
+            return []
+        cost = self._costs["wrong class"]
+        return advise(self.dataset, self._verdicts, self._confusions, cost, self.scores, self.record)
+
+    def _next_steps(self) -> Markup:
+        items = [
+            tag("li", tag("h3", each.title), tag("p", each.evidence), tag("code", each.command))
+            for each in self.advice
+        ]
+        note = "The most promising first." if items else "No one change stands out."
+        return section("What to try next", note, tag("ol", *items, class_="advice"), id_="next")
+
     def _headline(self) -> Markup:
         titles = {"mAP": f"VOC mAP ({self.map_type})", "AP": "COCO AP", "AP50": "COCO AP50"}
         figures = {title: self.scores[key] for key, title in titles.items()}
@@ -80,7 +108,7 @@ class DetectionReport:
         alert = [tag("p", tag("b", "The score is near zero. "), self.diagnosis, class_="alert")]
         return tag(
             "header",
-            tag("p", about, class_="note"),
+            tag("p", f"{about} {self.subject}".strip(), class_="note"),
             *alert * bool(self.diagnosis),
             tag("div", *tiles, class_="tiles"),
         )
@@ -94,7 +122,7 @@ class DetectionReport:
         return section("Classes", note, table(header, rows), id_="classes")
 
     def _errors(self) -> Markup:
-        costs = error_costs(self.dataset, self.found, self.map_type, self._threshold)
+        costs = self._costs
         widest = max(*costs.values(), 1e-9)
         rows: list[list[object]] = [
             [
@@ -130,7 +158,7 @@ class DetectionReport:
         return section("Precision and recall", note, tag("div", *charts, class_="charts"), id_="curves")
 
     def _confusion(self) -> Markup:
-        matrix = confusion_matrix(self.dataset, self._confident)
+        matrix = self._confusions
         names = [*self.dataset.class_names, "(nothing)"]
         traffic = (matrix.sum(axis=0) + matrix.sum(axis=1))[:-1]
         busiest = np.argsort(-traffic, kind="stable")[:_SHOWN_CLASSES]

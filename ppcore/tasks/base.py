@@ -27,13 +27,22 @@ class Evaluation:
 
     metrics: dict[str, float]
     facts: Facts = field(default_factory=dict)  # what it showed that the checkpoint should keep
+    subject: str = field(default="", kw_only=True)  # which weights were scored, in a sentence
 
     def summary(self) -> str:
         """The result, for the console."""
         return "  ".join(f"{name} {value:.4f}" for name, value in self.metrics.items())
 
     def write(self, folder: Path, history: Path | None = None) -> None:
-        """Write `metrics.json` and the task's other results. `history` is the run's `metrics.jsonl`."""
+        """Write the results and the report. `history` is the run's `metrics.jsonl`."""
+        self.write_results(folder)
+        self.write_report(folder, history)
+
+    def write_report(self, folder: Path, history: Path | None = None) -> None:
+        """Write `report.html`, if the task has one."""
+
+    def write_results(self, folder: Path) -> None:
+        """Write `metrics.json`, and the task's other files for programs."""
         with write_atomically(folder / "metrics.json") as file:
             file.write(json.dumps(self.metrics, indent=2, ensure_ascii=False).encode() + b"\n")
 
@@ -45,7 +54,7 @@ class Task(ABC):
     """
 
     score: str
-    """The metric that picks the best checkpoint."""
+    """The metric that sums a model up, in which a loss of accuracy is budgeted."""
 
     higher_is_better: bool
 
@@ -57,6 +66,11 @@ class Task(ABC):
 
     class_changes: ClassChanges = UNCHANGED
     """How the data's classes are kept, dropped and renamed, for a task that has classes."""
+
+    @property
+    def selection_score(self) -> str:
+        """The metric that picks the best checkpoint."""
+        return self.score
 
     @classmethod
     @abstractmethod

@@ -35,6 +35,7 @@ from ppcore.metrics.errors import NEAR_ZERO, explain_low_score
 from ppcore.metrics.voc import MapType
 from ppcore.processing.detection import DetectionProcessor
 from ppcore.processing.slicing import Slicing
+from ppcore.report.advice import TrainingRecord
 from ppcore.report.detection import DetectionReport
 from ppcore.report.text import text_table
 from ppcore.structures import Detections
@@ -43,6 +44,7 @@ from ppcore.tasks.base import Evaluation, Facts, Task
 log = logging.getLogger(__name__)
 
 SPLIT_KEYS = {"train": "TrainDataset", "val": "EvalDataset"}
+_TILE_OVERLAP = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +54,7 @@ class DetectionEvaluation(Evaluation):
     dataset: LabelledImages
     found: Sequence[Detections]
     map_type: MapType
+    model_facts: Facts
     writes_results: bool = True  # false when the detections came from a results file
 
     @property
@@ -70,14 +73,19 @@ class DetectionEvaluation(Evaluation):
         ]
         return "\n".join([*lines, f"The score is near zero. {why}"] if (why := self.diagnosis) else lines)
 
-    def write(self, folder: Path, history: Path | None = None) -> None:
-        super().write(folder, history)
+    def write_results(self, folder: Path) -> None:
+        super().write_results(folder)
         if self.writes_results:
             write_results(folder, coco_results(self.dataset, self.found))
-        DetectionReport(self.dataset, self.found, self.metrics, self.map_type, self.diagnosis).write(
-            folder, history
+
+    def write_report(self, folder: Path, history: Path | None = None) -> None:
+        record = TrainingRecord.of(history, self.model_facts)
+        report = DetectionReport(
+            self.dataset, self.found, self.metrics, self.map_type, self.diagnosis, record, self.subject
         )
-        log.info("The report is %s", folder / "report.html")
+        report.write(folder, history)
+        titles = "; ".join(advice.title for advice in report.advice)
+        log.info("The report is %s%s", folder / "report.html", titles and f"\nIt suggests: {titles}.")
 
 
 def write_results(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -91,34 +99,43 @@ class DetectionTask(Task):
 
     Args:
         metric: Which score picks the best checkpoint: COCO's `AP` or VOC's `mAP`. Both are reported.
+            `auto` picks by `AP`, which does not saturate, and counts what slimming loses in `mAP`.
         map_type: How VOC's mAP integrates precision.
         class_names: The classes, in order. Unset, they come from the checkpoint or the data.
         keep_classes: Use only these classes of the data.
         drop_classes: Leave these out.
         rename_classes: New names by old, as in `{lorry: truck}`. Keeping and dropping go by the new ones.
         merge_classes: The old names for each new one, as in `{vehicle: [car, bus]}`.
+        tiles: Always predict on tiles of this side, in the photo's pixels; 0 does not.
     """
 
-    __shared__ = ("metric", "map_type", "class_names", *CLASS_SETTINGS)
+    __shared__ = ("metric", "map_type", "class_names", *CLASS_SETTINGS, "tiles")
     higher_is_better = True
     infer_inputs = ("images", "video")
     finds_objects = True
 
     def __init__(
         self,
-        metric: Literal["COCO", "VOC"] = "COCO",
+        metric: Literal["COCO", "VOC", "auto"] = "COCO",
         map_type: MapType = "11point",
         class_names: Sequence[str] | None = None,
         keep_classes: Sequence[Name] | None = None,
         drop_classes: Sequence[Name] | None = None,
         rename_classes: Mapping[Name, Name] | None = None,
         merge_classes: Mapping[Name, Sequence[Name]] | None = None,
+        tiles: int | None = None,
     ) -> None:
+        if tiles and tiles < 32:
+            raise ValueError(f"tiles is {tiles}. Give a side of at least 32 pixels, or 0.")
         if class_names and len(set(class_names)) < len(class_names):
             raise ValueError("class_names lists a name twice. Give each class its own.")
         self.score = "AP" if metric == "COCO" else "mAP"
-        self.map_type, self.class_names = map_type, class_names
+        self.metric, self.map_type, self.class_names, self.tiles = metric, map_type, class_names, tiles
         self.class_changes = ClassChanges.of(keep_classes, drop_classes, rename_classes, merge_classes)
+
+    @property
+    def selection_score(self) -> str:
+        return "mAP" if self.metric == "VOC" else "AP"
 
     @classmethod
     def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
@@ -142,7 +159,14 @@ class DetectionTask(Task):
         if not dataset.box_counts().any():
             raise UserError(f"{plans['TrainDataset'].origin}: no training image has a box. Check the labels.")
         log_problems(_training_problems(dataset, plans, self.class_changes))
-        return _classes_of(dataset) | _anchors_for(dataset, plans) | self.class_changes.as_facts()
+        facts = _classes_of(dataset) | _anchors_for(dataset, plans) | self.class_changes.as_facts()
+        box_counts = dict(zip(dataset.class_names, dataset.box_counts().tolist(), strict=True))
+        return facts | {"box_counts": box_counts} | self._tile_facts()
+
+    def _tile_facts(self) -> dict[str, Any]:
+        if self.tiles is None:
+            return {}
+        return {"tiles": {"size": [self.tiles] * 2, "overlap": _TILE_OVERLAP} if self.tiles else None}
 
     def stated_facts(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> Facts:
         facts = self._stated_classes(sources, plans)
@@ -170,13 +194,14 @@ class DetectionTask(Task):
         return {"num_classes": len(facts["class_names"]), **anchors}
 
     def processor(self, model: Any, reader: Reader, facts: Facts) -> DetectionProcessor:
+        tiles = {**facts, **self._tile_facts()}.get("tiles")
         return DetectionProcessor(
             reader.sample_transforms,
             reader.batch_transforms,
             model.postprocess,
             facts["class_names"],
             facts.get("threshold", DEFAULT_THRESHOLD),
-            Slicing(tiles["size"], tiles["overlap"]) if (tiles := facts.get("tiles")) else None,
+            Slicing(tiles["size"], tiles["overlap"]) if tiles else None,
         )
 
     def example_input(self, facts: Facts) -> Any:
@@ -191,7 +216,7 @@ class DetectionTask(Task):
         scores = score_detections(dataset, predictions, map_type=self.map_type)
         learned = {"threshold": scores.get("best_threshold", DEFAULT_THRESHOLD)}
         return DetectionEvaluation(
-            scores, learned, dataset=dataset, found=predictions, map_type=self.map_type
+            scores, learned, dataset=dataset, found=predictions, map_type=self.map_type, model_facts=facts
         )
 
     def evaluate_results(self, source: Any, results: Path) -> Evaluation:

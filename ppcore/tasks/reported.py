@@ -28,10 +28,12 @@ class ReportedEvaluation(Evaluation):
     def summary(self) -> str:
         return f"{Evaluation(self.headline).summary()}  ({self.note})"
 
-    def write(self, folder: Path, history: Path | None = None) -> None:
-        super().write(folder, history)
+    def write_report(self, folder: Path, history: Path | None = None) -> None:
         scores = table(["score", "value"], [[name, f"{value:.4f}"] for name, value in self.headline.items()])
-        parts = [section("Scores", self.note, scores, id_="scores"), *self.sections()]
+        parts = [
+            section("Scores", f"{self.note} {self.subject}".strip(), scores, id_="scores"),
+            *self.sections(),
+        ]
         if history and history.is_file() and (charts := learning_curves(history, list(self.headline))):
             parts.append(
                 section(

@@ -1,0 +1,143 @@
+"""How the quick detectors' settings follow from a training set."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from ppcore.config import register
+from ppcore.data.dataset import LabelledImages
+from ppcore.data.detection.statistics import SetStatistics
+
+# Lengths are pixels at the network's input.
+_GRID = 32
+_SMALL_OBJECT = 20  # what the small objects are scaled to: two and a half cells at stride 8
+_TINY_OBJECT = 16  # under two such cells
+_LARGE_OBJECT = 112  # from which the coarse levels matter more than the fine ones
+_MOST_ENLARGEMENT = 1.25
+_LEAST_SIZE, _MOST_SIZE, _TILE = 320, 1280, 640
+_LEAST_CROP, _MOST_CROP = 192, 416
+_CROP_OVER_OBJECT = 1.6
+
+# A step's cost is counted in pixels that pass through the usual network.
+_BUDGET = 1150 * 288**2  # times the cube root of the number of images
+_STEP_OVERHEAD = 100**2
+_THAWED_STAGE_COST, _FINE_LEVEL_COST = 0.45, 0.4
+_LEAST_EPOCHS, _MOST_EPOCHS = 10, 150
+
+
+class Choice(NamedTuple):
+    """Settings by dotted key, and the reason for them."""
+
+    settings: dict[str, Any]
+    reason: str
+
+
+def explained(choices: Sequence[Choice]) -> str:
+    """The choices for the console, each as -o would set it."""
+    lines = ["Chosen from the data (-o KEY=VALUE sets your own):"]
+    for settings, reason in choices:
+        options = (f"{key}={json.dumps(value, separators=(',', ': '))}" for key, value in settings.items())
+        lines.append(f"  {' '.join(options)}, as {reason}.")
+    return "\n".join(lines)
+
+
+@register
+@dataclass(frozen=True)
+class QuickRecipe:
+    """Chooses the input size, the augmentation, the layers that learn and the run's length from the data.
+
+    Args:
+        effort: A factor on the run's length.
+    """
+
+    effort: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.effort <= 0:
+            raise ValueError("effort must be above 0.")
+
+    def choose(self, dataset: LabelledImages, own: Mapping[str, Any]) -> list[Choice]:
+        """`own` has the values that the user has set, which the other choices are fitted around."""
+        if all(image.crowd.all() for image in dataset.images):
+            return []
+        fit = _Fit(SetStatistics.of(dataset), own)
+        return [*fit.sizes(), *fit.network(), *fit.augmentation(), *fit.length(self.effort)]
+
+
+class _Fit:
+    def __init__(self, stats: SetStatistics, own: Mapping[str, Any]) -> None:
+        self.stats, self.own = stats, own
+        wanted = max(_SMALL_OBJECT / stats.small, min(_LEAST_SIZE, stats.long_side))
+        self.long_side = _on_grid(min(wanted, _MOST_ENLARGEMENT * stats.long_side))
+        self.tile = own.get("tiles", 0)
+        if self.long_side > _MOST_SIZE and not own.keys() & {"tiles", "Resize.target_size"}:
+            self.tile = round(_TILE * stats.long_side / self.long_side)
+        if not self.tile or "image_size" in own:
+            self.long_side = int(np.max(own.get("image_size", min(self.long_side, _MOST_SIZE))))
+        self.small, self.large = stats.small * self.long_side, stats.large * self.long_side
+        crop = min(max(_CROP_OVER_OBJECT * self.large, _LEAST_CROP), _MOST_CROP, self.long_side)
+        self.crop = own.get("crop_size", _on_grid(crop))
+        self.is_whole = self.large > self.long_side / 2 and self.crop >= self.long_side
+        self.has_fine_level = self.small < _TINY_OBJECT
+        self.is_thawed = self.large < _LARGE_OBJECT
+
+    def sizes(self) -> Iterator[Choice]:
+        native = self.stats.long_side
+        scaled = f"the small objects measure {self.stats.small * native:.0f} px in photos of {native} px"
+        scaled += f", and {self.small:.0f} px at the input"
+        if self.tile:
+            settings = {
+                "image_size": _on_grid(self.tile * self.long_side / native),
+                "tiles": self.tile,
+                "TrainReader.sample_transforms.Resize.target_size": self.long_side,
+            }
+            yield Choice(settings, f"{scaled}, so they are seen in tiles")
+        else:
+            yield Choice({"image_size": self.long_side}, scaled)
+        if native >= 2 * self.long_side:
+            shrinking = f"photos shrink {native / self.long_side:.1f} times, so each pixel must be an average"
+            yield Choice({"interpolation": cv2.INTER_AREA}, shrinking)
+        yield Choice({"crop_size": self.crop}, f"the large objects are {self.large:.0f} px long at the input")
+
+    def network(self) -> Iterator[Choice]:
+        if self.has_fine_level:
+            yield Choice({"ResNet.return_idx": [0, 1, 2]}, "the small objects need a level at stride 4")
+        if self.own.get("pretrain_weights", "") is None:
+            yield Choice({"ResNet.freeze_at": -1}, "with no pretrained weights, every stage must learn")
+        elif self.is_thawed:
+            yield Choice(
+                {"ResNet.freeze_at": 0}, "all objects are small, so the stage at stride 8 learns too"
+            )
+        if self.stats.crowd > 50:
+            most = 100 * math.ceil(self.stats.crowd / 50)
+            settings = {"MultiClassNMS.keep_top_k": most, "PointHead.nms.nms_top_k": 10 * most}
+            yield Choice(settings, f"the fullest image has {self.stats.crowd} objects")
+
+    def augmentation(self) -> Iterator[Choice]:
+        spread = self.stats.spread
+        reach = math.exp(min(max(0.7 * spread, 0.15), 0.2 if self.is_whole else 0.5))
+        close_up = 0 if self.is_whole else round(min(max(spread - 0.4, 0), 0.25), 2)
+        settings = {"Collage.scale": [round(1 / reach, 2), round(reach, 2)], "Collage.close_up": close_up}
+        yield Choice(settings, f"within a class, sizes vary by a factor of {math.exp(spread):.1f}")
+        if self.is_whole:
+            yield Choice({"Collage.prob": 0}, "objects fill their photos, so each is shown whole")
+        if pairs := self.stats.mirror_pairs:
+            yield Choice({"RandomFlip.prob": 0}, "a mirror would turn {!r} into {!r}".format(*pairs[0]))
+
+    def length(self, effort: float) -> Iterator[Choice]:
+        if "max_iters" in self.own:
+            return
+        images = self.stats.images
+        depth = 1 + _THAWED_STAGE_COST * self.is_thawed + _FINE_LEVEL_COST * self.has_fine_level
+        passes = _BUDGET * images ** (1 / 3) / (depth * self.crop**2 + _STEP_OVERHEAD) / images
+        epochs = max(round(effort * min(max(passes, _LEAST_EPOCHS), _MOST_EPOCHS)), 1)
+        yield Choice({"epoch": epochs}, f"there are {images} images, and smaller crops allow more passes")
+
+
+def _on_grid(length: float) -> int:
+    return max(round(length / _GRID), 2) * _GRID

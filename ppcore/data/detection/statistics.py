@@ -1,0 +1,65 @@
+"""What a labelled set's images and objects are like, in the few figures that a recipe is chosen by."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppcore.data.dataset import LabelledImages
+from ppcore.structures import Array
+
+_FULL_CLASS = 100  # boxes; a rarer class has less say, so that a few odd labels decide nothing
+_OTHER_SIDE = {"left": "right", "左": "右", "l": "r"}
+_SIDE = re.compile(r"left|左|(?<![a-z])l(?![a-z])")
+
+
+@dataclass(frozen=True)
+class SetStatistics:
+    """An object's size is the side of a square of its area, as a share of its image's long side.
+
+    Classes count alike, as they do in mAP.
+    """
+
+    images: int
+    long_side: int  # of the median image, in pixels
+    small: float  # the size that 15% of the objects are under
+    large: float  # the long side, as such a share, that 90% are under
+    spread: float  # the deviation of the log of the size, within a class
+    crowd: int  # objects in the fullest image
+    mirror_pairs: Sequence[tuple[str, str]]  # classes that a mirror turns into each other
+
+    @classmethod
+    def of(cls, dataset: LabelledImages) -> "SetStatistics":
+        """The set must have at least one box."""
+        images = dataset.images
+        counts = [np.count_nonzero(~image.crowd) for image in images]
+        long_sides = np.array([max(image.width, image.height) for image in images])
+        boxes = np.concatenate([image.boxes[~image.crowd] for image in images])
+        class_ids = np.concatenate([image.class_ids[~image.crowd] for image in images])
+        sides = (boxes[:, 2:] - boxes[:, :2]).clip(1) / long_sides.repeat(counts)[:, None]
+        log_sizes = np.log(sides).mean(axis=1)
+
+        per_class = np.bincount(class_ids)
+        weights = 1 / np.maximum(per_class, _FULL_CLASS)[class_ids]
+        class_means = np.bincount(class_ids, log_sizes) / per_class.clip(1)
+        return cls(
+            images=len(images),
+            long_side=int(np.median(long_sides)),
+            small=_quantile(np.exp(log_sizes), 0.15, weights),
+            large=_quantile(sides.max(axis=1), 0.9, weights),
+            spread=float(np.sqrt(np.average(np.square(log_sizes - class_means[class_ids]), weights=weights))),
+            crowd=int(max(counts)),
+            mirror_pairs=mirror_pairs(dataset.class_names),
+        )
+
+
+def mirror_pairs(class_names: Sequence[str]) -> list[tuple[str, str]]:
+    """The names that differ only in their side, such as `turn_left` and `turn_right`, or `L` and `R`."""
+    folded = {name.casefold(): name for name in class_names}
+    mirrored = {name: _SIDE.sub(lambda side: _OTHER_SIDE[side[0]], key) for key, name in folded.items()}
+    return [(name, folded[key]) for name, key in mirrored.items() if folded.get(key, name) != name]
+
+
+def _quantile(values: Array, share: float, weights: Array) -> float:
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))

@@ -1,0 +1,100 @@
+"""What the recipe makes of sets whose sizes are known."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ppcore.data.dataset import LabelledImage, LabelledImages
+from ppcore.data.detection.recipe import QuickRecipe
+from ppcore.data.detection.statistics import mirror_pairs
+
+
+def labelled(photo, sides, images=200, names=("a",), class_ids=None):
+    """Photos of `photo` px by three quarters of that, each with a square of each of these sides."""
+    boxes = np.array([[0, 0, side, side] for side in sides], float)
+    ids, unset = np.array(class_ids or [0] * len(sides)), np.zeros(len(sides), bool)
+    image = LabelledImage(Path("a.jpg"), 0, photo, photo * 3 // 4, boxes, ids, unset, unset, np.square(sides))
+    return LabelledImages([image] * images, tuple(names), tuple(range(len(names))))
+
+
+def chosen(dataset, effort=1.0, **own):
+    return {k: v for choice in QuickRecipe(effort).choose(dataset, own) for k, v in choice.settings.items()}
+
+
+def test_large_objects_are_shown_whole_and_small_photos_are_not_enlarged():
+    settings = chosen(labelled(200, [60, 140]))
+    assert (settings["image_size"], settings["crop_size"], settings["Collage.prob"]) == (192, 192, 0)
+    assert not settings.keys() & {"tiles", "ResNet.return_idx", "ResNet.freeze_at", "interpolation"}
+
+
+def test_a_photo_is_shrunk_only_as_far_as_its_objects_allow():
+    settings = chosen(labelled(4000, [125]))
+    assert (settings["image_size"], settings["interpolation"]) == (640, 3)
+    assert "tiles" not in settings
+
+
+def test_tiny_objects_get_a_finer_level_and_an_earlier_stage_that_learns():
+    settings = chosen(labelled(640, [8]))
+    assert settings["image_size"] == 800
+    assert (settings["ResNet.return_idx"], settings["ResNet.freeze_at"]) == ([0, 1, 2], 0)
+
+
+@pytest.mark.parametrize("own", [{}, {"tiles": 900}])
+def test_tiles_show_objects_at_the_scale_of_training(own):
+    settings = chosen(labelled(6000, [40]), **own)
+    in_training = settings["TrainReader.sample_transforms.Resize.target_size"] / 6000
+    assert settings["image_size"] / settings["tiles"] == pytest.approx(in_training, rel=0.03)
+    assert in_training == pytest.approx(0.5, rel=0.02)
+
+
+def test_a_size_of_the_users_own_decides_the_rest():
+    settings = chosen(labelled(6000, [40]), **{"image_size": 960, "Resize.target_size": 960})
+    assert "tiles" not in settings
+    assert settings["ResNet.return_idx"] == [0, 1, 2]
+
+
+def test_rescaling_follows_the_spread_within_a_class_and_not_between_classes():
+    two_classes = chosen(labelled(640, [30, 120], names="ab", class_ids=[0, 1]))
+    one_class = chosen(labelled(640, [30, 120]))
+    assert two_classes["Collage.scale"][1] < 1.2 < 1.5 < one_class["Collage.scale"][1]
+    assert two_classes["Collage.close_up"] == 0 < one_class["Collage.close_up"]
+
+
+def test_a_few_odd_labels_decide_nothing():
+    usual, odd = labelled(2000, [200], names="ab"), labelled(2000, [4], 5, "ab", [1])
+    both = LabelledImages([*usual.images, *odd.images], usual.class_names, usual.category_ids)
+    assert chosen(both)["image_size"] == chosen(usual)["image_size"]
+
+
+def test_a_crowded_photo_is_not_cut_off_at_a_hundred_objects():
+    assert chosen(labelled(640, [30] * 260, images=3))["MultiClassNMS.keep_top_k"] > 260
+
+
+def test_the_length_follows_the_effort_unless_the_steps_are_given():
+    dataset = labelled(640, [60])
+    assert chosen(dataset, effort=2)["epoch"] == pytest.approx(2 * chosen(dataset)["epoch"], abs=1)
+    assert "epoch" not in chosen(dataset, max_iters=5)
+
+
+@pytest.mark.parametrize(
+    "names", [("turn_left", "turn_right"), ("LeftHand", "RightHand"), ("eye L", "eye R"), ("左转", "右转")]
+)
+def test_classes_that_a_mirror_swaps_turn_mirroring_off(names):
+    assert mirror_pairs(["cone", *names]) == [names]
+    assert chosen(labelled(640, [60], names=names))["RandomFlip.prob"] == 0
+
+
+def test_names_that_only_look_like_sides_do_not():
+    assert mirror_pairs(["left", "light", "right of way", "load", "road"]) == []
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_set_gets_sizes_that_a_network_takes(seed):
+    rng = np.random.default_rng(seed)
+    photo = int(np.exp(rng.uniform(np.log(16), np.log(12000))))
+    sides = np.exp(rng.uniform(0, np.log(photo), rng.integers(1, 6))).tolist()
+    settings = chosen(labelled(photo, sides, images=int(rng.integers(1, 400))))
+    assert 64 <= settings["crop_size"] <= settings["image_size"] <= 1280
+    assert settings["image_size"] % 32 == settings["crop_size"] % 32 == 0
+    assert 10 <= settings["epoch"] <= 150
