@@ -78,5 +78,5 @@ def _written_scores(folder: Path) -> dict[str, float]:
 
 
 def _last_scores(history: Sequence[dict[str, Any]]) -> dict[str, float]:
-    last = next((record for record in reversed(history) if "lr" not in record), {})
+    last: dict[str, Any] = next((record for record in reversed(history) if "lr" not in record), {})
     return {key: value for key, value in last.items() if key not in ("step", "epoch", "time")}
