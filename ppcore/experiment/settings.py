@@ -67,7 +67,7 @@ class Settings:
     max_iters: int | None = None
     accumulate_steps: int = 1
     early_stop_patience: int | None = None
-    worker_num: int | Literal["auto"] = "auto"
+    worker_num: int | Literal["auto"] = 1
     worker_type: Literal["auto", "thread", "process"] = "auto"
 
     log_iter: int = 20

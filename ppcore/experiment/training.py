@@ -175,7 +175,7 @@ class _Training:
             self.distillation.init_from_teacher(self.model)
         else:
             self.model = experiment.load_pretrained(self.model)
-        if "Prune" in parts:
+        if "Prune" in parts and (parts["Prune"].again or not experiment.plan.widths):
             batch = next(self._batches(samples_to_refit_on(next(self._batches()))))
             experiment.plan = experiment.plan.after_pruning(self.model, batch, parts["Prune"])
         if "Quantize" in parts:

@@ -51,6 +51,7 @@ class Prune:
         criterion: Cut the filters that are smallest (`l1_norm`), or most like the others (`fpgm`).
         sensitivity: Measure what each cut does to the predictions, and cut most where it does least.
         round_to: Widths stay multiples of this, which vector units run fastest.
+        again: Cut weights that have been pruned before. False takes those as they are.
     """
 
     ratio: float | None = None
@@ -58,6 +59,7 @@ class Prune:
     criterion: Literal["l1_norm", "fpgm"] = "l1_norm"
     sensitivity: bool = False
     round_to: int = 8
+    again: bool = True
 
     def __post_init__(self) -> None:
         if self.ratio is not None and self.layers:
