@@ -26,6 +26,7 @@ def train(
     fleet: bool | None = None,
     use_vdl: bool | None = None,
     vdl_log_dir: str | Path | None = None,
+    use_mlflow: bool | None = None,
     profile: bool = False,
     enable_ce: bool | None = None,
     advanced_config: str | Path | None = None,
@@ -46,6 +47,7 @@ def train(
         amp: Use mixed precision on a GPU.
         fleet: Train across machines, under `paddle.distributed.launch`.
         use_vdl: Also log to VisualDL, in `vdl_log_dir` if that is given.
+        use_mlflow: Also log the settings, curves and results to MLflow.
         profile: Name the slowest transforms and layers.
         enable_ce: The same as the seed 0.
         advanced_config: A file of more settings, such as `freeze`.
@@ -61,6 +63,7 @@ def train(
         fleet=fleet,
         use_vdl=use_vdl,
         vdl_log_dir=vdl_log_dir,
+        use_mlflow=use_mlflow,
         seed=0 if enable_ce else None,
     )
 

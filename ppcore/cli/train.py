@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_switch(parser, "--fleet", "train across machines, under paddle.distributed.launch")
     add_switch(parser, "--use_vdl", "also log to VisualDL")
     parser.add_argument("--vdl_log_dir", metavar="DIR", help="where VisualDL's log goes")
+    add_switch(parser, "--use_mlflow", "also log to MLflow")
     parser.add_argument("--profile", action="store_true", help="name the slowest transforms and layers")
     add_switch(parser, "--enable_ce", "the same as -o seed=0: every run is repeatable")
 

@@ -32,6 +32,7 @@ class Settings:
         log_iter: Steps between log lines.
         use_vdl: Also log to VisualDL.
         vdl_log_dir: Where to; `vdl` in the run's folder if unset.
+        use_mlflow: Also log the settings, curves and results to MLflow.
         snapshot_epoch: Epochs between checkpoints, and between evaluations. `auto` is a quarter of the run.
         snapshot_minutes: The longest time between checkpoints.
         keep_checkpoints: How many periodic checkpoints are kept, besides the best and the final one.
@@ -73,6 +74,7 @@ class Settings:
     log_iter: int = 20
     use_vdl: bool = False
     vdl_log_dir: Path | None = None
+    use_mlflow: bool = False
     snapshot_epoch: int | Literal["auto"] = 1
     snapshot_minutes: float = 10
     keep_checkpoints: int = 5

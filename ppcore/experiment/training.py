@@ -20,6 +20,7 @@ from ppcore.engine.device import Precision, choose_workers, on_gpu, synchronise_
 from ppcore.engine.ema import WeightAverage
 from ppcore.engine.freezing import Freezer
 from ppcore.engine.logs import LossLog, MetricsFile
+from ppcore.engine.mlflow_log import MLflowLog
 from ppcore.engine.objective import Supervised
 from ppcore.engine.progress import Progress
 from ppcore.engine.run_folder import BEST, FINAL
@@ -79,6 +80,9 @@ def train(
                 held.enter_context(folder.claimed())
             if ranks.is_main and checkpoint is None:
                 training.start()  # the other ranks get the weights from this one
+            if ranks.is_main and experiment.settings.use_mlflow:
+                mlflow = MLflowLog(experiment.config, folder, experiment.settings.output_eval or folder.path)
+                callbacks = [*callbacks, held.enter_context(mlflow)]
         plan = ranks.share(experiment.plan)
         if checkpoint is not None:
             training.follow(SlimPlan.stored_in(checkpoint.description))

@@ -185,7 +185,7 @@ class _Search:
         """A run without the held-out examples, no longer than the original's. Gives its checkpoint."""
         saving = {"save_dir": str(self._folder(name)), "snapshot_minutes": 1, "keep_checkpoints": 1}
         config = shortened(config.override(saving, "compress"), self.source, steps=1.0, rate=1.0)
-        experiment = _HoldingOut(Config(config.without("early_stop_patience").root, "run"))
+        experiment = _HoldingOut(Config(config.without("early_stop_patience", "use_mlflow").root, "run"))
         experiment.examples = self.examples
         experiment.adopt(self.source.facts)
 

@@ -1,0 +1,146 @@
+"""Copying a run's settings, curves and results to MLflow."""
+
+import json
+import logging
+import math
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+from ppcore.config import Config
+from ppcore.config.leaves import leaves
+from ppcore.engine.run_folder import RunFolder
+from ppcore.engine.trainer import Callback, Trainer
+from ppcore.errors import RunError, UserError, missing_extra
+
+log = logging.getLogger(__name__)
+
+_RESULTS = ("metrics.json", "report.html", "label_mistakes.csv")
+_LINES_SENT = "ppcore.lines_sent"
+_SECONDS_BETWEEN_SENDS = 10
+_LONGEST_KEY, _LONGEST_VALUE = 250, 6000  # MLflow's limits
+
+
+class MLflowLog(Callback):
+    """Follows `metrics.jsonl`. Enter it around the run, so that it can add the results and how the run ended.
+
+    The store is MLflow's own choice: `MLFLOW_TRACKING_URI`, or else `mlflow.db` in the working folder.
+    """
+
+    def __init__(self, config: Config, folder: RunFolder, results: Path) -> None:
+        self.config, self.folder, self.results = config, folder, results
+        self.run_id: str | None = None
+        self._lines_sent: int | None = None  # None until the run has begun
+        self._next_send = 0.0
+
+    def __enter__(self) -> Self:
+        os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+        try:
+            import mlflow
+        except ModuleNotFoundError:
+            raise missing_extra("MLflow", "mlflow") from None
+        name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "ppcore"
+        with _explained():
+            self._client = mlflow.MlflowClient()
+            known = self._client.get_experiment_by_name(name)
+            self._experiment_id = known.experiment_id if known else self._client.create_experiment(name)
+        return self
+
+    def before_run(self, trainer: Trainer) -> None:
+        from mlflow.entities import Param
+
+        settings = {_key(key): _value(value) for key, value in leaves(self.config).items()}
+        with _explained():
+            # MLflow's parameters cannot change, so a run that resumes with other settings is a new one there.
+            found = self.run_id and self._client.search_runs(
+                [self._experiment_id], f"run_id = '{self.run_id}'"
+            )
+            if found and found[0].data.params == settings:
+                run = found[0]
+                self._client.update_run(run.info.run_id, "RUNNING")
+            else:
+                tags = {"ppcore.folder": str(self.folder.path.absolute())}
+                run = self._client.create_run(self._experiment_id, tags=tags, run_name=self.config.name)
+                self._client.log_batch(run.info.run_id, params=[Param(*pair) for pair in settings.items()])
+        self.run_id, self._started = run.info.run_id, run.info.start_time
+        self._lines_sent = int(run.data.tags.get(_LINES_SENT, 0))
+        log.info("Logging to the MLflow run %s.", self.run_id)
+
+    def after_step(self, trainer: Trainer) -> None:
+        if time.monotonic() >= self._next_send:
+            self._next_send = math.inf  # after a failure, the rest waits for the end of the run
+            with self._sparing_the_run():
+                self._send_curves()
+                self._next_send = time.monotonic() + _SECONDS_BETWEEN_SENDS
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if self._lines_sent is None:
+            return
+        results = [] if error else [self.results / name for name in _RESULTS]
+        was_stopped = isinstance(error, RunError | KeyboardInterrupt)
+        with self._sparing_the_run():
+            self._send_curves()
+            for file in filter(Path.is_file, [self.folder.path / "config.yml", *results]):
+                self._client.log_artifact(self.run_id, str(file))
+            self._client.set_terminated(
+                self.run_id, "KILLED" if was_stopped else "FAILED" if error else "FINISHED"
+            )
+
+    def _send_curves(self) -> None:
+        from mlflow.entities import Metric, RunTag
+
+        lines = self.folder.metrics.read_text(encoding="utf-8").splitlines()
+        records = list(map(json.loads, lines[self._lines_sent :]))
+        metrics = [
+            Metric(_key(name), value, self._started + round(1000 * record["time"]), record["step"])
+            for record in records
+            for name, value in record.items()
+            if name not in ("step", "time")
+        ]
+        if records:
+            self._client.log_batch(self.run_id, metrics, tags=[RunTag(_LINES_SENT, str(len(lines)))])
+            self._lines_sent = len(lines)
+
+    @contextmanager
+    def _sparing_the_run(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # each kind of store has its own, and none is worth hours of training
+            log.warning("MLflow could not be written to (%s). All of it is in %s.", error, self.folder.path)
+
+    def state(self) -> dict[str, Any]:
+        return {"run_id": self.run_id}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.run_id = state["run_id"]
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each kind of store has its own
+        raise UserError(
+            f"MLflow cannot be used ({error}). Check MLFLOW_TRACKING_URI, or pass -o use_mlflow=false."
+        ) from None
+
+
+def _key(name: str) -> str:
+    """MLflow takes a key for a path of plain characters. Others, as in a class's name, go by their codes."""
+    kind, slash, rest = name.partition("/")
+
+    def coded(text: str, allowed: str) -> str:
+        return re.sub(rf"[^\w {allowed}-]", lambda match: f"_{ord(match[0]):x}", text)
+
+    return (coded(kind, ".") + slash + coded(rest, ""))[:_LONGEST_KEY]
+
+
+def _value(value: Any) -> str:
+    return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:_LONGEST_VALUE]
