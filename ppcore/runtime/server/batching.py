@@ -37,7 +37,7 @@ class Batcher:
         cores = min(os.cpu_count() or 1, 8)
         # Most of the threads only wait for the network. This limits those that decode an image at one time.
         self._at_work = threading.Semaphore(cores)
-        self._inputs = ThreadPoolExecutor(max_batch + cores, "input")
+        self._inputs = ThreadPoolExecutor(max(2 * max_batch, cores), "input")  # one batch runs, and one fills
         self._running = ThreadPoolExecutor(1, "network")
         self._waiting: list[_Job] = []
         self._lock = threading.Lock()
