@@ -34,7 +34,7 @@ class MLflowLog(Callback):
 
     def __init__(self, config: Config, folder: RunFolder, results: Path) -> None:
         self.config, self.folder, self.results = config, folder, results
-        self.run_id: str | None = None
+        self.run_id = ""  # until the run has begun
         self._lines_sent: int | None = None  # None until the run has begun
         self._next_send = 0.0
 

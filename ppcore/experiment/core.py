@@ -91,7 +91,7 @@ class Experiment:
             self._reconfigure(as_trained(self.checked, description))
 
     def _reconfigure(self, config: Config) -> None:
-        self.checked = CheckedConfig.of(config)
+        self.checked: CheckedConfig = CheckedConfig.of(config)
         self.settings: Settings = self.checked.parts["settings"]
         self.task: Task = self.checked.parts["task"]
 

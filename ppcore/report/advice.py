@@ -155,7 +155,7 @@ def _confused_classes(
     both_ways = np.triu(between_classes + between_classes.T, k=1)
     if both_ways.max() < _LEAST_CASES:
         return
-    first, second = (names[index] for index in np.unravel_index(both_ways.argmax(), both_ways.shape))
+    first, second = (names[index] for index in divmod(int(both_ways.argmax()), len(names)))
     merged = json.dumps({f"{first} or {second}": [first, second]}, ensure_ascii=False)
     yield Advice(
         f"Check the labels of {first} and {second}",
