@@ -7,7 +7,7 @@ import ppcore
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
 from ppcore.weights.files import read_description
-from tests.support import assert_same_tensors
+from tests.support import assert_same_tensors, tensors
 
 SHORT = {"pretrain_weights": None, "max_iters": 2, "TrainReader.batch_size": 2}
 
@@ -88,3 +88,15 @@ def test_a_model_that_was_trained_for_tiles_predicts_on_them(shapes, tmp_path):
     )
     assert tuple(ppcore.load(run.final).slicing.slice_size) == (48, 48)
     assert ppcore.load(run.final, {"tiles": 0}).slicing is None
+
+
+def test_quick_n_is_cut_once_and_loads_by_its_name(shapes, tmp_path):
+    def train(folder, start):
+        overrides = SHORT | {"max_iters": 1, "pretrain_weights": start, "save_dir": tmp_path / folder}
+        return ppcore.train("quick_n", shapes, overrides, evaluate=False).final
+
+    second = train("second", str(train("first", None)))
+    widths = {name: len(tensor) for name, tensor in tensors(second).items()}
+    assert widths["backbone.conv1.conv1.conv.weight"] == 16
+    assert widths["backbone.res4.res4b.branch2b.conv.weight"] == 128
+    assert ppcore.load("quick_n", {"weights": str(second)}).class_names == ("circle", "square", "triangle")
