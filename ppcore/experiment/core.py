@@ -36,6 +36,10 @@ log = logging.getLogger(__name__)
 class Experiment:
     """One config's model, data and task."""
 
+    checked: CheckedConfig
+    settings: Settings
+    task: Task
+
     def __init__(self, config: Config) -> None:
         self._reconfigure(config)
         self.folder = RunFolder(self.settings.save_dir.expanduser() / config.name)
@@ -91,9 +95,9 @@ class Experiment:
             self._reconfigure(as_trained(self.checked, description))
 
     def _reconfigure(self, config: Config) -> None:
-        self.checked: CheckedConfig = CheckedConfig.of(config)
-        self.settings: Settings = self.checked.parts["settings"]
-        self.task: Task = self.checked.parts["task"]
+        self.checked = CheckedConfig.of(config)
+        self.settings = self.checked.parts["settings"]
+        self.task = self.checked.parts["task"]
 
     def describe_pretrained(self) -> dict[str, Any]:
         """What `pretrain_weights` says of itself, if it is a checkpoint of ppcore's on this machine."""
