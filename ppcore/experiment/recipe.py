@@ -46,7 +46,10 @@ def is_same_family(config: Config, description: Mapping[str, Any]) -> bool:
 
 def as_trained(checked: CheckedConfig, description: Mapping[str, Any]) -> Config:
     """The config with a checkpoint's settings in place of the recipe, to use or resume that checkpoint."""
-    keys = [*_RUN_KEYS, *(plan.cls.__name__ for plan in _plans(checked))]
+    choices = description.get("facts", {}).get("recipe", ())
+    chosen = {key.partition(".")[0] for choice in choices for key in choice["settings"]}
+    sections = {plan.cls.__name__ for plan in _plans(checked)} & {*checked.config, *chosen}
+    keys = [*_RUN_KEYS, *sorted(sections)]
     return _inheriting(_without_recipe(checked), checked.plans["recipe"], description, keys)
 
 
