@@ -108,7 +108,12 @@ def test_the_text_names_counts_and_fixes_and_needs_no_paddle(tmp_path):
     code = "import sys; from ppcore.cli.main import main; sys.exit(main() or 'paddle' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", code, "check", tmp_path], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    for words in ("Pascal VOC, 2 classes", "b.jpg: 2.2x17.3 pixels at input size", "Fix: Raise", "Usable."):
+    for words in (
+        "Pascal VOC, 2 classes",
+        "b.jpg: 0.7x5.3 pixels at input size 128",
+        "Fix: Raise",
+        "Usable.",
+    ):
         assert words in done.stdout
 
 

@@ -131,7 +131,9 @@ class ShiftsBoxes:
 def batch_after_a_users_transform(folder, **shapes):
     write_image(folder / "a.png", np.zeros((20, 40, 3), np.uint8))
     no = np.zeros(1, bool)
-    image = LabelledImage(folder / "a.png", 0, 40, 20, np.array([[1.0, 2, 9, 8]]), no * 0, no, no, no, shapes)
+    image = LabelledImage(
+        folder / "a.png", 0, 40, 20, np.array([[1.0, 2, 9, 8]]), no * 0, no, no, no, shapes=shapes
+    )
     reader = TrainReader([Decode(), RandomFlip(1), ShiftsBoxes(), Resize([40, 80], False), Permute()])
     return Pipeline(LabelledImages([image], ("a",), (0,)), reader, seed=0, epochs=1).batch([0], 0, 0)
 
