@@ -58,6 +58,10 @@ class TrainingRecord:
         config, name = str(self.folder / "config.yml"), f"{self.folder.name}_next"
         return shlex.join(["ppcore", "train", "-c", config, "--eval", "--name", name, "-o", *options])
 
+    def previewing(self) -> str:
+        config = str(self.folder / "config.yml") if self.folder else "CONFIG"
+        return shlex.join(["ppcore", "check", "-c", config, "--preview", "preview"])
+
     def inferring(self, *flags: str) -> str:
         weights = str(self.folder / "best_model.pdparams") if self.folder else "WEIGHTS"
         return shlex.join(["ppcore", "infer", "--weights", weights, "--infer_dir", "PHOTOS", *flags])
@@ -76,7 +80,7 @@ def advise(
     dataset: LabelledImages,
     verdicts: Sequence[Verdicts],
     confusions: Array,
-    wrong_class_cost: float,
+    costs: Mapping[str, float],
     scores: Mapping[str, float],
     record: TrainingRecord,
 ) -> list[Advice]:
@@ -85,7 +89,8 @@ def advise(
         *_small_objects(dataset, verdicts, record),
         *_still_improving(record),
         *_rare_classes(scores, record),
-        *_confused_classes(dataset.class_names, confusions, wrong_class_cost, record),
+        *_confused_classes(dataset.class_names, confusions, costs["wrong class"], record),
+        *_poor_boxes(dataset, verdicts, costs["poor box"], record),
     ]
     promising = [advice for advice in candidates if advice.gain >= _LEAST_GAIN]
     return sorted(promising, key=lambda advice: -advice.gain)[:_SHOWN]
@@ -163,4 +168,25 @@ def _confused_classes(
         "among the likely labelling mistakes below. If you need not tell them apart, merge them.",
         record.retraining(f"merge_classes={merged}"),
         float(cost * both_ways.max() / both_ways.sum()),
+    )
+
+
+def _poor_boxes(
+    dataset: LabelledImages, verdicts: Sequence[Verdicts], cost: float, record: TrainingRecord
+) -> Iterator[Advice]:
+    pairs = zip(dataset.images, verdicts, strict=True)
+    class_ids = np.concatenate(
+        [image.class_ids[each.targets[each.kinds == "poor box"]] for image, each in pairs]
+    )
+    counts = np.bincount(class_ids, minlength=1)
+    if counts.max() < _LEAST_CASES:
+        return
+    name = dataset.class_names[counts.argmax()]
+    yield Advice(
+        f"Check how the boxes of {name} are drawn",
+        f"{counts.sum()} detections, {counts.max()} of them {name}, cover their object only in part, which "
+        f"costs {cost:.3f} of mAP. That is usual where like objects have one box in some photos and several "
+        "in others. The command draws the training labels.",
+        record.previewing(),
+        float(cost * counts.max() / counts.sum() / 2),
     )

@@ -87,8 +87,7 @@ class DetectionReport:
         """None for a score near zero, which has its diagnosis."""
         if self.diagnosis:
             return []
-        cost = self._costs["wrong class"]
-        return advise(self.dataset, self._verdicts, self._confusions, cost, self.scores, self.record)
+        return advise(self.dataset, self._verdicts, self._confusions, self._costs, self.scores, self.record)
 
     def _next_steps(self) -> Markup:
         items = [

@@ -26,14 +26,14 @@ def folder(tmp_path):
     return folder
 
 
-def report(folder, rows=slice(None), class_ids=CLASS_IDS, scores=(0.5, 0.5), counts=(500, 500)):
+def report(folder, rows=slice(None), class_ids=CLASS_IDS, scores=(0.5, 0.5), counts=(500, 500), boxes=BOXES):
     unset = np.zeros(3, bool)
     images = [
         LabelledImage(Path("a.jpg"), index, 416, 416, BOXES, CLASS_IDS, unset, unset, np.ones(3))
         for index in range(10)
     ]
     dataset = LabelledImages(images, NAMES, (1, 2))
-    found = [Detections(BOXES.astype(np.float32), np.full(3, 0.9, np.float32), class_ids, NAMES)[rows]] * 10
+    found = [Detections(boxes.astype(np.float32), np.full(3, 0.9, np.float32), class_ids, NAMES)[rows]] * 10
     history = folder / "metrics.jsonl"
     history.write_text(
         "".join(f'{{"step": {n}, "epoch": {n}, "AP": {ap}}}\n' for n, ap in zip((6, 9), scores, strict=True))
@@ -76,3 +76,11 @@ def test_confused_classes_are_named_and_stay_text(folder):
     assert second.title == "Train for 20 epochs"
     confused.write(folder)
     assert "Check the labels of circle and it&#x27;s &lt;b&gt;" in (folder / "report.html").read_text()
+
+
+def test_half_covered_objects_call_for_a_look_at_the_labels(folder):
+    halved = BOXES.copy()
+    halved[1, 3] = 40
+    [advice] = report(folder, boxes=halved).advice
+    assert advice.title == "Check how the boxes of it's <b> are drawn"
+    assert shlex.split(advice.command)[1:4] == ["check", "-c", str(folder / "config.yml")]
