@@ -8,3 +8,8 @@ MobileNet:
   scale: 0.5
   feature_maps: [5, 11]
 epoch: 5
+
+# The plain variant, as its teacher is.
+recipe: null
+PointHead: {bins: 0, snap_to_edges: false}
+OptimizerBuilder: {optimizer: {type: AdamW}}
