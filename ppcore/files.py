@@ -4,6 +4,7 @@ import codecs
 import logging
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -77,11 +78,13 @@ def _likely_encodings(raw: bytes, declared: str | None) -> Iterator[tuple[str, b
 
 @contextmanager
 def write_atomically(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that replaces `path` only once it is whole and on the disk."""
+    """Open a file that replaces `path` only once it is whole and on the disk. It keeps `path`'s mode."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
+            if path.is_file():
+                shutil.copymode(path, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -10,6 +10,7 @@ from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths, as_paths
 from ppcore.experiment.runs import best_weights, distinct_names, find_run, read_run
+from ppcore.outputs import replacing
 from ppcore.report.comparison import Comparison, RunSummary
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,8 @@ def compare(
         scored = [_scored(run, data, overrides, plugin) for run in comparison.runs]
         comparison = Comparison(scored, " and ".join(map(str, as_paths(data))))
     if output_dir is not None:
-        log.info("The comparison is %s", comparison.write(output_dir))
+        with replacing(Path(output_dir).expanduser(), ["compare.html"]):
+            log.info("The comparison is %s", comparison.write(output_dir))
     return comparison
 
 

@@ -19,6 +19,7 @@ from ppcore.experiment.checked_config import CheckedConfig, register_all, task_c
 from ppcore.experiment.compose import Paths
 from ppcore.experiment.settings import Settings
 from ppcore.files import write_atomically
+from ppcore.outputs import replacing
 from ppcore.weights.fetch import fetch
 from ppcore.weights.files import write_stored
 from ppcore.weights.torch_files import is_ordered, is_torch_file, read_torch
@@ -91,7 +92,7 @@ def _convert_config(source: Path, request: Request, output: Path | None) -> Conv
     settings, notes = rewrite(source)
     config = Config(Node.of(settings, Origin(str(source))), output.stem).with_overrides(request.overrides)
     comments = [f"Converted from {source.name}, a PaddleDetection 0.x config.", *notes]
-    with write_atomically(output) as file:
+    with replacing(output.parent, [output.name]), write_atomically(output) as file:
         file.write("".join([*(f"# {line}\n" for line in comments), config.to_yaml()]).encode())
     conversion = Conversion(output, notes)
     try:
@@ -129,7 +130,8 @@ def _convert_weights(
         )
 
     whole = not (found.unfilled or found.misfits)
-    write_stored(output, found.tensors, description if whole and "facts" in description else {})
+    with replacing(output.parent, [output.name]):
+        write_stored(output, found.tensors, description if whole and "facts" in description else {})
     use = "It fills the whole model." if whole else "It fills part of the model: use it as pretrain_weights."
     return Conversion(output, [found.report(), use])
 

@@ -16,6 +16,7 @@ from ppcore.data.detection.writers import LabelFormat
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
 from ppcore.experiment.loaded_model import LoadedModel
+from ppcore.outputs import is_drawing, replacing
 from ppcore.processing.video import VIDEO_SUFFIXES, VideoReader
 from ppcore.runtime.benchmark import benchmark as time_stages
 from ppcore.runtime.predictor import Options
@@ -25,6 +26,7 @@ from ppcore.tasks.detection_output import DetectionOutput, OutputOptions
 log = logging.getLogger(__name__)
 
 _BENCHMARK_FRAMES = 20
+_LISTS_OF_PREDICTIONS = ("predictions.txt", "predictions.csv")
 _FLAGS: dict[InputKind, Sequence[str]] = {
     "images": ("infer_img", "infer_dir", "infer_list"),
     "video": ("infer_video",),
@@ -151,9 +153,12 @@ def infer(
     if inputs.infer_text:
         return task.infer_text(predictor, inputs.infer_text)
     if inputs.infer_file:
-        written = task.infer_file(predictor, inputs.infer_file, folder)
+        with replacing(folder, [f"{inputs.infer_file.stem}_predictions.csv"], inputs=[inputs.infer_file]):
+            written = task.infer_file(predictor, inputs.infer_file, folder)
     elif "images" in task.infer_inputs:
-        written = task.infer_images(predictor, inputs.images(model, folder), folder)
+        images = inputs.images(model, folder)
+        with replacing(folder, _LISTS_OF_PREDICTIONS, inputs=filter(None, [inputs.infer_list])):
+            written = task.infer_images(predictor, images, folder)
     else:
         raise _no_input(task)
     log.info("Wrote %s", written)
@@ -228,4 +233,9 @@ def _no_input(task: Task, fault: str = "") -> UserError:
 
 def _less_earlier_output(folder: Path, output: Path) -> list[Path]:
     images, is_inside = images_in(folder), absolute(folder) in output.parents
-    return [image for image in images if not (is_inside and output in image.parents)] or images
+    kept = [image for image in images if not (is_inside and output in image.parents)] or images
+    if photos := sorted(image for image in set(images) - set(kept) if not is_drawing(image)):
+        log.warning(
+            "%d image(s) are left out, as they are in --output_dir. One is %s", len(photos), photos[0]
+        )
+    return kept

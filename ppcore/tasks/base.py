@@ -13,12 +13,24 @@ from ppcore.data.dataset import Dataset
 from ppcore.data.reader import Reader
 from ppcore.errors import UserError
 from ppcore.files import read_text, write_atomically
+from ppcore.outputs import replacing
 from ppcore.runtime.predictor import Predictor, Processor
 
 Facts: TypeAlias = Mapping[str, Any]
 """What a model knows of its data, such as class names or scaling. It is JSON, stored with the weights."""
 
 InputKind: TypeAlias = Literal["images", "video", "file", "text"]
+
+# All that an evaluation of any task may write.
+RESULT_FILES = (
+    "metrics.json",
+    "report.html",
+    "label_mistakes.csv",
+    "bbox.json",
+    "mask.json",
+    "keypoint.json",
+    "obb.json",
+)
 
 
 @dataclass(frozen=True)
@@ -35,8 +47,9 @@ class Evaluation:
 
     def write(self, folder: Path, history: Path | None = None) -> None:
         """Write the results and the report. `history` is the run's `metrics.jsonl`."""
-        self.write_results(folder)
-        self.write_report(folder, history)
+        with replacing(folder, RESULT_FILES):
+            self.write_results(folder)
+            self.write_report(folder, history)
 
     def write_report(self, folder: Path, history: Path | None = None) -> None:
         """Write `report.html`, if the task has one."""

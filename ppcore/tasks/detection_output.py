@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from os.path import commonpath
 from pathlib import Path
@@ -15,8 +15,9 @@ from ppcore.data.detection.disk import absolute
 from ppcore.data.detection.writers import LabelFormat, PreLabels, coco_shapes
 from ppcore.errors import UserError
 from ppcore.metrics.coco import result_rows
+from ppcore.outputs import replacing, write_drawing
 from ppcore.processing.draw import draw_detections
-from ppcore.processing.image import IMAGE_SUFFIXES, write_image
+from ppcore.processing.image import IMAGE_SUFFIXES, encode_image
 from ppcore.processing.video import VideoReader, VideoWriter
 from ppcore.runtime.frames import Frame, image_frames, video_frames
 from ppcore.runtime.predictor import Predictor
@@ -51,18 +52,11 @@ class DetectionOutput:
         """Names below `top`, by default the files' common folder, are kept in the output."""
         files = list(dict.fromkeys(map(absolute, files)))
         top = absolute(top) if top else Path(commonpath([file.parent for file in files]))
-        targets = {(self.options.folder / file.relative_to(top)).resolve() for file in files}
-        if self.options.draws and (
-            clash := next((file for file in files if file.resolve() in targets), None)
-        ):
-            raise UserError(f"{clash}: would be drawn over. Choose another --output_dir.")
-
-        def name_of(frame: Frame) -> Path:
-            name = files[frame.index].relative_to(top)
-            return name if name.suffix.lower() in IMAGE_SUFFIXES else name.with_name(f"{name.name}.jpg")
-
-        for name, drawn in self._run(image_frames(files), len(files), name_of):
-            write_image(self.options.folder / name, drawn)
+        names = [_image_name(file.relative_to(top)) for file in files]
+        with self._replacing(names, files):
+            for name, drawn in self._run(image_frames(files), len(files), lambda frame: names[frame.index]):
+                with write_drawing(self.options.folder / name) as file:
+                    file.write(encode_image(drawn, name.suffix))
 
     def for_video(self, file: Path) -> None:
         video, target = VideoReader(file), self.options.folder / f"{file.stem}.mp4"
@@ -75,6 +69,11 @@ class DetectionOutput:
         with closing(VideoWriter(target, video.frame_rate)) as writer:
             for _, drawn in self._run(video_frames(video), video.stated_frames, name_of):
                 writer.write(drawn)
+
+    def _replacing(self, drawings: Sequence[Path], inputs: Sequence[Path]) -> AbstractContextManager[None]:
+        options = self.options
+        results = ["bbox.json"] if options.saves_results else []
+        return replacing(options.folder, results, drawings=drawings if options.draws else (), inputs=inputs)
 
     def _run(
         self, frames: Iterable[Frame], total: int, name_of: Callable[[Frame], Path]
@@ -116,3 +115,7 @@ class DetectionOutput:
         if labels:
             labels.close()
             log.info("The model-labelled set is %s. Review it before training on it.", labels.folder)
+
+
+def _image_name(name: Path) -> Path:
+    return name if name.suffix.lower() in IMAGE_SUFFIXES else name.with_name(f"{name.name}.jpg")

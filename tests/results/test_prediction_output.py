@@ -141,6 +141,13 @@ def test_inputs_are_never_drawn_over(predictor, photos):
         output(predictor, photos[0].parent).for_images(photos)
 
 
+def test_another_photo_of_the_same_name_is_never_drawn_over(predictor, photos, tmp_path):
+    write_image(tmp_path / "day1" / photos[0].name, np.zeros((4, 4, 3), np.uint8))
+    with pytest.raises(UserError, match="would be drawn over"):
+        output(predictor, tmp_path / "day1").for_images(photos[:1])
+    assert read_image(tmp_path / "day1" / photos[0].name).shape == (4, 4, 3)
+
+
 def test_one_bad_image_is_named_and_skipped_unless_it_is_the_only_one(predictor, photos, tmp_path, caplog):
     photos[0].write_bytes(b"")
     output(predictor, tmp_path / "out").for_images(photos)

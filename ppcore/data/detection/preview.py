@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 from ppcore.data.dataset import LabelledImages
 from ppcore.data.loader import Loader
 from ppcore.data.reader import TrainReader
+from ppcore.outputs import replacing
 from ppcore.processing.draw import class_colour, draw_boxes, readable_name
 from ppcore.processing.image import write_image
 from ppcore.processing.transforms import NormalizeImage
@@ -25,11 +27,9 @@ def write_previews(dataset: LabelledImages, reader: TrainReader, folder: Path, s
     normalise = next((step for step in transforms if isinstance(step, NormalizeImage)), None)
     loader = Loader(dataset, reader, seed=seed, epochs=100)
     paths = [folder / f"batch_{number}.jpg" for number in range(_BATCHES)]
-    try:
+    with closing(loader), replacing(folder, [path.name for path in paths]):
         for path, batch in zip(paths, islice(loader.batches(), _BATCHES), strict=True):
             write_image(path, _sheet(_drawn(batch, normalise, dataset.class_names)))
-    finally:
-        loader.close()
     return paths
 
 

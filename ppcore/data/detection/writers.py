@@ -19,6 +19,7 @@ from ppcore.data.detection.disk import absolute
 from ppcore.data.detection.survey import CHECKED_COPY
 from ppcore.errors import UserError
 from ppcore.files import read_bytes, write_atomically
+from ppcore.outputs import replacing
 from ppcore.processing.image import write_image
 from ppcore.structures import Array, Detections, as_json
 
@@ -38,7 +39,8 @@ def write_checked_coco(checked: CheckedSet, path: Path) -> None:
     extras = [{"split": name} for name, _ in first_splits.values()]
     category_ids = next(iter(checked.splits.values())).category_ids
     categories = dict(zip(checked.class_names, category_ids, strict=True))
-    _write_coco(path, CHECKED_COPY, checked.root, images, categories, extras)
+    with replacing(path.parent, [path.name]):
+        _write_coco(path, CHECKED_COPY, checked.root, images, categories, extras)
 
 
 class PreLabels:

@@ -1,0 +1,137 @@
+"""The one rule for output: nothing is written over. What is in the way is set aside, or refused."""
+
+import filecmp
+import itertools
+import logging
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence, Set
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from ppcore.errors import UserError
+from ppcore.files import write_atomically
+
+log = logging.getLogger(__name__)
+
+EARLIER = "earlier"
+_OWN_FOLDER = Path("output")  # the first release left drawings here, with no mark
+# Image decoders stop before it, and to a video player it is an empty MP4 box. Editing a file drops it.
+_MARK = b"\0\0\0\x17freeDrawn by ppcore"
+
+Names = Iterable[str | Path]
+
+
+@contextmanager
+def replacing(
+    folder: Path, results: Names = (), *, drawings: Names = (), inputs: Iterable[Path] = ()
+) -> Iterator[None]:
+    """Make room for the files that the block may write below `folder`, and keep what was there.
+
+    Earlier files end up in `earlier/N/`, with a notice, and new ones take their modes. A file that the
+    block did not write again is put back, and a result that came out the same is not kept twice.
+
+    Args:
+        results: Names that ppcore or a flag chose, such as `metrics.json`.
+        drawings: Names taken from the user's photos and videos, which one of those may well have. Only
+            what `write_drawing` wrote gives way; anything else is refused before a file is touched.
+        inputs: The files being read, which never give way.
+    """
+    drawn = [folder / name for name in drawings]
+    targets = list(dict.fromkeys([*(folder / name for name in results), *drawn]))
+    in_the_way = list(filter(os.path.lexists, targets))
+    _refuse_to_move(in_the_way, inputs, set(drawn), is_own_folder=folder.resolve() == _OWN_FOLDER.resolve())
+    _remove_unfinished(targets)
+    if not in_the_way:
+        yield
+        return
+    shelf = new_shelf(folder)
+    moved = {path: shelf / path.relative_to(folder) for path in in_the_way}
+    try:
+        for path, earlier in moved.items():
+            earlier.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(path, earlier)
+        yield
+    finally:
+        _settle(moved, shelf)
+
+
+@contextmanager
+def write_drawing(path: Path) -> Iterator[BinaryIO]:
+    """`write_atomically` for a drawn image or MP4 video, which gets a mark by which a later run knows it."""
+    with write_atomically(path) as file:
+        yield file
+        file.seek(0, os.SEEK_END)
+        file.write(_MARK)
+
+
+def is_drawing(path: Path) -> bool:
+    """Whether the file is as `write_drawing` left it."""
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(-len(_MARK), os.SEEK_END)
+        return file.read() == _MARK
+    return False
+
+
+def set_aside(folder: Path, paths: Iterable[Path]) -> Path:
+    """Move files or folders to a new `earlier/N/` in `folder`, and return that. The caller says so."""
+    shelf = new_shelf(folder)
+    for path in paths:
+        path.rename(shelf / path.name)
+    return shelf
+
+
+def new_shelf(folder: Path) -> Path:
+    (folder / EARLIER).mkdir(exist_ok=True)
+    numbers = itertools.count(1)
+    while True:
+        with suppress(FileExistsError):
+            (shelf := folder / EARLIER / str(next(numbers))).mkdir()
+            return shelf
+
+
+def _refuse_to_move(
+    in_the_way: Sequence[Path], inputs: Iterable[Path], drawn: Set[Path], *, is_own_folder: bool
+) -> None:
+    read = {path.resolve() for path in inputs} if in_the_way else set()
+    for path in in_the_way:
+        if path.resolve() in read:
+            verb = "drawn" if path in drawn else "written"
+            raise UserError(f"{path}: is an input, and would be {verb} over. Send the output elsewhere.")
+        if path.exists() and not path.is_file():
+            raise UserError(f"{path}: cannot be used (it is not a plain file). Choose another path.")
+        if path in drawn and not (is_own_folder or is_drawing(path)):
+            raise UserError(
+                f"{path}: is not marked as a drawing of ppcore's, and would be drawn over. "
+                "Move it, or choose another --output_dir."
+            )
+
+
+def _remove_unfinished(targets: Sequence[Path]) -> None:
+    """Remove what a killed `write_atomically` left of these files."""
+    wanted = set(targets)
+    for parent in {path.parent for path in targets}:
+        for partial in parent.glob(".*.[0-9]*.partial"):
+            if parent / partial.name[1:].rsplit(".", 2)[0] in wanted and partial.is_file():
+                partial.unlink(missing_ok=True)
+
+
+def _settle(moved: dict[Path, Path], shelf: Path) -> None:
+    replaced = {}
+    for path, earlier in moved.items():
+        if not os.path.lexists(path):
+            shutil.move(earlier, path)
+        elif os.path.lexists(earlier):
+            replaced[path] = earlier
+    plain = {path: earlier for path, earlier in replaced.items() if not earlier.is_symlink()}
+    for path, earlier in plain.items():
+        shutil.copymode(earlier, path)
+    if plain == replaced and all(filecmp.cmp(*pair, shallow=False) for pair in plain.items()):
+        shutil.rmtree(shelf)
+        with suppress(OSError):  # it holds other shelves
+            shelf.parent.rmdir()
+        return
+    first, *others = replaced
+    more = f" and {len(others)} more file(s) were" if others else " was"
+    log.warning("The earlier %s%s moved to %s.", first, more, shelf)

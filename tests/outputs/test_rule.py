@@ -1,0 +1,92 @@
+"""What happens to a file that is in a writer's way."""
+
+import stat
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from ppcore.errors import UserError
+from ppcore.files import write_atomically
+from ppcore.outputs import is_drawing, replacing, write_drawing
+from ppcore.processing.image import encode_image
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def write(folder, data, name="a.json"):
+    with replacing(folder, [name, "other.json"]), write_atomically(folder / name) as file:
+        file.write(data)
+
+
+def draw(folder, data, name="day/a.jpg", inputs=()):
+    with replacing(folder, drawings=[name], inputs=inputs), write_drawing(folder / name) as file:
+        file.write(data)
+
+
+def test_each_earlier_result_is_kept_and_named_unless_it_is_the_same(tmp_path, caplog):
+    (tmp_path / "other.json").write_bytes(b"not written again")
+    for data in (b"1", b"1", b"2", b"3"):
+        write(tmp_path, data)
+    kept = {"earlier/1/a.json": b"1", "earlier/2/a.json": b"2"}
+    assert contents(tmp_path) == {"a.json": b"3", "other.json": b"not written again", **kept}
+    assert len(caplog.messages) == 2 and str(tmp_path / "earlier/2") in caplog.messages[1]
+
+
+def test_a_failure_puts_the_earlier_result_back(tmp_path):
+    write(tmp_path, b"1")
+    with pytest.raises(TypeError):
+        write(tmp_path, "text")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.json"]
+
+
+def test_a_replaced_file_keeps_its_mode(tmp_path):
+    path = tmp_path / "a.json"
+    path.touch(0o600)
+    with write_atomically(path) as file:
+        file.write(b"1")
+    write(tmp_path, b"2")
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_only_an_unedited_drawing_gives_way_to_another(tmp_path):
+    draw(tmp_path, b"1")
+    draw(tmp_path, b"2")
+    assert (tmp_path / "earlier/1/day/a.jpg").read_bytes().startswith(b"1")
+    with pytest.raises(UserError, match="is an input"):
+        draw(tmp_path, b"3", inputs=[tmp_path / "day/../day/a.jpg"])
+    (tmp_path / "day/a.jpg").write_bytes(b"a photo")
+    before = contents(tmp_path)
+    with pytest.raises(UserError, match=r"a\.jpg: is not marked as a drawing"):
+        draw(tmp_path, b"3")
+    assert contents(tmp_path) == before
+
+
+def test_unmarked_drawings_in_the_default_folder_are_set_aside(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(Path("output"), b"old", "a.jpg")
+    draw(Path("output"), b"new", "a.jpg")
+    assert Path("output/earlier/1/a.jpg").read_bytes() == b"old"
+
+
+def test_what_a_killed_writer_left_is_removed(tmp_path):
+    for name in (".a.json.123.partial", ".mine.123.partial"):
+        (tmp_path / name).touch()
+    write(tmp_path, b"1")
+    assert set(contents(tmp_path)) == {"a.json", ".mine.123.partial"}
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp", ".webp", ".tif"])
+def test_the_mark_changes_no_pixel_for_other_readers(tmp_path, suffix):
+    encoded = encode_image(np.random.default_rng(0).integers(0, 255, (9, 7, 3), np.uint8), suffix)
+    plain, marked = tmp_path / f"plain{suffix}", tmp_path / f"marked{suffix}"
+    plain.write_bytes(encoded)
+    draw(tmp_path, encoded, marked.name)
+    assert is_drawing(marked) and not is_drawing(plain)
+    for read in (cv2.imread, lambda path: np.asarray(Image.open(path))):
+        assert np.array_equal(read(str(plain)), read(str(marked)))
