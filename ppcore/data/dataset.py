@@ -3,13 +3,25 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from ppcore.processing.boxes import box_areas
 from ppcore.processing.labels import as_entries
 from ppcore.structures import Affine, Array, Detections, Sample, Size
+
+ShapeKind = Literal["box", "mask", "rotated", "keypoints"]
+"""What a model learns of each object."""
+
+
+class KeypointLayout(NamedTuple):
+    """The keypoints of a set. What its files do not say is empty."""
+
+    names: tuple[str, ...]
+    flip_order: tuple[int, ...] = ()  # the keypoint that takes each one's place in a mirror
+    skeleton: tuple[tuple[int, int], ...] = ()  # the pairs that are joined by a line, counted from 0
+    sigmas: tuple[float, ...] = ()  # how far each may be off, as COCO's keypoint similarity has it
 
 
 class Dataset(Protocol):
@@ -34,6 +46,7 @@ class LabelledImage:
     crowd: Array  # [N] bool
     areas: Array  # [N] float64, as COCO's size bands count them
     shapes: Mapping[str, Any] | None = field(default=None, kw_only=True)  # other fields of `Detections`
+    packed_shapes: tuple[bytes, ...] = field(default=(), kw_only=True, repr=False)  # all that its file gives
 
     @classmethod
     def from_prediction(cls, path: Path, image_id: int | str, size: Size, found: Detections) -> Self:
@@ -59,6 +72,8 @@ class LabelledImages:
     images: Sequence[LabelledImage]
     class_names: tuple[str, ...]
     category_ids: tuple[int, ...]  # each class's id in COCO result files
+    keypoints: KeypointLayout | None = None
+    has_crowd_masks: bool = False  # the objects have polygons, and `masks` are only there to score crowds
 
     def __len__(self) -> int:
         return len(self.images)
@@ -70,4 +85,7 @@ class LabelledImages:
 
     def __getitem__(self, index: int) -> Sample:
         image = self.images[index]
-        return {"im_file": image.path, **as_entries(image.objects[~image.crowd])}
+        objects = image.objects[~image.crowd]
+        if self.has_crowd_masks and objects.compact_masks is not None:
+            objects = replace(objects, compact_masks=None)
+        return {"im_file": image.path, **as_entries(objects)}

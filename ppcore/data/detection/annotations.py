@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from ppcore.data.detection.shape import Shape
+
 MODEL_LABELLED = "model-labelled"
 """The mark that ppcore's own pre-labels carry."""
 
@@ -31,6 +33,13 @@ class Box(NamedTuple):
     difficult: bool = False
     crowd: bool = False
     area: float | None = None
+    shape: Shape | None = None
+
+    @classmethod
+    def around(cls, name: str, shape: Shape, where: str) -> "Box":
+        """The object of a shape that has rings."""
+        x1, y1, x2, y2 = bounds([value for ring in shape.rings for value in ring.reshape(-1).tolist()])
+        return cls(name, x1, y1, x2, y2, where, shape=shape)
 
 
 @dataclass(slots=True)

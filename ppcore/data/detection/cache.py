@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ppcore.data.dataset import LabelledImage, LabelledImages
+from ppcore.data.dataset import KeypointLayout, LabelledImage, LabelledImages
 from ppcore.data.detection.checked import CheckedSet
 from ppcore.data.detection.disk import stamp_of
 from ppcore.data.detection.probe import Probe
@@ -83,6 +83,12 @@ class CheckCache:
                 arrays[f"{name}.{column}"] = np.concatenate(
                     [getattr(image, column) for image in split.images]
                 )
+            if any(image.packed_shapes for image in split.images):
+                shapes = [
+                    s for image in split.images for s in image.packed_shapes or [b""] * len(image.boxes)
+                ]
+                arrays[f"{name}.shapes"] = np.frombuffer(b"".join(shapes), np.uint8)
+                arrays[f"{name}.shape_ends"] = np.cumsum([0, *map(len, shapes)])
         try:
             with write_atomically(self.file) as file:
                 np.savez(file, **arrays)
@@ -112,14 +118,30 @@ def _from_json(stored: Array) -> Any:
 
 def _describe(split: LabelledImages) -> dict[str, object]:
     images = [(str(i.path), i.image_id, i.width, i.height, len(i.boxes)) for i in split.images]
-    return {"class_names": split.class_names, "category_ids": split.category_ids, "images": images}
+    return {
+        "class_names": split.class_names,
+        "category_ids": split.category_ids,
+        "keypoints": split.keypoints,
+        "images": images,
+    }
 
 
 def _unpack(name: str, described: dict[str, Any], stored: Mapping[str, Array]) -> LabelledImages:
     columns = [stored[f"{name}.{column}"] for column in _COLUMNS]
     spans = pairwise(np.cumsum([0, *(row[-1] for row in described["images"])]).tolist())
+    shapes: tuple[bytes, ...] = ()
+    if f"{name}.shapes" in stored:
+        joined, ends = stored[f"{name}.shapes"].data, stored[f"{name}.shape_ends"].tolist()
+        shapes = tuple(bytes(joined[start:end]) for start, end in pairwise(ends))
     images = [
-        LabelledImage(Path(path), image_id, width, height, *[column[start:end] for column in columns])
-        for (path, image_id, width, height, _), (start, end) in zip(described["images"], spans, strict=True)
+        LabelledImage(
+            Path(path), *facts, *[column[start:end] for column in columns], packed_shapes=shapes[start:end]
+        )
+        for (path, *facts, _), (start, end) in zip(described["images"], spans, strict=True)
     ]
-    return LabelledImages(images, tuple(described["class_names"]), tuple(described["category_ids"]))
+    layout = described["keypoints"] and KeypointLayout(*_as_tuples(described["keypoints"]))
+    return LabelledImages(images, tuple(described["class_names"]), tuple(described["category_ids"]), layout)
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value

@@ -1,9 +1,10 @@
 """A data set after checking: what training will see, and what was wrong on the way."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from ppcore.data.classes import listed, note_left_out
 from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.detection.probe import Probe
-from ppcore.data.detection.problems import Problems
+from ppcore.data.detection.problems import Problem, Problems
 from ppcore.errors import UserError, did_you_mean, raise_together
 from ppcore.structures import Array
 
@@ -59,7 +60,7 @@ class CheckedSet:
         return replace(next(iter(self.splits.values())), images=images)
 
 
-def log_problems(problems: Problems) -> None:
+def log_problems(problems: Iterable[Problem]) -> None:
     for problem in problems:
         _log_once(logging.INFO if problem.cause.severity == "note" else logging.WARNING, str(problem))
 
@@ -101,14 +102,18 @@ def relabelled(
     lookup = np.array([numbers.get(label, -1) for label in labels], np.int64)
     images = [_renumbered(image, lookup[image.class_ids]) for image in split.images]
     ids = {label or "": number for label, number in reversed([*zip(labels, split.category_ids, strict=True)])}
-    return LabelledImages(images, tuple(class_names), category_ids_for(class_names, ids))
+    return replace(
+        split, images=images, class_names=tuple(class_names), category_ids=category_ids_for(class_names, ids)
+    )
 
 
 def _renumbered(image: LabelledImage, class_ids: Array) -> LabelledImage:
     if (kept := class_ids >= 0).all():
         return replace(image, class_ids=class_ids)
     columns = {name: getattr(image, name)[kept] for name in ("boxes", "difficult", "crowd", "areas")}
-    return replace(image, class_ids=class_ids[kept], shapes=image.objects[kept].extras, **columns)
+    shapes = image.shapes and {**image.shapes, **image.objects[kept].extras}
+    packed = tuple(compress(image.packed_shapes, kept))
+    return replace(image, class_ids=class_ids[kept], shapes=shapes, packed_shapes=packed, **columns)
 
 
 def category_ids_for(class_names: Sequence[str], known: dict[str, int]) -> tuple[int, ...]:

@@ -11,8 +11,10 @@ from ppcore.data.classes import ClassChanges
 from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.detection.checked import CheckedSet, relabelled, with_classes
 from ppcore.data.detection.duplicates import find_originals
+from ppcore.data.detection.keypoints import merged_layout
 from ppcore.data.detection.probe import Probe
 from ppcore.data.detection.problems import Cause, Problems
+from ppcore.data.detection.shapes import with_layout
 from ppcore.data.detection.splits import compare_splits
 from ppcore.data.detection.verify import look_alike_names
 
@@ -35,9 +37,10 @@ def joined(parts: Sequence[CheckedSet]) -> CheckedSet:
     if problems.has_errors:
         return whole
     names = list(dict.fromkeys(name for part in parts for name in part.class_names))
+    layout = merged_layout(s.keypoints for part in parts for s in part.splits.values() if s.keypoints)
     for name in ("train", "val", "test"):
         pieces = [with_classes(part.splits[name], names, part.root) for part in parts if name in part.splits]
-        if pieces:
+        if pieces := [with_layout(piece, layout) for piece in pieces]:
             whole.splits[name] = replace(pieces[0], images=_joined_images(pieces, problems))
     return reviewed(whole)
 

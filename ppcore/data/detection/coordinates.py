@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ppcore.data.detection.annotations import Box, Entry
 from ppcore.data.detection.problems import Cause, Problems
 from ppcore.processing.image import ImageFacts
+from ppcore.structures import Affine
 
 _OVERHANG = 1.03  # how far a box may reach, in sides of the picture, and still be said to fit
 
@@ -51,13 +54,18 @@ def _fit(boxes: Sequence[Box], width: int, height: int) -> bool:
 
 
 def _scaled(box: Box, width: int, height: int) -> Box:
-    return box._replace(x1=box.x1 * width, y1=box.y1 * height, x2=box.x2 * width, y2=box.y2 * height)
+    shape = box.shape and box.shape.moved(Affine.scale(width, height), (height, width))
+    return box._replace(
+        x1=box.x1 * width, y1=box.y1 * height, x2=box.x2 * width, y2=box.y2 * height, shape=shape
+    )
 
 
 def _turned(box: Box, facts: ImageFacts) -> Box:
-    x1, y1, x2, y2 = box.y1, box.x1, box.y2, box.x2
+    turn = Affine(xx=0, xy=1, yx=1, yy=0)
     if facts.orientation in (6, 7):
-        x1, x2 = facts.width - x2, facts.width - x1
+        turn = turn.then(Affine.flip(facts.width))
     if facts.orientation in (7, 8):
-        y1, y2 = facts.height - y2, facts.height - y1
-    return box._replace(x1=x1, y1=y1, x2=x2, y2=y2, area=None)
+        turn = turn.then(Affine(yy=-1, dy=facts.height))
+    x1, y1, x2, y2 = turn.boxes(np.array([box[1:5]]))[0].tolist()
+    shape = box.shape and box.shape.moved(turn, (facts.height, facts.width))
+    return box._replace(x1=x1, y1=y1, x2=x2, y2=y2, area=None, shape=shape)

@@ -11,6 +11,7 @@ from ppcore.data.detection.class_list import PLACEHOLDERS, ClassLists
 from ppcore.data.detection.described import narrow_to_listed, own_class_lists
 from ppcore.data.detection.disk import Disk, portable
 from ppcore.data.detection.formats.coco import CocoFile, find_images, read_coco
+from ppcore.data.detection.formats.dota import are_dota, read_dota
 from ppcore.data.detection.formats.labelme import extract_embedded_image, read_labelme
 from ppcore.data.detection.formats.voc import read_voc
 from ppcore.data.detection.formats.yolo import YoloDescription, read_description, read_yolo
@@ -23,6 +24,7 @@ from ppcore.errors import UserError
 
 _DESCRIPTIONS = (".yaml", ".yml", ".data")
 _FORMATS = {".xml": "Pascal VOC", ".json": "LabelMe", ".txt": "YOLO"}
+_SUFFIXES = {name: suffix for suffix, name in _FORMATS.items()} | {"DOTA": ".txt"}
 
 Splits = dict[str, list[Entry]]
 
@@ -62,7 +64,7 @@ def _refuse_several_sets(raw: RawAnnotations, found: Survey, disk: Disk) -> None
     """Many images that only another format labels would be lost."""
     entries = [entry for entries in raw.splits.values() for entry in entries]
     other_labels = [
-        file for kind, files in found.labels.items() if _FORMATS[kind] != raw.format for file in files
+        file for kind, files in found.labels.items() if kind != _SUFFIXES.get(raw.format) for file in files
     ]
     covered = {fold(entry.image.stem) for entry in entries if entry.image} if other_labels else set()
     lost = [
@@ -140,9 +142,12 @@ def _from_label_files(suffix: str, found: Survey, disk: Disk) -> RawAnnotations:
 
     def read_rows(file: Path) -> Entry:
         names = own_names.get(file.parent) or described_names or class_lists.nearest(file.parent)
-        return read_yolo(file, disk, names, bool(description and description.has_keypoints))
+        return read_yolo(file, disk, names, description.keypoints if description else None)
 
     readers = {".xml": partial(read_voc, disk=disk), ".json": partial(read_labelme, disk=disk)}
+    label_format = _FORMATS[suffix]
+    if suffix == ".txt" and are_dota(found.labels.get(suffix, []), disk):
+        label_format, readers[suffix] = "DOTA", partial(read_dota, disk=disk)
     labels = LabelFiles(disk, suffix, found.labels.get(suffix, []), readers.get(suffix, read_rows))
     places: dict[str, list[Path]] = defaultdict(list)
     if description and description.splits and suffix == ".txt":
@@ -163,12 +168,12 @@ def _from_label_files(suffix: str, found: Survey, disk: Disk) -> RawAnnotations:
     names = list(chain(described_names or class_lists.all_names() or (), *own_names.values()))
     if names:
         used = {box.name for entries in splits.values() for entry in entries for box in entry.boxes}
-        spare = set() if suffix == ".txt" else set(PLACEHOLDERS) - used
+        spare = set() if label_format == "YOLO" else set(PLACEHOLDERS) - used
         names = [name for name in dict.fromkeys(names) if name not in spare]
-    elif suffix == ".txt":
+    elif label_format == "YOLO":
         disk.problems.add(Cause.UNNAMED_CLASSES, str(disk.root))
     class_list = description.path if description and described_names else next(iter(class_lists.lists), None)
-    return RawAnnotations(_FORMATS[suffix], splits, names or None, class_list)
+    return RawAnnotations(label_format, splits, names or None, class_list)
 
 
 def _label_folders(places: dict[str, list[Path]], labels: LabelFiles) -> set[Path]:

@@ -12,7 +12,7 @@ import numpy as np
 from ppcore.config import register
 from ppcore.data.archive import is_archive, unpack_to_cache
 from ppcore.data.classes import UNCHANGED, ClassChanges
-from ppcore.data.dataset import LabelledImages
+from ppcore.data.dataset import LabelledImages, ShapeKind
 from ppcore.data.detection.annotations import RawAnnotations
 from ppcore.data.detection.checked import CheckedSet, log_problems, with_classes
 from ppcore.data.detection.class_list import read_class_list
@@ -25,7 +25,8 @@ from ppcore.data.detection.lists import read_list
 from ppcore.data.detection.naming import is_image, is_label_folder, split_of
 from ppcore.data.detection.pairing import LabelFiles
 from ppcore.data.detection.pipeline import check
-from ppcore.data.detection.problems import Problems
+from ppcore.data.detection.problems import Cause, Problems
+from ppcore.data.detection.shapes import require_shape, with_shape
 from ppcore.data.several import as_list
 from ppcore.errors import UserError, did_you_mean
 
@@ -53,6 +54,7 @@ class DetectionSource:
     """A recipe for one split. It touches no file until it is checked or loaded."""
 
     split: str = "all"
+    shape: ShapeKind = "box"
 
     def check(self, needs_images: bool = True) -> CheckedSet:
         """Read the files, or recall them from the cache, and collect their problems."""
@@ -66,35 +68,43 @@ class DetectionSource:
         changes: ClassChanges = UNCHANGED,
         facts: Mapping[str, Any] | None = None,
         leave_out: bool = False,
+        shape: ShapeKind | None = None,
     ) -> LabelledImages:
         """The split, with its classes numbered as in `class_names` if those are given.
 
         Args:
             changes: To the classes, on top of those that a model's `facts` say it was trained with.
             leave_out: Drop the boxes of classes that are not in `class_names`, and do not refuse them.
+            shape: What each object has besides its box, in place of the source's own setting.
         """
         checked = self.check(needs_images)
         checked.raise_errors()
         changes.check_names(checked.class_names, facts, checked.place)
         checked = with_changes(checked, changes.over(facts))
-        log_problems(checked.problems)
+        shape = shape or self.shape
+        require_shape(checked.splits.values(), shape, checked.place)
+        log_problems(p for p in checked.problems if shape != "box" or p.cause is not Cause.BROKEN_SHAPE)
         split = checked.split(self.split)
-        return with_classes(split, class_names, checked.place, leave_out=leave_out) if class_names else split
+        if class_names:
+            split = with_classes(split, class_names, checked.place, leave_out=leave_out)
+        return with_shape(split, shape, checked.place)
 
 
 @register
 @dataclass(frozen=True)
 class LabelledFolder(DetectionSource):
-    """A Pascal VOC, COCO, YOLO or LabelMe set, read as it is.
+    """A Pascal VOC, COCO, YOLO, DOTA or LabelMe set, read as it is.
 
     Args:
         path: Its folder or archive, or the COCO file, data.yaml or list file that describes it. With a list
             of these, the sets add up.
         split: The part to use. A set without a validation split is given one.
+        shape: What each object has besides its box.
     """
 
     path: str | Sequence[str]
     split: Literal["train", "val", "test", "all"] = "train"
+    shape: ShapeKind = "box"
 
     def __post_init__(self) -> None:
         if not as_list(self.path):
@@ -115,6 +125,7 @@ class _AnnotationFile(DetectionSource):
     allow_empty: bool = True
     empty_ratio: float = 1.0
     repeat: int = 1
+    shape: ShapeKind = "box"
 
     def __post_init__(self) -> None:
         if self.repeat < 1:
@@ -122,7 +133,7 @@ class _AnnotationFile(DetectionSource):
 
     def check(self, needs_images: bool = True) -> CheckedSet:
         root = _existing(self.dataset_dir or ".")
-        files = repr(replace(self, sample_num=-1, allow_empty=True, empty_ratio=1.0, repeat=1))
+        files = repr(replace(self, sample_num=-1, allow_empty=True, empty_ratio=1.0, repeat=1, shape="box"))
         checked = check(root, self._read, files, is_whole=False, needs_images=needs_images)
         if not checked.problems.has_errors:
             checked.splits = {self.split: self._sampled(checked.splits[self.split])}
@@ -156,6 +167,7 @@ class VOCDataSet(_AnnotationFile):
         allow_empty: Keep the images that have no objects.
         empty_ratio: The largest share of such images; 1 keeps them all.
         repeat: How many times an epoch goes through the set.
+        shape: What each object has besides its box.
         label_list: The class names, one a line. Without it they come from the labels, sorted.
     """
 
@@ -184,6 +196,7 @@ class COCODataSet(_AnnotationFile):
         allow_empty: Keep the images that have no objects.
         empty_ratio: The largest share of such images; 1 keeps them all.
         repeat: How many times an epoch goes through the set.
+        shape: What each object has besides its box.
     """
 
     def _read(self, disk: Disk) -> RawAnnotations:

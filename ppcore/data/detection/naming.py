@@ -20,7 +20,7 @@ SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing", "testset", "测试", "测试集"), "test"),
 }
 _IMAGE_WORDS = {"image", "images", "img", "imgs", "jpegimages", "photos", "pictures", "pics", "图片"}
-_LABEL_WORDS = {"label", "labels", "annotation", "annotations", "ann", "anns", "annots", "标注"}
+_LABEL_WORDS = {"label", "labels", "annotation", "annotations", "ann", "anns", "annots", "labeltxt", "标注"}
 _ROLE_WORDS = _IMAGE_WORDS | _LABEL_WORDS | {"xml", "xmls", "txt", "json", "jsons"}
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir", "__pycache__", "lost+found"}
 _LITTER |= {"node_modules", "site-packages"}

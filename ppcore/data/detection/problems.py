@@ -54,6 +54,11 @@ class Cause(Enum):
     )
     UNREADABLE_IMAGE = "warning", "Images that cannot be decoded, and are skipped", "Replace or remove them."
     EMPTY_BOX = "warning", "Boxes with no area inside the image, skipped", "Redraw or delete them."
+    BROKEN_SHAPE = (
+        "warning",
+        "Masks, rotated boxes or keypoints that are broken and left out; their boxes are kept",
+        "Redraw them, unless the model learns only boxes.",
+    )
     KEY_POINT = "warning", "Points, which are not boxes, skipped", "If they mark objects, draw boxes instead."
     ORPHAN_BOX = "warning", "Boxes of an image that the file does not list, skipped", "List the image."
     MISSING_SPLIT = (

@@ -8,13 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ppcore.data.dataset import LabelledImage, LabelledImages
+from ppcore.data.dataset import KeypointLayout, LabelledImage, LabelledImages
 from ppcore.data.detection.annotations import Box, Entry, RawAnnotations
 from ppcore.data.detection.checked import category_ids_for
 from ppcore.data.detection.coordinates import to_upright_pixels
 from ppcore.data.detection.disk import portable
+from ppcore.data.detection.keypoints import merged_layout
 from ppcore.data.detection.probe import Probe
 from ppcore.data.detection.problems import Cause, Problems, is_too_many
+from ppcore.data.detection.verify_shapes import verified_shape
 from ppcore.errors import did_you_mean
 from ppcore.processing.image import ImageFacts
 
@@ -34,17 +36,28 @@ def verify(
     }
     to_upright_pixels([pair for pairs in kept.values() for pair in pairs], problems)
     classes = _Classes(raw, problems)
+    layout = _keypoint_layout(raw, classes.names)
     splits = {}
     for name, pairs in kept.items():
-        images = [_labelled(entry, facts, classes, problems) for entry, facts in pairs]
+        images = [_labelled(entry, facts, classes, layout, problems) for entry, facts in pairs]
         written = sum(len(entry.boxes) for entry, _ in pairs)
         skipped = written - sum(len(image.boxes) for image in images)
         if name != "test" and is_too_many(skipped, written):
             problems.add(Cause.TOO_MUCH_SKIPPED, f"{skipped} of the {written} boxes in {name}")
         if images:
             known_ids = raw.category_ids.get(name) or next(iter(raw.category_ids.values()), {})
-            splits[name] = LabelledImages(images, classes.names, category_ids_for(classes.names, known_ids))
+            category_ids = category_ids_for(classes.names, known_ids)
+            splits[name] = LabelledImages(images, classes.names, category_ids, layout)
     return splits
+
+
+def _keypoint_layout(raw: RawAnnotations, class_names: Sequence[str]) -> KeypointLayout | None:
+    """In the order of the classes, so that it does not depend on which image comes first."""
+    boxes = (box for entries in raw.splits.values() for entry in entries for box in entry.boxes)
+    used = {(box.name, box.shape.layout) for box in boxes if box.shape and box.shape.layout}
+    rank = {name: index for index, name in enumerate(class_names)}
+    ordered = sorted(used, key=lambda pair: (rank.get(pair[0], 0), -len(pair[1].names), pair[1]))
+    return merged_layout(layout for _, layout in ordered)
 
 
 def _number_images(raw: RawAnnotations) -> None:
@@ -153,9 +166,11 @@ def look_alike_names(
             yield from ((name, other) for other in get_close_matches(name, common, 1, 0.75))
 
 
-def _labelled(entry: Entry, facts: ImageFacts, classes: _Classes, problems: Problems) -> LabelledImage:
+def _labelled(
+    entry: Entry, facts: ImageFacts, classes: _Classes, layout: KeypointLayout | None, problems: Problems
+) -> LabelledImage:
     width, height = facts.width, facts.height
-    rows, seen = [], set()
+    rows, shapes, seen = [], [], set()
 
     def remark(cause: Cause, box: Box) -> None:
         image = f" in {entry.image.name}" if entry.image else ""
@@ -179,6 +194,10 @@ def _labelled(entry: Entry, facts: ImageFacts, classes: _Classes, problems: Prob
         if box[:5] in seen:
             remark(Cause.REPEATED_BOX, box)
         seen.add(box[:5])
+        shape = box.shape and verified_shape(box.shape, (x1, y1, x2, y2), (height, width), layout)
+        if shape and shape.fault:
+            problems.add(Cause.BROKEN_SHAPE, f"{entry.origin}{box.where}: '{box.name}': {shape.fault}")
+        shapes.append(shape.packed() if shape else b"")
         rows.append((x1, y1, x2, y2, class_id, box.difficult, box.crowd, box.area or (x2 - x1) * (y2 - y1)))
     if rows and all(row[2] <= 1 and row[3] <= 1 for row in rows) and min(width, height) > 8:
         problems.add(
@@ -195,4 +214,5 @@ def _labelled(entry: Entry, facts: ImageFacts, classes: _Classes, problems: Prob
         difficult=table[:, 5].astype(bool),
         crowd=table[:, 6].astype(bool),
         areas=table[:, 7].copy(),
+        packed_shapes=tuple(shapes) if any(shapes) else (),
     )

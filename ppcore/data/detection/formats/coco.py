@@ -1,10 +1,14 @@
 """COCO JSON: one file for many images."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ppcore.data.dataset import KeypointLayout
 from ppcore.data.detection.annotations import (
     MODEL_LABELLED,
     Box,
@@ -17,9 +21,12 @@ from ppcore.data.detection.annotations import (
 )
 from ppcore.data.detection.class_list import PLACEHOLDERS
 from ppcore.data.detection.disk import Disk, portable
+from ppcore.data.detection.geometry import RunLengths, as_points, turned_corners
 from ppcore.data.detection.json_file import parse_json
+from ppcore.data.detection.keypoints import keypoint_layout, parse_keypoints
 from ppcore.data.detection.naming import closeness, fold
 from ppcore.data.detection.problems import Cause, is_too_many
+from ppcore.data.detection.shape import Shape
 from ppcore.errors import UserError
 
 _VOTERS = 200
@@ -34,7 +41,7 @@ class CocoFile:
 
 
 class _Annotation(NamedTuple):
-    """An annotation cut down while the file is parsed, so that polygons never pile up in memory."""
+    """An annotation cut down while the file is parsed, so that its numbers never pile up as Python's."""
 
     image_id: Any
     category_id: Any
@@ -43,6 +50,7 @@ class _Annotation(NamedTuple):
     area: Any
     crowd: Any
     difficult: Any
+    shape: Shape | None  # its keypoints are still a column of numbers
 
 
 def read_coco(path: Path, disk: Disk) -> CocoFile:
@@ -60,7 +68,8 @@ def read_coco(path: Path, disk: Disk) -> CocoFile:
         disk.problems.add(Cause.MODEL_LABELLED, str(path))
     names = _categories(document["categories"], path, disk)
     entries = _images(document["images"], path, disk)
-    used = _attach_boxes(document["annotations"], entries, names, path, disk)
+    layouts = _layouts(document["categories"], path, disk)
+    used = _attach_boxes(document["annotations"], entries, names, layouts, path, disk)
 
     # Roboflow starts the list with the project itself, as the parent of the real classes.
     parents = {clean_name(category.get("supercategory")) for category in document["categories"]}
@@ -122,11 +131,18 @@ def as_id(value: Any) -> int | str:
 def _compact(record: dict[str, Any]) -> Any:
     if "image_id" not in record or "file_name" in record:
         return record
+    get, shape = record.get, _shape(record)
+    attributes = record["attributes"] if isinstance(get("attributes"), dict) else {}
     try:
         corners: tuple[float, float, float, float] | str = _corners(record)
+        # CVAT writes the box as it was before it was turned.
+        if (degrees := parse_number(attributes.get("rotation") or 0)) % 360 and not get("segmentation"):
+            turned = turned_corners(_corners(record), math.radians(degrees))
+            shape = (shape or Shape())._replace(rings=(turned,), is_rotated_box=True)
+            corners = bounds(turned.reshape(-1).tolist())
     except ValueError as error:
         corners = str(error)
-    get = record.get
+    difficult = get("difficult", attributes.get("difficult"))
     return _Annotation(
         record["image_id"],
         get("category_id"),
@@ -134,8 +150,70 @@ def _compact(record: dict[str, Any]) -> Any:
         corners,
         get("area"),
         get("iscrowd"),
-        get("difficult"),
+        difficult,
+        shape,
     )
+
+
+def _shape(record: dict[str, Any]) -> Shape | None:
+    written, points = record.get("segmentation"), record.get("keypoints")
+    if not written and not points:
+        return None
+    shape = Shape()
+    try:
+        if points:
+            shape = Shape(keypoints=as_points(points, 1).astype(np.float32))
+        if written and isinstance(written, dict):
+            return shape._replace(mask=_run_lengths(written))
+        if written:
+            return shape._replace(rings=_rings(written))
+    except ValueError as error:
+        return shape._replace(fault=str(error))
+    return shape
+
+
+def _rings(written: Any) -> tuple[Any, ...]:
+    """Scripts also write one ring with no list around it, flat or as pairs."""
+    has_rings = isinstance(written, list) and all(isinstance(ring, list) for ring in written)
+    is_one = not has_rings or all(len(ring) == 2 for ring in written)
+    return tuple(as_points(ring).astype(np.float32) for ring in ([written] if is_one else written) if ring)
+
+
+def _run_lengths(mask: dict[str, Any]) -> RunLengths:
+    size, counts = mask.get("size"), mask.get("counts")
+    try:
+        height, width = map(int, size if isinstance(size, list) else ())
+        runs = counts if isinstance(counts, str) else np.array(counts, np.int64).reshape(-1)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError("its segmentation is not a mask, with a 'size' and 'counts'") from None
+    return RunLengths((height, width), runs)
+
+
+def _layouts(categories: list[Any], path: Path, disk: Disk) -> dict[int | str, KeypointLayout]:
+    layouts = {}
+    for record in categories:
+        if isinstance(names := record.get("keypoints"), list) and names:
+            extras = record.get("flip_idx"), record.get("skeleton"), record.get("sigmas")
+            try:
+                layouts[as_id(record["id"])] = keypoint_layout(list(map(clean_name, names)), *extras, first=1)
+            except ValueError as error:
+                disk.problems.add(Cause.BROKEN_SHAPE, f"{path}: category '{record['name']}': {error}")
+    return layouts
+
+
+def _with_keypoints(
+    shape: Shape | None, layouts: dict[int | str, KeypointLayout], key: int | str
+) -> Shape | None:
+    """A category that does not name its points has as many as its first object."""
+    if not shape or shape.keypoints is None:
+        return shape
+    try:
+        if key not in layouts:
+            layouts[key] = keypoint_layout(len(shape.keypoints) // 3)
+        points = parse_keypoints(shape.keypoints, len(layouts[key].names))
+    except ValueError as error:
+        return shape._replace(keypoints=None, fault=str(error))
+    return shape._replace(keypoints=points, layout=layouts[key])
 
 
 def _corners(record: dict[str, Any]) -> tuple[float, float, float, float]:
@@ -201,7 +279,12 @@ def _images(records: list[Any], path: Path, disk: Disk) -> dict[int | str, Entry
 
 
 def _attach_boxes(
-    records: list[Any], entries: dict[int | str, Entry], names: dict[int | str, str], path: Path, disk: Disk
+    records: list[Any],
+    entries: dict[int | str, Entry],
+    names: dict[int | str, str],
+    layouts: dict[int | str, KeypointLayout],
+    path: Path,
+    disk: Disk,
 ) -> set[int | str]:
     """Hand each annotation to its image, and return the category ids that are used."""
     used, orphans = set(), 0
@@ -227,8 +310,10 @@ def _attach_boxes(
             if crowd is None:
                 disk.problems.add(Cause.ODD_FLAG, f"{path}{where}: iscrowd is '{record.crowd}'")
             difficult = bool(record.difficult and parse_flag(record.difficult))
-            area = _area(record.area)
-            entry.boxes.append(Box(names[category], *record.corners, where, difficult, bool(crowd), area))
+            area, shape = _area(record.area), _with_keypoints(record.shape, layouts, category)
+            entry.boxes.append(
+                Box(names[category], *record.corners, where, difficult, bool(crowd), area, shape)
+            )
     if is_too_many(orphans, len(records)):
         disk.problems.add(Cause.TOO_MUCH_SKIPPED, f"{path}: {orphans} of {len(records)} boxes have no image")
     return used

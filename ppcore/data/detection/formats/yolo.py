@@ -11,11 +11,15 @@ import yaml
 
 from ppcore.config.node import Origin
 from ppcore.config.parse import parse_text
-from ppcore.data.detection.annotations import MODEL_LABELLED, Box, Entry, bounds, clean_name, parse_number
+from ppcore.data.dataset import KeypointLayout
+from ppcore.data.detection.annotations import MODEL_LABELLED, Box, Entry, clean_name, parse_number
 from ppcore.data.detection.class_list import read_class_list
 from ppcore.data.detection.disk import Disk
+from ppcore.data.detection.geometry import as_points
+from ppcore.data.detection.keypoints import keypoint_layout, parse_keypoints
 from ppcore.data.detection.naming import SPLIT_WORDS
 from ppcore.data.detection.problems import Cause
+from ppcore.data.detection.shape import Shape
 from ppcore.errors import UserError
 
 MAX_UNNAMED_CLASSES = 100_000
@@ -30,21 +34,24 @@ class YoloDescription:
     names: list[str] | None = None
     splits: dict[str, list[Path]] = field(default_factory=dict)  # folders of images, or list files
     missing_splits: set[str] = field(default_factory=set)
-    has_keypoints: bool = False
+    keypoints: KeypointLayout | None = None
 
 
-def read_yolo(path: Path, disk: Disk, names: Sequence[str] | None, has_keypoints: bool = False) -> Entry:
+def read_yolo(
+    path: Path, disk: Disk, names: Sequence[str] | None, layout: KeypointLayout | None = None
+) -> Entry:
     entry = Entry(path, is_relative=True)
     for number, line in enumerate(disk.text(path).split("\n"), 1):
         if not (fields := row_fields(line)):
             continue
         try:
             name = _class_name(fields[0], names)
-            values = [parse_number(value) for value in (fields[1:5] if has_keypoints else fields[1:])]
+            values = [parse_number(value) for value in (fields[1:5] if layout else fields[1:])]
             if len(values) == 5 and 0 <= values[4] <= 1:
                 disk.problems.add(Cause.EXTRA_COLUMN, f"{path}:{number}")
                 values.pop()
-            entry.boxes.append(Box(name, *_corners(values), f":{number}"))
+            box = _box(name, values, f":{number}")
+            entry.boxes.append(box._replace(shape=_keypoints(fields[5:], layout)) if layout else box)
         except ValueError as error:
             disk.problems.add(Cause.BAD_ANNOTATION, f"{path}:{number}: {error}")
     return entry
@@ -70,7 +77,7 @@ def _class_name(written: str, names: Sequence[str] | None) -> str:
     return names[int(index)] if names else str(int(index))
 
 
-def _corners(values: list[float]) -> tuple[float, float, float, float]:
+def _box(name: str, values: list[float], where: str) -> Box:
     if len(values) < 4 or len(values) % 2:
         raise ValueError(
             f"the row has {len(values) + 1} values, where YOLO has 5 (class, x, y, width, height) "
@@ -79,14 +86,48 @@ def _corners(values: list[float]) -> tuple[float, float, float, float]:
     if (largest := max(values, key=abs)) > _LARGEST_FRACTION or largest < -_LARGEST_FRACTION:
         raise ValueError(f"{largest:g} is not a fraction; divide by the image's width and height")
     if len(values) > 4:
-        return bounds(values)
+        return Box.around(name, Shape((as_points(values),)), where)
     x, y, width, height = values
-    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    return Box(name, x - width / 2, y - height / 2, x + width / 2, y + height / 2, where)
+
+
+def _keypoints(fields: list[str], layout: KeypointLayout) -> Shape | None:
+    if not (count := len(layout.names)):
+        return None
+    has_extra_column = len(fields) - 1 in (2 * count, 3 * count) and len(fields) != 3 * count
+    try:
+        values = [parse_number(value) for value in fields[: len(fields) - has_extra_column]]
+        return Shape(keypoints=parse_keypoints(values, count), layout=layout) if values else None
+    except ValueError as error:
+        return Shape(fault=str(error))
+
+
+def _layout(settings: dict[str, Any], path: Path) -> KeypointLayout:
+    """`kpt_names` has a list for each class, but a point's place in the row is all that YOLO goes by."""
+    given = settings.get("kpt_names")
+    names = next(iter(given.values()), None) if isinstance(given, dict) else given
+    try:
+        count = int(as_points(settings["kpt_shape"])[:1, 0].sum())
+        return keypoint_layout(
+            list(map(clean_name, names)) if isinstance(names, list) and len(names) == count else count,
+            settings.get("flip_idx"),
+            settings.get("skeleton"),
+            settings.get("kpt_oks_sigmas"),
+            first=1,
+        )
+    except ValueError as error:
+        raise ValueError(f"{path}: kpt_shape and the keys that go with it: {error}") from None
 
 
 def read_description(path: Path, disk: Disk) -> YoloDescription:
     settings = _settings(path, disk)
-    description = YoloDescription(path, has_keypoints="kpt_shape" in settings)
+    description = YoloDescription(path)
+    if "kpt_shape" in settings:
+        try:
+            description.keypoints = _layout(settings, path)
+        except ValueError as error:  # the boxes can still be read
+            disk.problems.add(Cause.BROKEN_SHAPE, str(error))
+            description.keypoints = KeypointLayout(())
     if settings.get("labels") == MODEL_LABELLED:
         disk.problems.add(Cause.MODEL_LABELLED, str(path))
     bases = [path.parent, disk.root]
