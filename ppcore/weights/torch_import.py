@@ -15,6 +15,7 @@ from ppcore.weights.class_rows import COCO_CATEGORY_IDS
 from ppcore.weights.torch_bert import SPARE
 from ppcore.weights.torch_names import Rule, apply_rules, built_in_maps
 from ppcore.weights.torch_slots import Slot, slots_of, split_attention
+from ppcore.weights.torch_vit import VIT_SPARE, refitted
 
 _WRAPPERS: Rule = (r"^(module\.|_orig_mod\.)+", "")  # DataParallel's and torch.compile's
 _COUNTER = "num_batches_tracked"
@@ -146,7 +147,8 @@ def _fill(
             sources = dict.fromkeys(piece.source for piece in pieces)
             used.update(sources)
             values, note = _without_spare_classes(slot, slot.fill([piece.values for piece in pieces]))
-            line = f"{' + '.join(sources)} -> {name}{' (transposed)' * slot.transposed}{note}"
+            values, resampled = refitted(name, values, slot.shape)
+            line = f"{' + '.join(sources)} -> {name}{' (transposed)' * slot.transposed}{note}{resampled}"
             if values.shape == slot.shape:
                 result.mapped.append(line)
             else:
@@ -160,7 +162,7 @@ def _fill(
         result.tensors |= dict.fromkeys(slot.names, values)
     for name in tensors:
         if name not in used:
-            spare = name.endswith(_COUNTER) or re.search(SPARE, name)
+            spare = name.endswith(_COUNTER) or re.search(f"{SPARE}|{VIT_SPARE}", name)
             (result.dropped if spare else result.unused).append(name)
     return result
 
