@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ppcore.data.augment import Augmentation, Context
+from ppcore.data.augment.masks import CropMasks
 from ppcore.data.augment.mixing import PadBox
 from ppcore.data.augment.picture import Picture
 from ppcore.data.dataset import Dataset
@@ -182,7 +183,7 @@ class Pipeline:
 
 def _split_off_normalisation(steps: list[Transform]) -> tuple[list[Transform], list[Any]]:
     """Take out NormalizeImage and Permute if nothing after them looks at the image."""
-    on_image = [place for place, step in enumerate(steps) if not isinstance(step, PadBox)][-2:]
+    on_image = [place for place, step in enumerate(steps) if not isinstance(step, PadBox | CropMasks)][-2:]
     if [type(steps[place]) for place in on_image] != [NormalizeImage, Permute]:
         return steps, []
     return [step for place, step in enumerate(steps) if place not in on_image], [steps[i] for i in on_image]

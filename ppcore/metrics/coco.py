@@ -24,12 +24,7 @@ def coco_scores(
     """The twelve numbers, and AP by class id. As in COCO's own tools, a size with no box scores -1."""
     from hotcoco import COCO, COCOeval
 
-    images = dataset.images
-    # COCO breaks ties between scores by image id. Ranks keep that order, and suit ids that are text.
-    by_id = sorted(
-        range(len(images)), key=lambda i: (isinstance(images[i].image_id, str), images[i].image_id)
-    )
-    numbers = np.argsort(by_id) + 1
+    images, numbers = dataset.images, image_numbers(dataset)
     truth = COCO.from_arrays(
         [
             {"id": int(n), "width": im.width, "height": im.height}
@@ -57,6 +52,12 @@ def coco_scores(
     precision = np.asarray((evaluation.eval or {})["precision"])[..., 0, -1]  # [IoU, recall, class]
     by_class = {index: float(ap) for index, ap in enumerate(precision.mean(axis=(0, 1))) if ap >= 0}
     return dict(zip(COCO_KEYS, map(float, evaluation.stats), strict=True)), by_class
+
+
+def image_numbers(dataset: LabelledImages) -> Array:
+    """COCO breaks ties between scores by image id. Ranks keep that order, and suit ids that are text."""
+    ids = [(isinstance(image.image_id, str), image.image_id) for image in dataset.images]
+    return np.argsort(sorted(range(len(ids)), key=ids.__getitem__)) + 1
 
 
 def xywh(boxes: Array) -> Array:

@@ -33,6 +33,7 @@ class DetectionProcessor:
         threshold: The least score that `predict` shows by default.
         slicing: How an image that is larger than a tile is cut up. Unset, every image is seen whole.
         classes: The names of the only classes that are reported. Unset, all are.
+        keypoint_names: The name of each keypoint, for a model that has them.
     """
 
     __inject__ = ("sample_transforms", "batch_transforms", "find_boxes", "slicing")
@@ -44,6 +45,7 @@ class DetectionProcessor:
     threshold: float = 0.5
     slicing: Slicing | None = None
     classes: Sequence[str] | None = None
+    keypoint_names: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         for name in self.classes or ():

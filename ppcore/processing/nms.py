@@ -12,6 +12,7 @@ import numpy as np
 
 from ppcore.config import register
 from ppcore.processing.boxes import pairwise_iou
+from ppcore.processing.rotated import pairwise_rotated_iou
 from ppcore.structures import Array, Detections
 
 BLOCK = 256
@@ -49,7 +50,7 @@ class _ByIndex(ABC):
 @register
 @dataclass(frozen=True)
 class MultiClassNMS(_ByIndex):
-    """Drop each box that overlaps a better kept box of its class.
+    """Drop each box that overlaps a better kept box of its class. `keep` takes [N, 4, 2] corners too.
 
     Args:
         score_threshold: Only scores above this are considered.
@@ -92,7 +93,9 @@ class MultiClassNMS(_ByIndex):
         return found.take(kept[:limit])
 
     def _clashes(self, boxes: Array, first: Kept, second: Kept) -> Array:
-        overlaps = pairwise_iou(boxes[first.rows], boxes[second.rows], 0.0 if self.normalized else 1.0)
+        pair = boxes[first.rows], boxes[second.rows]
+        is_rotated, pixel = boxes.ndim == 3, 0.0 if self.normalized else 1.0
+        overlaps = pairwise_rotated_iou(*pair) if is_rotated else pairwise_iou(*pair, pixel)
         return (overlaps > self.nms_threshold) & (first.class_ids[:, None] == second.class_ids)
 
 

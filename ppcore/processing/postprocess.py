@@ -32,7 +32,7 @@ class DensePostProcess:
 
     def __call__(self, decoded: dict[str, Array], batch: Batch) -> list[Detections]:
         found = []
-        for boxes, scores, size, scale in _each_image(decoded, batch):
+        for boxes, scores, size, scale in each_image(decoded, batch):
             inside = boxes.clip(0, size) if self.clip else boxes
             found.append(self.nms(inside / scale, scores))
         return found
@@ -73,7 +73,7 @@ class BBoxPostProcess:
 
     def __call__(self, decoded: dict[str, Array], batch: Batch) -> list[Detections]:
         found = []
-        for boxes, scores, size, scale in _each_image(decoded, batch):
+        for boxes, scores, size, scale in each_image(decoded, batch):
             # As in Paddle's yolo_box, the original size is truncated, which now and then loses a
             # pixel to rounding, and the far edges stop one pixel short of it.
             original = np.trunc(size / scale)
@@ -101,7 +101,7 @@ class DETRPostProcess:
 
     def __call__(self, decoded: dict[str, Array], batch: Batch) -> list[Detections]:
         found = []
-        for boxes, scores, size, scale in _each_image(decoded, batch):
+        for boxes, scores, size, scale in each_image(decoded, batch):
             if self.use_focal_loss:
                 candidates = np.arange(scores.size)
             else:
@@ -115,7 +115,7 @@ class DETRPostProcess:
         return found
 
 
-def _each_image(decoded: dict[str, Array], batch: Batch) -> Iterator[tuple[Array, Array, Array, Array]]:
+def each_image(decoded: dict[str, Array], batch: Batch) -> Iterator[tuple[Array, Array, Array, Array]]:
     """Each image's boxes and scores, with its resized size and its scale laid out as (x, y, x, y)."""
     sizes, scales = (
         np.asarray(batch[key], np.float32)[:, [1, 0, 1, 0]] for key in ("im_shape", "scale_factor")

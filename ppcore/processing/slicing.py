@@ -11,6 +11,7 @@ import numpy as np
 from ppcore.config import register
 from ppcore.errors import UserError
 from ppcore.processing.boxes import box_areas
+from ppcore.processing.rotated import rotated_areas, shared_areas
 from ppcore.structures import Affine, Array, Detections, Size
 
 Window: TypeAlias = tuple[int, int, int, int]
@@ -85,6 +86,7 @@ class Slicing:
         Each window meets only the boxes that reach into the extent of its own, so the work is linear.
         """
         boxes, matches = found.boxes, [np.zeros((2, 0), np.int64)]
+        outlines = boxes if found.corners is None else found.corners
         groups = [np.arange(start, end) for start, end in pairwise(np.cumsum([0, *counts])) if end > start]
         extents = np.array([_extent(boxes[rows]) for rows in groups])
         for index, rows in enumerate(groups):
@@ -94,13 +96,16 @@ class Slicing:
             is_same_class = found.class_ids[rows, None] == found.class_ids[others]
             own, other = np.nonzero(is_same_class & _touch(boxes[rows, None], boxes[others]))
             candidates = np.array([rows[own], others[other]])
-            matches.append(candidates[:, self._overlap(*boxes[candidates]) > self.match_threshold])
+            matches.append(candidates[:, self._overlap(*outlines[candidates]) > self.match_threshold])
         return np.concatenate(matches, axis=1)
 
     def _overlap(self, first: Array, second: Array) -> Array:
-        """Of each of [M, 4] boxes with its counterpart."""
-        sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
-        shared, areas = sides.clip(0).prod(axis=1), (box_areas(first), box_areas(second))
+        """Of each of [M, 4] upright or [M, 4, 2] rotated boxes with its counterpart."""
+        if first.ndim == 3:
+            shared, areas = shared_areas(first, second), (rotated_areas(first), rotated_areas(second))
+        else:
+            sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
+            shared, areas = sides.clip(0).prod(axis=1), (box_areas(first), box_areas(second))
         whole = np.minimum(*areas) if self.match_metric == "ios" else np.add(*areas) - shared
         return shared / np.maximum(whole, 1e-6)
 

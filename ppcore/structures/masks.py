@@ -56,6 +56,19 @@ class Patch:
         target[:] = part[: len(target), : target.shape[1]]
         return view
 
+    def runs_in(self, size: Size) -> str:
+        """COCO's run lengths of the mask in an image of `size`, at a cost that follows the patch alone."""
+        from hotcoco import mask as rle
+
+        height, width = size
+        left, top, right, bottom = np.clip(self.box, 0, (width, height) * 2).tolist()
+        by_column = np.pad(self.within(left, top, right, bottom).T, [(0, 0), (1, 1)])
+        columns, rows = np.divmod(np.flatnonzero(by_column[:, 1:] != by_column[:, :-1]), bottom - top + 1)
+        # A run that ends at the foot of one column and starts again at the head of the next is one run.
+        changes, times = np.unique((columns + left) * height + rows + top, return_counts=True)
+        counts = np.diff([0, *changes[(times == 1) & (changes < height * width)], height * width])
+        return rle.rle_to_string({"size": [height, width], "counts": counts.tolist()})
+
     def transformed(self, affine: Affine, size: Size) -> "Patch":
         """Moved, and cut to an image of `size`."""
         import cv2
@@ -117,7 +130,4 @@ class Masks:
 
     def tolist(self) -> list[dict[str, Any]]:
         """COCO's run-length encoding of each mask, ready for JSON."""
-        from hotcoco import mask as rle
-
-        encoded = (rle.encode(patch.within(0, 0, *self.size[::-1])) for patch in self)
-        return [{"size": list(self.size), "counts": each["counts"].decode()} for each in encoded]
+        return [{"size": list(self.size), "counts": patch.runs_in(self.size)} for patch in self]

@@ -28,6 +28,7 @@ RESULT_FILES = (
     "label_mistakes.csv",
     "bbox.json",
     "mask.json",
+    "obb.json",
     "keypoint.json",
     "obb.json",
 )

@@ -14,12 +14,13 @@ from ppcore.config import register
 from ppcore.config.plan import Plan
 from ppcore.config.reflect import arguments_of
 from ppcore.data.classes import CLASS_SETTINGS, UNCHANGED, ClassChanges, Name
-from ppcore.data.dataset import LabelledImages
+from ppcore.data.dataset import LabelledImages, ShapeKind
 from ppcore.data.detection import DetectionSource, ImageFolder, LabelledFolder, check_folders
 from ppcore.data.detection.anchors import fit_anchors, mean_best_iou
 from ppcore.data.detection.checked import log_problems
 from ppcore.data.detection.checks import check_box_sizes, check_sources, input_resize, input_sizes
 from ppcore.data.detection.problems import Cause, Problems
+from ppcore.data.detection.shapes import CONFIGS, NOUNS
 from ppcore.data.reader import Reader
 from ppcore.data.several import one_or_list
 from ppcore.errors import UserError
@@ -32,6 +33,7 @@ from ppcore.metrics.detection import (
     score_detections,
 )
 from ppcore.metrics.errors import NEAR_ZERO, explain_low_score
+from ppcore.metrics.shapes import SCORINGS, shape_results, shape_scores
 from ppcore.metrics.voc import MapType
 from ppcore.processing.detection import DetectionProcessor
 from ppcore.processing.slicing import Slicing
@@ -56,6 +58,7 @@ class DetectionEvaluation(Evaluation):
     map_type: MapType
     model_facts: Facts
     writes_results: bool = True  # false when the detections came from a results file
+    shape: ShapeKind = "box"
 
     @property
     def diagnosis(self) -> str:
@@ -71,12 +74,15 @@ class DetectionEvaluation(Evaluation):
             text_table(["class", "VOC AP", "COCO AP", "precision", "recall", "F1"], rows),
             "  ".join(f"{key} {self.metrics[key]:.4f}" for key in shown),
         ]
+        if scoring := SCORINGS.get(self.shape):
+            keys = [f"{scoring.name}_{key}" for key in ("AP", "AP50", "AP75")]
+            lines.append("  ".join(f"{key} {self.metrics[key]:.4f}" for key in keys))
         return "\n".join([*lines, f"The score is near zero. {why}"] if (why := self.diagnosis) else lines)
 
     def write_results(self, folder: Path) -> None:
         super().write_results(folder)
         if self.writes_results:
-            write_results(folder, coco_results(self.dataset, self.found))
+            _write_all_results(folder, self.dataset, self.found, self.shape)
 
     def write_report(self, folder: Path, history: Path | None = None) -> None:
         record = TrainingRecord.of(history, self.model_facts)
@@ -88,9 +94,17 @@ class DetectionEvaluation(Evaluation):
         log.info("The report is %s%s", folder / "report.html", titles and f"\nIt suggests: {titles}.")
 
 
-def write_results(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    with write_atomically(folder / "bbox.json") as file:
+def write_results(folder: Path, rows: Sequence[Mapping[str, Any]], name: str = "bbox") -> None:
+    with write_atomically(folder / f"{name}.json") as file:
         file.write(json.dumps(rows).encode())
+
+
+def _write_all_results(
+    folder: Path, dataset: LabelledImages, found: Sequence[Detections], shape: ShapeKind
+) -> None:
+    write_results(folder, coco_results(dataset, found))
+    if shape in SCORINGS:
+        write_results(folder, shape_results(dataset, found, shape), SCORINGS[shape].name)
 
 
 @register
@@ -107,9 +121,11 @@ class DetectionTask(Task):
         rename_classes: New names by old, as in `{lorry: truck}`. Keeping and dropping go by the new ones.
         merge_classes: The old names for each new one, as in `{vehicle: [car, bus]}`.
         tiles: Always predict on tiles of this side, in the photo's pixels; 0 does not.
+        shape: What the model learns of each object: `box`, `mask`, `rotated` or `keypoints`. Its scores
+            then take the place of the boxes' in choosing the best checkpoint and in slimming.
     """
 
-    __shared__ = ("metric", "map_type", "class_names", *CLASS_SETTINGS, "tiles")
+    __shared__ = ("metric", "map_type", "class_names", *CLASS_SETTINGS, "tiles", "shape")
     higher_is_better = True
     infer_inputs = ("images", "video")
     finds_objects = True
@@ -124,18 +140,25 @@ class DetectionTask(Task):
         rename_classes: Mapping[Name, Name] | None = None,
         merge_classes: Mapping[Name, Sequence[Name]] | None = None,
         tiles: int | None = None,
+        shape: ShapeKind = "box",
     ) -> None:
         if tiles and tiles < 32:
             raise ValueError(f"tiles is {tiles}. Give a side of at least 32 pixels, or 0.")
         if class_names and len(set(class_names)) < len(class_names):
             raise ValueError("class_names lists a name twice. Give each class its own.")
-        self.score = "AP" if metric == "COCO" else "mAP"
+        self.shape: ShapeKind = shape
+        self.score = self._named("AP" if metric == "COCO" else "mAP")
         self.metric, self.map_type, self.class_names, self.tiles = metric, map_type, class_names, tiles
         self.class_changes = ClassChanges.of(keep_classes, drop_classes, rename_classes, merge_classes)
 
     @property
     def selection_score(self) -> str:
-        return "mAP" if self.metric == "VOC" else "AP"
+        return self._named("mAP" if self.metric == "VOC" else "AP")
+
+    def _named(self, score: str) -> str:
+        """The counterpart, for the model's shape, of the boxes' `AP` or `mAP`."""
+        scoring = SCORINGS.get(self.shape)
+        return f"{scoring.name}_{'AP50' if score == 'mAP' else score}" if scoring else score
 
     @classmethod
     def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
@@ -150,7 +173,12 @@ class DetectionTask(Task):
 
     def load(self, source: Any, facts: Facts | None) -> LabelledImages:
         names = facts["class_names"] if facts else self.class_names
-        return _labelled(source).load(names, changes=self.class_changes, facts=facts, leave_out=bool(facts))
+        dataset = _labelled(source).load(
+            names, changes=self.class_changes, facts=facts, leave_out=bool(facts), shape=self.shape
+        )
+        if self.shape == "keypoints" and facts:
+            _require_same_keypoints(dataset, facts, _labelled(source).check().place)
+        return dataset
 
     def require_known_classes(self, source: Any, facts: Facts) -> None:
         _labelled(source).load(facts["class_names"], changes=self.class_changes, facts=facts)
@@ -158,10 +186,21 @@ class DetectionTask(Task):
     def learn_facts(self, dataset: LabelledImages, plans: Mapping[str, Plan]) -> Facts:
         if not dataset.box_counts().any():
             raise UserError(f"{plans['TrainDataset'].origin}: no training image has a box. Check the labels.")
+        self._require_fitting_head(plans)
         log_problems(_training_problems(dataset, plans, self.class_changes))
         facts = _classes_of(dataset) | _anchors_for(dataset, plans) | self.class_changes.as_facts()
         box_counts = dict(zip(dataset.class_names, dataset.box_counts().tolist(), strict=True))
+        if self.shape == "keypoints" and dataset.keypoints:
+            facts["keypoint_names"] = list(dataset.keypoints.names)
         return facts | {"box_counts": box_counts} | self._tile_facts()
+
+    def _require_fitting_head(self, plans: Mapping[str, Plan]) -> None:
+        shapes = (getattr(plan.cls, "predicts", None) for plan in plans["architecture"].walk())
+        if (predicted := next(filter(None, shapes), "box")) != self.shape:
+            raise UserError(
+                f"{plans['architecture'].origin}: the model predicts {NOUNS[predicted]}, and shape is "
+                f"{self.shape}. Set shape: {predicted}, or use -c {CONFIGS[self.shape]}."
+            )
 
     def _tile_facts(self) -> dict[str, Any]:
         if self.tiles is None:
@@ -191,7 +230,8 @@ class DetectionTask(Task):
 
     def model_settings(self, facts: Facts) -> dict[str, Any]:
         anchors = {f"{head}.anchors": sizes for head, sizes in facts.get("anchors", {}).items()}
-        return {"num_classes": len(facts["class_names"]), **anchors}
+        points = {"num_keypoints": len(facts["keypoint_names"])} if "keypoint_names" in facts else {}
+        return {"num_classes": len(facts["class_names"]), **anchors, **points}
 
     def processor(self, model: Any, reader: Reader, facts: Facts) -> DetectionProcessor:
         tiles = {**facts, **self._tile_facts()}.get("tiles")
@@ -202,6 +242,7 @@ class DetectionTask(Task):
             facts["class_names"],
             facts.get("threshold", DEFAULT_THRESHOLD),
             Slicing(tiles["size"], tiles["overlap"]) if tiles else None,
+            keypoint_names=facts.get("keypoint_names"),
         )
 
     def example_input(self, facts: Facts) -> Any:
@@ -210,13 +251,26 @@ class DetectionTask(Task):
     def evaluate(
         self, dataset: LabelledImages, predictions: Sequence[Detections], facts: Facts
     ) -> DetectionEvaluation:
+        return self._evaluation(dataset, predictions, facts, self.shape)
+
+    def _evaluation(
+        self, dataset: LabelledImages, predictions: Sequence[Detections], facts: Facts, shape: ShapeKind
+    ) -> DetectionEvaluation:
         if changes := self.class_changes.over(facts):  # a class that is left out has no false alarms either
             is_scored = np.array([not changes.excludes(name) for name in dataset.class_names])
             predictions = [found[is_scored[found.class_ids]] for found in predictions]
         scores = score_detections(dataset, predictions, map_type=self.map_type)
+        if shape in SCORINGS:
+            scores |= shape_scores(dataset, predictions, shape)
         learned = {"threshold": scores.get("best_threshold", DEFAULT_THRESHOLD)}
         return DetectionEvaluation(
-            scores, learned, dataset=dataset, found=predictions, map_type=self.map_type, model_facts=facts
+            scores,
+            learned,
+            dataset=dataset,
+            found=predictions,
+            map_type=self.map_type,
+            model_facts=facts,
+            shape=shape,
         )
 
     def evaluate_results(self, source: Any, results: Path) -> Evaluation:
@@ -232,12 +286,12 @@ class DetectionTask(Task):
                 raise
             dataset = replace(source, split="all").load(needs_images=False, changes=self.class_changes)
             found = read_results(results, dataset)
-        return replace(self.evaluate(dataset, found, {}), writes_results=False)
+        return replace(self._evaluation(dataset, found, {}, "box"), writes_results=False)
 
     def write_predictions(
         self, dataset: LabelledImages, predictions: Sequence[Detections], folder: Path
     ) -> Path:
-        write_results(folder, coco_results(dataset, predictions))
+        _write_all_results(folder, dataset, predictions, self.shape)
         return folder / "bbox.json"
 
 
@@ -245,6 +299,15 @@ def _labelled(source: Any) -> DetectionSource:
     if not isinstance(source, DetectionSource):
         raise UserError(f"Detection needs labelled images, not {type(source).__name__}. Pass --data FOLDER.")
     return source
+
+
+def _require_same_keypoints(dataset: LabelledImages, facts: Facts, place: object) -> None:
+    own, given = facts.get("keypoint_names"), list(dataset.keypoints.names if dataset.keypoints else ())
+    if own and (len(own) != len(given) or (own != given and set(own) == set(given))):
+        raise UserError(
+            f"{place}: has the keypoints {', '.join(given)}, and the model {', '.join(own)}. "
+            "Label the same points, in the same order."
+        )
 
 
 def _classes_of(dataset: LabelledImages) -> dict[str, Any]:

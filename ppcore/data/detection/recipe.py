@@ -106,7 +106,10 @@ class _Fit:
 
     def network(self) -> Iterator[Choice]:
         if self.has_fine_level:
-            yield Choice({"ResNet.return_idx": [0, 1, 2]}, "the small objects need a level at stride 4")
+            settings: dict[str, Any] = {"ResNet.return_idx": [0, 1, 2]}
+            if self.own.get("shape") == "mask":  # which has that level in any case, but no boxes on it
+                settings = {"PointHead.min_stride": 4}
+            yield Choice(settings, "the small objects need a level at stride 4")
         if self.own.get("pretrain_weights", "") is None:
             yield Choice({"ResNet.freeze_at": -1}, "with no pretrained weights, every stage must learn")
         elif self.is_thawed:
@@ -128,6 +131,10 @@ class _Fit:
             yield Choice({"Collage.prob": 0}, "objects fill their photos, so each is shown whole")
         if pairs := self.stats.mirror_pairs:
             yield Choice({"RandomFlip.prob": 0}, "a mirror would turn {!r} into {!r}".format(*pairs[0]))
+        elif self.stats.has_sides_unknown:
+            yield Choice({"RandomFlip.prob": 0}, "nothing says which keypoints a mirror would swap")
+        if self.stats.lies_any_way:
+            yield Choice({"RandomTurn.prob": 0.75}, "the objects point in every direction")
 
     def length(self, effort: float) -> Iterator[Choice]:
         if "max_iters" in self.own:

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppcore.data.dataset import LabelledImages
+from ppcore.processing.rotated import rectangles_of
 from ppcore.structures import Array
 
 _FULL_CLASS = 100  # boxes; a rarer class has less say, so that a few odd labels decide nothing
+_EVEN_DIRECTIONS = 0.3  # the length of their mean, which is 1 if all agree
 _OTHER_SIDE = {"left": "right", "左": "右", "l": "r"}
 _SIDE = re.compile(r"left|左|(?<![a-z])l(?![a-z])")
 
@@ -28,6 +30,8 @@ class SetStatistics:
     spread: float  # the deviation of the log of the size, within a class
     crowd: int  # objects in the fullest image
     mirror_pairs: Sequence[tuple[str, str]]  # classes that a mirror turns into each other
+    has_sides_unknown: bool = False  # nothing says which of its keypoints a mirror would swap
+    lies_any_way: bool = False  # its rotated boxes or keypoints favour no direction
 
     @classmethod
     def of(cls, dataset: LabelledImages) -> "SetStatistics":
@@ -51,7 +55,33 @@ class SetStatistics:
             spread=float(np.sqrt(np.average(np.square(log_sizes - class_means[class_ids]), weights=weights))),
             crowd=int(max(counts)),
             mirror_pairs=mirror_pairs(dataset.class_names),
+            has_sides_unknown=_has_sides_unknown(dataset),
+            lies_any_way=_lies_any_way(dataset),
         )
+
+
+def _has_sides_unknown(dataset: LabelledImages) -> bool:
+    if not dataset.keypoints or dataset.images[0].objects.keypoints is None:
+        return False
+    return not dataset.keypoints.flip_order and any(name[-1:].isdigit() for name in dataset.keypoints.names)
+
+
+def _lies_any_way(dataset: LabelledImages) -> bool:
+    """Whether the objects' directions, as unit vectors, roughly cancel."""
+    if not dataset.images[0].shapes:
+        return False
+    objects = [image.objects for image in dataset.images]
+    if objects[0].corners is not None:
+        _, _, width, height, angle = rectangles_of(np.concatenate([e.columns["corners"] for e in objects])).T
+        directions = np.exp(2j * angle) * np.sign(width - height)  # a long side has no head or tail
+        return bool(max(abs(directions.mean()), abs(np.square(directions).mean())) < _EVEN_DIRECTIONS)
+    if objects[0].keypoints is not None:
+        x, y, marks = np.concatenate([each.columns["keypoints"] for each in objects]).transpose(2, 1, 0)
+        first, *others = np.argsort(-np.count_nonzero(marks, axis=1), kind="stable")
+        limbs = [(x[k] - x[first] + 1j * (y[k] - y[first]))[marks[k] * marks[first] > 0] for k in others]
+        leanings = [abs(np.exp(1j * np.angle(limb)).mean()) for limb in limbs if len(limb)]
+        return max(leanings, default=1) < _EVEN_DIRECTIONS
+    return False
 
 
 def mirror_pairs(class_names: Sequence[str]) -> list[tuple[str, str]]:

@@ -7,17 +7,18 @@ from typing import NamedTuple
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
-from paddle.nn.initializer import Constant, KaimingNormal, Normal
 
 from ppcore.config import register
 from ppcore.modeling.assigners import Assigner
 from ppcore.modeling.geometry import AnchorGrid, anchor_grid, boxes_around, gather_rows, giou, side_distances
 from ppcore.modeling.layers import flatten_levels
 from ppcore.modeling.quick.assigner import CELLS_ACROSS
+from ppcore.modeling.quick.branch import ShapeBranch, ShapeOutputs, conv_relu, predictor
 from ppcore.modeling.quick.edges import EdgeSnap
 from ppcore.modeling.quick.sides import SideBins
-from ppcore.processing.nms import NMS
+from ppcore.processing.nms import NMS, MultiClassNMS
 from ppcore.processing.postprocess import DensePostProcess
+from ppcore.processing.shapes import ShapePostProcess
 from ppcore.structures import Batch, ShapeSpec
 from ppcore.weights.class_rows import ClassRows
 
@@ -35,6 +36,7 @@ class PointOutputs(NamedTuple):
     grid: AnchorGrid
     raw: Tensor  # [B, L, 4] or [B, L, 4 * bins], which the boxes are worked out from
     edges: Tensor | None  # [B, 4, H, W], for `EdgeSnap`
+    shapes: ShapeOutputs | None = None
 
 
 @register
@@ -49,9 +51,11 @@ class PointHead(nn.Layer):
         nms: How duplicates are suppressed.
         bins: Predict each side as a distribution over this many distances; 0 predicts a centre and a size.
         snap_to_edges: Move the sides of the coarser levels' boxes onto edges that are found at stride 8.
+        branch: Adds a shape to each box: `MaskBranch`, `RotationBranch` or `KeypointBranch`.
+        min_stride: Finer levels than this predict no boxes, and serve only the branch.
     """
 
-    __inject__ = ("assigner", "nms")
+    __inject__ = ("assigner", "nms", "branch")
 
     def __init__(
         self,
@@ -63,6 +67,8 @@ class PointHead(nn.Layer):
         nms: NMS = "MultiClassNMS",  # type: ignore[assignment]
         bins: int = 0,
         snap_to_edges: bool = False,
+        branch: ShapeBranch | None = None,
+        min_stride: int = 1,
     ) -> None:
         super().__init__()
         widths = sorted({level.channels for level in input_shape})
@@ -70,19 +76,22 @@ class PointHead(nn.Layer):
             raise ValueError(f"its levels must have one width, not {widths}. Use a neck such as LightFPN.")
         width = widths[0]
         self.side_bins = SideBins(bins) if bins else None
-        self.strides = [level.stride for level in input_shape]
+        self.levels = [place for place, level in enumerate(input_shape) if level.stride >= min_stride]
+        if not self.levels:
+            raise ValueError(f"min_stride is {min_stride}, and the neck has no level so coarse. Lower it.")
+        self.strides = [input_shape[place].stride for place in self.levels]
         self.box_weight, self.assigner = box_weight, assigner
-        self.postprocess = DensePostProcess(nms, clip=True)
+        self.postprocess = _postprocess(nms, branch)
 
-        convs = [nn.Conv2D(width, width, 3, padding=1, weight_attr=KaimingNormal()) for _ in range(num_convs)]
-        self.tower = nn.Sequential(*(nn.Sequential(conv, nn.ReLU()) for conv in convs))
-        self.scores = _predictor(width, num_classes, math.log(_PRIOR_SCORE / (1 - _PRIOR_SCORE)))
-        self.boxes = _predictor(width, 4 * max(bins, 1), 0.0)
+        self.tower = nn.Sequential(*(conv_relu(width, width) for _ in range(num_convs)))
+        self.scores = predictor(width, num_classes, math.log(_PRIOR_SCORE / (1 - _PRIOR_SCORE)))
+        self.boxes = predictor(width, 4 * max(bins, 1))
         can_snap = _EDGE_STRIDE in self.strides[:-1] and self.strides == sorted(self.strides)
         self.edges = EdgeSnap(width, _EDGE_STRIDE) if snap_to_edges and can_snap else None
+        self.branch = branch
 
     def forward(self, features: Sequence[Tensor]) -> PointOutputs:
-        levels = [self.tower(feature) for feature in features]
+        levels = [self.tower(features[place]) for place in self.levels]
         grid = anchor_grid(levels, self.strides)
         raw = flatten_levels([self.boxes(level) for level in levels]).astype("float32")
         if self.side_bins:
@@ -91,7 +100,8 @@ class PointHead(nn.Layer):
             boxes = _from_centre_and_size(raw, grid)
         logits = flatten_levels([self.scores(level) for level in levels])
         edges = None if self.edges is None else self.edges(levels[self.strides.index(_EDGE_STRIDE)])
-        return PointOutputs(logits, boxes, grid, raw, edges)
+        shapes = None if self.branch is None else self.branch(features[0], levels)
+        return PointOutputs(logits, boxes, grid, raw, edges, shapes)
 
     def loss(self, outputs: PointOutputs, batch: Batch) -> dict[str, Tensor]:
         """Quality focal loss, so that a score says how good its box is; GIoU loss; and the sides' own."""
@@ -115,6 +125,8 @@ class PointHead(nn.Layer):
             is_real = (batch["gt_score"] > 0).astype("float32")
             surprise = self.edges.loss(outputs.edges, batch["gt_bbox"]) * is_real
             terms["loss_edge"] = _EDGE_WEIGHT * surprise.sum() / is_real.sum().clip(min=1)
+        if self.branch is not None and outputs.shapes is not None:
+            terms |= self.branch.loss(outputs.shapes, boxes.detach(), found, batch)
         return {"loss": paddle.add_n(list(terms.values())), **terms}
 
     def decode(self, outputs: PointOutputs, batch: Batch) -> dict[str, Tensor]:
@@ -124,7 +136,12 @@ class PointHead(nn.Layer):
             boxes = paddle.concat(
                 [boxes[:, :fine], self.edges.snapped(outputs.edges, boxes[:, fine:])], axis=1
             )
-        return {"boxes": boxes, "scores": F.sigmoid(outputs.logits)}
+        decoded = {"boxes": boxes, "scores": F.sigmoid(outputs.logits)}
+        if outputs.shapes is not None:
+            decoded["codes"] = outputs.shapes.codes
+            if outputs.shapes.maps is not None:
+                decoded["maps"] = outputs.shapes.maps
+        return decoded
 
     def class_rows(self, class_names: Sequence[str]) -> dict[str, ClassRows]:
         return dict.fromkeys(("scores.weight", "scores.bias"), ClassRows(0, class_names))
@@ -137,5 +154,9 @@ def _from_centre_and_size(raw: Tensor, grid: AnchorGrid) -> Tensor:
     return paddle.concat([centre - reach, centre + reach], axis=2)
 
 
-def _predictor(in_channels: int, out_channels: int, start: float) -> nn.Conv2D:
-    return nn.Conv2D(in_channels, out_channels, 1, weight_attr=Normal(std=0.01), bias_attr=Constant(start))
+def _postprocess(nms: NMS, branch: ShapeBranch | None) -> DensePostProcess | ShapePostProcess:
+    if branch is None:
+        return DensePostProcess(nms, clip=True)
+    if not isinstance(nms, MultiClassNMS):
+        raise ValueError(f"with a branch, nms takes MultiClassNMS, not {type(nms).__name__}.")
+    return branch.postprocess(nms)

@@ -1,0 +1,13 @@
+# The network of quick_seg.
+_BASE_: [quick_shapes.yml]
+
+# The level at stride 4 gives the masks their edges. It predicts boxes only if the objects are tiny.
+ResNet:
+  return_idx: [0, 1, 2]
+PointHead:
+  branch: MaskBranch
+  min_stride: 8
+
+TrainReader:
+  batch_transforms:
+    - CropMasks: {}

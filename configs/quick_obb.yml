@@ -1,0 +1,8 @@
+# The quick detector, with rotated boxes:
+#   ppcore train -c quick_obb --data FOLDER --eval
+_BASE_: [_base_/quick_shapes.yml]
+
+shape: rotated
+PointHead:
+  branch: RotationBranch
+recipe: QuickRecipe
