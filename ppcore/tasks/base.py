@@ -30,7 +30,6 @@ RESULT_FILES = (
     "mask.json",
     "obb.json",
     "keypoint.json",
-    "obb.json",
 )
 
 
