@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppcore.data.dataset import LabelledImage, LabelledImages
-from ppcore.metrics.voc import MATCH_IOU, MapType, match_image, overlaps, rank, rank_detections, wanted_counts
+from ppcore.metrics.overlaps import overlapping
+from ppcore.metrics.voc import MATCH_IOU, MapType, match_image, rank, rank_detections, wanted_counts
 from ppcore.structures import Array, Detections
 
 NEAR_IOU = 0.1
@@ -40,16 +41,14 @@ def judge(image: LabelledImage, found: Detections) -> Verdicts:
     targets, counts = match_image(image, found)
     kinds = np.where(targets >= 0, HIT, np.where(counts, "background", EXCUSED)).astype("U11")
     is_found = np.isin(np.arange(len(image.boxes)), targets)
-    if len(image.boxes):
-        ious = overlaps(found.boxes, image.boxes) * ~image.crowd
-        same_class = found.class_ids[:, None] == image.class_ids
-        for kind, candidates, least in (
-            ("duplicate", ious * same_class, MATCH_IOU),
-            ("wrong class", ious * ~same_class, MATCH_IOU),
-            ("poor box", ious * same_class, NEAR_IOU),
-        ):
-            chosen = (kinds == "background") & (candidates.max(axis=1) > least)
-            kinds[chosen], targets[chosen] = kind, candidates.argmax(axis=1)[chosen]
+    wrong = np.flatnonzero(kinds == "background")
+    near = overlapping(found.boxes[wrong], image.boxes, NEAR_IOU)
+    near = near._replace(first=wrong[near.first]).where(~image.crowd[near.second])
+    is_same, is_on = found.class_ids[near.first] == image.class_ids[near.second], near.values > MATCH_IOU
+    for kind, fits in (("duplicate", is_same & is_on), ("wrong class", is_on), ("poor box", is_same)):
+        nearest = near.where(fits).best(len(found))
+        chosen = (kinds == "background") & (nearest >= 0)
+        kinds[chosen], targets[chosen] = kind, nearest[chosen]
     is_aimed_at = np.isin(np.arange(len(image.boxes)), targets)
     return Verdicts(kinds, targets, is_found, ~(is_aimed_at | image.difficult | image.crowd))
 

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ppcore.data.dataset import LabelledImage, LabelledImages
+from ppcore.metrics.overlaps import overlapping
 from ppcore.structures import Array, Detections
 
 MapType = Literal["11point", "integral"]
@@ -77,32 +78,21 @@ def match_image(image: LabelledImage, found: Detections) -> tuple[Array, Array]:
     target, counts = np.full(len(found), -1), np.ones(len(found), bool)
     if not len(found) or not len(image.boxes):
         return target, counts
-    same_class = found.class_ids[:, None] == image.class_ids
-    ious = overlaps(found.boxes, image.boxes) * (same_class & ~image.crowd)
-    nearest, is_close = ious.argmax(axis=1), ious.max(axis=1) > MATCH_IOU
+    close = overlapping(found.boxes, image.boxes, MATCH_IOU)
+    is_same = found.class_ids[close.first] == image.class_ids[close.second]
+    nearest = close.where(is_same & ~image.crowd[close.second]).best(len(found))
+    is_close = nearest >= 0
     counts[is_close & image.difficult[nearest]] = False
     if image.crowd.any():
-        inside = overlaps(found.boxes, image.boxes, of_first=True) * (same_class & image.crowd)
-        counts[~is_close & (inside.max(axis=1) > MATCH_IOU)] = False
+        rows, crowds, _ = overlapping(found.boxes, image.boxes[image.crowd], MATCH_IOU, of_first=True)
+        counts[rows[~is_close[rows] & (found.class_ids[rows] == image.class_ids[image.crowd][crowds])]] = (
+            False
+        )
     best_first = np.argsort(-found.scores, kind="stable")
     claims = best_first[(is_close & counts)[best_first]]
     boxes, first_claim = np.unique(nearest[claims], return_index=True)
     target[claims[first_claim]] = boxes
     return target, counts
-
-
-def overlaps(first: Array, second: Array, of_first: bool = False) -> Array:
-    """IoU of xyxy boxes [N, 4] and [M, 4] as [N, M], or the share of each first box that is covered.
-
-    VOC counts both end pixels, so every side is one longer than its corners suggest.
-    """
-    first, second = first.astype(np.float64)[:, None], second.astype(np.float64)[None]
-    sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
-    shared = np.where((sides > 0).all(axis=-1), (sides + 1).prod(axis=-1), 0)
-    first_area, second_area = (
-        (boxes[..., 2:] - boxes[..., :2] + 1).prod(axis=-1) for boxes in (first, second)
-    )
-    return shared / np.maximum(first_area if of_first else first_area + second_area - shared, 1e-9)
 
 
 def average_precision(recall: Array, precision: Array, map_type: MapType) -> float:

@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from ppcore.data.detection.anchors import fit_anchors, mean_best_iou
 from ppcore.metrics.detection import score_detections
 from ppcore.metrics.errors import ERROR_KINDS, confusion_matrix, error_costs, explain_low_score
 from ppcore.metrics.mistakes import likely_mistakes
+from ppcore.metrics.overlaps import overlapping, overlaps
 from tests.data.builders import detections, labelled_set
 
 A, B, C, FAR = [0, 0, 20, 20], [30, 0, 50, 20], [60, 0, 80, 20], [0, 60, 20, 80]
@@ -79,6 +81,40 @@ def test_each_kind_of_labelling_mistake_is_listed_once():
     ]
     listed = [(mistake.image.image_id, mistake.kind) for mistake in likely_mistakes(dataset, found, 0.5)]
     assert listed == [(0, "wrong class"), (1, "poor box"), (2, "no label"), (3, "no object")]
+
+
+def test_a_class_that_the_model_has_not_learnt_is_not_called_mislabelled():
+    assert likely_mistakes(TRUTH, [detections()], 0.5) == []
+    [mistake] = likely_mistakes(TRUTH, [detections(RIGHT[0])], 0.5)
+    assert mistake.label[1].tolist() == B
+
+
+@pytest.mark.parametrize("count", [0, 1, 130, 700])
+def test_the_pairs_that_overlap_are_those_of_the_whole_matrix(count):
+    rng = np.random.default_rng(count)
+    starts = rng.integers(0, 300, (2, count, 2))
+    first, second = np.concatenate([starts, starts + rng.integers(0, 60, starts.shape)], axis=2).astype(float)
+    first[:1] = np.nan
+    whole, pairs = overlaps(first, second), overlapping(first, second, 0.1)
+    rebuilt = np.zeros_like(whole)
+    np.add.at(rebuilt, pairs[:2], pairs.values)
+    assert np.array_equal(rebuilt, np.where(whole > 0.1, whole, 0))
+    assert pairs.best(count).tolist() == [row.argmax() if row.any() else -1 for row in rebuilt]
+
+
+def test_a_crowded_image_takes_memory_for_its_boxes_and_not_for_their_pairs():
+    boxes = [[x, y, x + 11, y + 11] for x in range(0, 1000, 10) for y in range(0, 500, 10)]
+    dataset, found = (
+        labelled_set([[(box, 0) for box in boxes]]),
+        [detections(*((box, 0, 0.9) for box in boxes[1:]))],
+    )
+    tracemalloc.start()
+    try:
+        costs, mistakes = error_costs(dataset, found, "integral"), likely_mistakes(dataset, found, 0.5)
+        assert tracemalloc.get_traced_memory()[1] < 20e6
+    finally:
+        tracemalloc.stop()
+    assert costs["missed"] == pytest.approx(1 / 5000) and len(mistakes) == 1
 
 
 def test_anchors_find_the_shapes_in_the_data():
