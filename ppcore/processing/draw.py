@@ -4,17 +4,19 @@ import colorsys
 import logging
 import os
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from ppcore.errors import UserError
 from ppcore.processing.image import as_image
-from ppcore.structures import Array, Detections, Masks, Polygons
+from ppcore.structures import Array, Detections, Masks
+from ppcore.structures.masks import Patch
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +34,8 @@ _FONT_FOLDERS = (
 )
 _BROAD_FONTS = ("dejavusans.", "notosanscjk-regular", "arial.", "msyh.", "pingfang", "wqy", "regular")
 _NO_SUCH_CHARACTER = "\U0010fffe"
-_MASK_OPACITY = 110  # of 255
+_MASK_OPACITY = 100  # of 255
+_LEAST_KEYPOINT_SCORE = 0.5
 
 
 def drawn(source: object, detections: Detections, bgr: bool) -> Image.Image:
@@ -48,14 +51,40 @@ def draw_detections(image: Array, detections: Detections) -> Array:
         for class_id, score in zip(class_ids, detections.scores.tolist(), strict=True)
     ]
     marks = _Marks(Image.fromarray(image), captions, list(map(class_colour, class_ids)))
+    if detections.corners is None:
+        marks.boxes(detections.boxes)
     for _, column, paint in detections.with_rules(_PAINTERS, "drawing"):
         paint(marks, column)
-    return marks.with_boxes(detections.boxes)
+    return marks.captioned(
+        detections.boxes[:, :2] if detections.corners is None else _tops(detections.corners)
+    )
 
 
 def draw_boxes(image: Array, boxes: Array, captions: Sequence[str], colours: Sequence[Colour]) -> Array:
     """A copy of the image with xyxy `boxes` [N, 4]. Earlier boxes end up on top."""
-    return _Marks(Image.fromarray(image), list(captions), colours).with_boxes(boxes)
+    marks = _Marks(Image.fromarray(image), list(captions), colours)
+    marks.boxes(boxes)
+    return marks.captioned(boxes[:, :2])
+
+
+def mask_outlines(patch: Patch) -> list[Array]:
+    """Rings of [P, 2] through the middles of a mask's edge pixels, around its parts and its holes."""
+    if not patch.runs:
+        return []
+    rings, _ = cv2.findContours(patch.pixels().view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    return [np.add(ring[:, 0], (patch.left + 0.5, patch.top + 0.5)) for ring in rings]
+
+
+def keypoint_colours(keypoints: Array) -> dict[int, Colour]:
+    """By row of [K, 3], for the points that are seen. Each has its own, so that a swap shows."""
+    return {
+        row: class_colour(row) for row in np.flatnonzero(keypoints[:, 2] >= _LEAST_KEYPOINT_SCORE).tolist()
+    }
+
+
+def _tops(corners: Array) -> Array:
+    """The highest corner of each rotated box; of two, the left one."""
+    return corners[np.arange(len(corners)), (corners @ (1e-3, 1)).argmin(axis=1)]
 
 
 class _Marks:
@@ -66,6 +95,11 @@ class _Marks:
         self.pen = ImageDraw.Draw(canvas)
         self.text_size = max(11, round(max(canvas.size) / 50))
         self.line_width = max(2, self.text_size // 7)
+
+    def boxes(self, boxes: Array) -> None:
+        inside = np.nan_to_num(boxes).clip(0, [self.canvas.width - 1, self.canvas.height - 1] * 2)
+        for (x1, y1, x2, y2), colour in zip(inside.tolist()[::-1], self.colours[::-1], strict=True):
+            self.pen.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=colour, width=self.line_width)
 
     def masks(self, masks: Masks) -> None:
         if masks.size != self.canvas.size[::-1]:
@@ -78,32 +112,30 @@ class _Marks:
                 self.canvas.paste(
                     colour, patch.box, Image.fromarray(patch.pixels() * np.uint8(_MASK_OPACITY))
                 )
+        self.polygons(map(mask_outlines, masks), width=self.line_width // 2)
 
-    def polygons(self, outlines: Polygons | Array) -> None:
+    def polygons(self, outlines: Iterable[Iterable[Array]], width: int = 0) -> None:
         for outline, colour in zip(outlines, self.colours, strict=True):
             for ring in outline:
-                closed = np.concatenate([ring, ring[:1]]).ravel().tolist()
-                self.pen.line(closed, colour, self.line_width, joint="curve")
+                closed = np.nan_to_num(np.concatenate([ring, ring[:2]])).ravel().tolist()
+                self.pen.line(closed, colour, width or self.line_width, joint="curve")
 
     def corners(self, corners: Array) -> None:
         self.polygons(corners[:, None])
 
     def keypoints(self, keypoints: Array) -> None:
-        for points, colour in zip(keypoints, self.colours, strict=True):
-            for point in points[points[:, 2] > 0, :2].tolist():
-                self.pen.circle(point, 1.5 * self.line_width, colour, "white")
+        for points in np.nan_to_num(keypoints):
+            for row, colour in keypoint_colours(points).items():
+                self.pen.circle(points[row, :2].tolist(), 2 * self.line_width, colour, "white")
 
     def track_ids(self, track_ids: Array) -> None:
         self.captions = [f"#{number} {text}" for number, text in zip(track_ids, self.captions, strict=True)]
 
-    def with_boxes(self, boxes: Array) -> Array:
-        """Finish with the boxes and their captions."""
+    def captioned(self, places: Array) -> Array:
+        """Finish with each caption standing on its place, of [N, 2]."""
         canvas, pen = self.canvas, self.pen
-        inside = np.nan_to_num(boxes).clip(0, [canvas.width - 1, canvas.height - 1] * 2)
-        marks = list(zip(inside.tolist(), self.captions, self.colours, strict=True))[::-1]
-        for (x1, y1, x2, y2), _, colour in marks:
-            pen.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=colour, width=self.line_width)
-        for (x1, y1, _, _), caption, colour in marks:
+        inside = np.nan_to_num(places).clip(0, [canvas.width - 1, canvas.height - 1]).tolist()
+        for (x1, y1), caption, colour in list(zip(inside, self.captions, self.colours, strict=True))[::-1]:
             if not caption:
                 continue
             font = _font(_font_file_for(frozenset(caption) - set("0123456789.# ")), self.text_size)

@@ -109,6 +109,15 @@ def test_every_field_is_drawn(name):
     assert not image.any()
 
 
+def test_a_rotated_box_is_drawn_without_its_upright_one_and_keypoints_can_be_told_apart():
+    found = replace(every_field()[1], masks=None, polygons=None, track_ids=None)
+    drawn = np.asarray(found.draw(np.zeros((*SIZE, 3), np.uint8)))
+    assert drawn[54, 40].any() and not drawn[54, 30].any()
+    assert drawn[40, 34].any() and drawn[40, 46].any() and (drawn[40, 34] != drawn[40, 46]).any()
+    unsure = replace(found, corners=None, keypoints=found.keypoints * (1, 1, 0.6))
+    assert not np.asarray(unsure.draw(np.zeros((*SIZE, 3), np.uint8)))[40, 46].any()
+
+
 def test_drawing_takes_what_predict_takes(tmp_path):
     found, rgb = every_field(), np.random.default_rng(0).integers(0, 256, (*SIZE, 3), np.uint8)
     Image.fromarray(rgb).save(tmp_path / "a.png")
