@@ -20,8 +20,8 @@ from typing import Any
 import numpy as np
 
 from ppcore.cli.main import main as ppcore
-from ppcore.metrics.voc import overlaps
-from ppcore.report.detection import SHOWN_MISTAKES
+from ppcore.metrics.overlaps import overlaps
+from ppcore.report.examples import SHOWN_MISTAKES
 
 CHANGED, WANTED = 20, 15
 MIXES = {"classes": ("class",), "mixed": ("class", "deleted", "moved")}

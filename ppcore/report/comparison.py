@@ -20,11 +20,12 @@ from ppcore.report.text import text_table
 
 _SCORES = (
     *("mAP", "AP", "AP50", "AP75", "precision", "recall", "F1"),
+    *(f"{shape}_{ap}" for shape in ("mask", "obb", "keypoint") for ap in ("AP", "AP50")),
     *("accuracy", "top5_accuracy", "macro_F1", "norm_edit_dis", "loose_accuracy", "rmse", "mae", "r2"),
 )
 _ERRORS = ("rmse", "mae")  # for which less is better
 _BY_CLASS = ("mAP", "F1", "rmse")  # the first that the runs have
-_CHARTED = ("mAP", "AP", "accuracy", "rmse")
+_CHARTED = ("mAP", "AP", "mask_AP", "obb_AP", "keypoint_AP", "accuracy", "rmse")
 _WHAT_IS_SCORED = ("val_fraction", "target", "map_type", *CLASS_SETTINGS)
 _WIDEST_CELL = 44  # characters, on the console
 _ABSENT = "-"

@@ -1,6 +1,6 @@
 """`report.html`: one page that explains a detector's score."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,19 +11,18 @@ from ppcore.data.dataset import LabelledImages
 from ppcore.data.tabular.table import write_table
 from ppcore.files import write_atomically
 from ppcore.metrics.detection import DEFAULT_THRESHOLD, class_scores
-from ppcore.metrics.errors import ERROR_KINDS, EXCUSED, HIT, Verdicts, confusion_matrix, error_costs, judge
-from ppcore.metrics.mistakes import Mistake, likely_mistakes
+from ppcore.metrics.errors import ERROR_KINDS, Verdicts, confusion_matrix, error_costs, judge
+from ppcore.metrics.mistakes import likely_mistakes
 from ppcore.metrics.voc import MapType, rank_detections, wanted_counts
 from ppcore.report.advice import Advice, TrainingRecord, advise
 from ppcore.report.charts import MOST_LINES, learning_curves, line_chart
-from ppcore.report.gallery import Mark, picture
-from ppcore.report.markup import Markup, page, section, table, tag
+from ppcore.report.examples import Galleries, mistake_rows
+from ppcore.report.markup import Markup, page, provenance, section, table, tag
 from ppcore.structures import Array, Detections
 
-SHOWN_MISTAKES = 40
-_SHOWN_IMAGES = 12
 _SHOWN_CLASSES = 96  # in the curves and the matrix; the table has all
-_MOST_MARKS = 60
+_SHAPES = {"mask": "mask", "obb": "rotated box", "keypoint": "keypoint"}  # by the prefix of their scores
+_CHARTED = ("mAP", "AP", "AP50", "F1", *(f"{shape}_AP" for shape in _SHAPES))
 
 
 @dataclass
@@ -35,13 +34,14 @@ class DetectionReport:
     diagnosis: str = ""  # why the score is near zero, if it is
     record: TrainingRecord = field(default_factory=TrainingRecord)
     subject: str = ""  # which weights these are, in a sentence
+    about: Mapping[str, str] = field(default_factory=dict)  # the model, its weights and the data
 
     def write(self, folder: Path, history: Path | None = None) -> None:
         """Write `report.html` and `label_mistakes.csv`. `history` is a run's `metrics.jsonl`."""
-        mistakes = likely_mistakes(self.dataset, self.found, self._threshold)
-        curves = (
-            learning_curves(history, ("mAP", "AP", "AP50", "F1")) if history and history.is_file() else []
-        )
+        mistakes = [] if self.diagnosis else likely_mistakes(self.dataset, self.found, self._threshold)
+        why_none = "The model is too weak to judge the labels." if self.diagnosis else "None stand out."
+        curves = learning_curves(history, _CHARTED) if history and history.is_file() else []
+        galleries = Galleries(self.dataset)
         html = page(
             "Detection report",
             self._headline(),
@@ -55,12 +55,12 @@ class DetectionReport:
             ),
             self._curves(),
             self._confusion(),
-            self._worst_images(),
-            _mistakes(mistakes),
+            galleries.worst_images(self._confident, self._verdicts),
+            galleries.mistakes(mistakes, why_none),
         )
         with write_atomically(folder / "report.html") as file:
             file.write(html.encode(errors="replace"))
-        write_table(folder / "label_mistakes.csv", _mistake_rows(mistakes))
+        write_table(folder / "label_mistakes.csv", mistake_rows(mistakes))
 
     @property
     def _threshold(self) -> float:
@@ -83,6 +83,15 @@ class DetectionReport:
         return confusion_matrix(self.dataset, self._confident)
 
     @cached_property
+    def _counts(self) -> dict[str, int]:
+        return {kind: sum(verdicts.count(kind) for verdicts in self._verdicts) for kind in ERROR_KINDS}
+
+    @property
+    def _objects_confused(self) -> int:
+        between_classes = self._confusions[:-1, :-1]
+        return int(between_classes.sum() - between_classes.trace())
+
+    @cached_property
     def advice(self) -> list[Advice]:
         """None for a score near zero, which has its diagnosis."""
         if self.diagnosis:
@@ -99,7 +108,8 @@ class DetectionReport:
 
     def _headline(self) -> Markup:
         titles = {"mAP": f"VOC mAP ({self.map_type})", "AP": "COCO AP", "AP50": "COCO AP50"}
-        figures = {title: self.scores[key] for key, title in titles.items()}
+        titles |= {f"{key}_{ap}": f"{shape} {ap}" for key, shape in _SHAPES.items() for ap in ("AP", "AP50")}
+        figures = {title: self.scores[key] for key, title in titles.items() if key in self.scores}
         figures |= {key: self.scores[key] for key in ("precision", "recall", "F1")}
         figures["score threshold"] = self._threshold
         tiles = (tag("div", tag("b", f"{value:.3f}"), title) for title, value in figures.items())
@@ -107,33 +117,58 @@ class DetectionReport:
         alert = [tag("p", tag("b", "The score is near zero. "), self.diagnosis, class_="alert")]
         return tag(
             "header",
+            provenance(self.about),
             tag("p", f"{about} {self.subject}".strip(), class_="note"),
             *alert * bool(self.diagnosis),
             tag("div", *tiles, class_="tiles"),
         )
 
     def _classes(self) -> Markup:
-        counts = dict(zip(self.dataset.class_names, wanted_counts(self.dataset).tolist(), strict=True))
-        weakest_first = sorted(class_scores(self.scores).items(), key=lambda item: item[1][0])
-        rows = [[name, counts[name], *(f"{value:.3f}" for value in values)] for name, values in weakest_first]
-        header = ["class", "boxes", "VOC AP", "COCO AP", "precision", "recall", "F1"]
-        note = f"The weakest first. Precision, recall and F1 are at the threshold {self._threshold:.2f}."
+        scored, wanted = class_scores(self.scores), wanted_counts(self.dataset).tolist()
+        detected = self._confusions.sum(axis=0)[:-1].tolist()
+        shapes = {
+            key: shape
+            for key, shape in _SHAPES.items()
+            if any(f"{key}_AP/{n}" in self.scores for n in scored)
+        }
+        rows: list[list[object]] = []
+        for name, boxes, detections in zip(self.dataset.class_names, wanted, detected, strict=True):
+            if name in scored or detections:
+                voc, coco, *rates = scored.get(name, (None, None, 0.0, None, None))
+                values = [voc, coco, *(self.scores.get(f"{key}_AP/{name}") for key in shapes), *rates]
+                rows.append([name, boxes, detections, *("-" if v is None else f"{v:.3f}" for v in values)])
+        rows.sort(key=lambda row: self.scores.get(f"mAP/{row[0]}", -1))
+        aps = [f"{kind} AP" for kind in ("VOC", "COCO", *shapes.values())]
+        header = ["class", "boxes", "detections", *aps, "precision", "recall", "F1"]
+        note = (
+            f"The weakest first. Detections, precision, recall and F1 are at the threshold "
+            f"{self._threshold:.2f}."
+        )
+        if len(rows) > len(scored):
+            note += " A class with no boxes has only false detections, and does not count towards any AP."
         return section("Classes", note, table(header, rows), id_="classes")
 
     def _errors(self) -> Markup:
-        costs = self._costs
+        costs, meanings = self._costs, dict(ERROR_KINDS)
+        if repeated := self._counts["wrong class"] - self._objects_confused:
+            meanings["wrong class"] += (
+                f": {self._objects_confused:,} are the confusions in the matrix, and {repeated:,} are second "
+                "guesses at objects that it counts already"
+            )
         widest = max(*costs.values(), 1e-9)
         rows: list[list[object]] = [
             [
                 kind,
                 f"{cost:.3f}",
-                tag("span", class_="bar", style=f"width:{160 * cost / widest:.0f}px"),
-                sum(verdicts.count(kind) for verdicts in self._verdicts),
-                tag("span", ERROR_KINDS[kind], class_="meaning"),
+                tag("span", class_="bar", style=f"width:{110 * cost / widest:.0f}px"),
+                self._counts[kind],
+                tag("span", meanings[kind], class_="meaning"),
             ]
             for kind, cost in costs.items()
         ]
         note = "How far VOC mAP would rise if only this kind were mended. Counts are at the threshold."
+        if any(f"{key}_AP" in self.scores for key in _SHAPES):
+            note += " From here on, a detection is judged by its upright box alone."
         return section(
             "What the errors cost", note, table(["error", "mAP lost", "", "count", ""], rows), id_="errors"
         )
@@ -170,68 +205,26 @@ class DetectionReport:
             shade = f"background:rgba({colour},{0.12 + 0.55 * count / matrix[row].sum():.2f})"
             return tag("td", count, style=shade, title=f"labelled {names[row]}, predicted {names[column]}")
 
-        head = tag("tr", tag("th"), *(tag("th", tag("span", names[column])) for column in shown))
-        body = (tag("tr", tag("th", names[row]), *(cell(row, column) for column in shown)) for row in shown)
-        grid = tag("table", tag("thead", head), tag("tbody", *body), class_="matrix")
-        note = "Rows are what is labelled, and columns what the model says at the threshold."
-        return section("Confusion matrix", note, tag("div", grid, class_="scroll"), id_="confusion")
+        def heading(index: int) -> Markup:
+            """Long names are cut, so a number ties each column to its row."""
+            number = [tag("i", shown.index(index) + 1)] * (index < len(names) - 1)
+            return tag("th", tag("span", *number, names[index]), title=names[index])
 
-    def _worst_images(self) -> Markup:
-        rows = []
-        for image, found, verdicts in zip(self.dataset.images, self._confident, self._verdicts, strict=True):
-            is_wrong = (verdicts.kinds != HIT) & (verdicts.kinds != EXCUSED)
-            is_unfound = ~(verdicts.is_found | image.difficult | image.crowd)
-            if errors := is_wrong.sum() + is_unfound.sum():
-                rows.append((-errors, image, found, is_wrong, is_unfound))
-        cards = []
-        for _, image, found, is_wrong, is_unfound in sorted(rows, key=lambda row: row[0])[:_SHOWN_IMAGES]:
-            names = self.dataset.class_names
-            marks = [
-                Mark(image.boxes[i], names[image.class_ids[i]], "label") for i in np.flatnonzero(is_unfound)
-            ]
-            for i in range(min(len(found), _MOST_MARKS)):
-                caption = f"{names[found.class_ids[i]]} {found.scores[i]:.2f}"
-                marks.append(
-                    Mark(found.boxes[i], caption, "error") if is_wrong[i] else Mark(found.boxes[i], "", "hit")
-                )
-            tally = f"{is_unfound.sum()} not found, {is_wrong.sum()} wrong"
-            cards.append(_card(picture(image, marks, 360), image.path, tally))
-        note = "Green is found, blue is labelled but not found, and red is a wrong detection."
+        head = tag("tr", tag("th"), *map(heading, shown))
+        body = (tag("tr", heading(row), *(cell(row, column) for column in shown)) for row in shown)
+        grid = tag("table", tag("thead", head), tag("tbody", *body), class_="matrix")
         return section(
-            "Worst images",
-            note if cards else "No errors.",
-            tag("div", *cards, class_="cards wide"),
-            id_="worst",
+            "Confusion matrix", self._matrix_note(), tag("div", grid, class_="scroll"), id_="confusion"
         )
 
-
-def _mistakes(mistakes: Sequence[Mistake]) -> Markup:
-    cards = []
-    for mistake in mistakes[:SHOWN_MISTAKES]:
-        marks = [Mark(mistake.label[1], mistake.label[0], "label")] if mistake.label else []
-        if mistake.prediction:
-            name, box, score = mistake.prediction
-            marks.append(Mark(box, f"{name} {score:.2f}", "error"))
-        cards.append(_card(picture(mistake.image, marks, 220, zoom=True), mistake.image.path, str(mistake)))
-    note = (
-        "Where the model most firmly disagrees with the labels. Blue is the label and red the "
-        f"model; either may be the one that is wrong. label_mistakes.csv lists all {len(mistakes):,}."
-    )
-    cards_or_none = tag("div", *cards, class_="cards")
-    return section(
-        "Likely labelling mistakes", note if cards else "None stand out.", cards_or_none, id_="mistakes"
-    )
-
-
-def _card(drawing: Markup, path: Path, text: str) -> Markup:
-    return tag("figure", drawing, tag("figcaption", tag("b", path.name, title=path), text))
-
-
-def _mistake_rows(mistakes: Sequence[Mistake]) -> Iterator[list[str]]:
-    yield ["image", "kind", "suspicion", "label", "prediction", "x1", "y1", "x2", "y2"]
-    for mistake in mistakes:
-        sides = [mistake.label, mistake.prediction]
-        path = str(mistake.image.path).encode(errors="replace").decode()
-        names = [side[0] if side else "" for side in sides]
-        corners = [f"{value:.1f}" for value in next(side[1] for side in sides if side)]
-        yield [path, mistake.kind, f"{mistake.suspicion:.3f}", *names, *corners]
+    def _matrix_note(self) -> str:
+        """How its cells add up to the counts of errors."""
+        counts, unfound = self._counts, self._confusions[:, -1].sum()
+        return (
+            "Rows are what is labelled, and columns what the model says at the threshold. Each object and "
+            f"each detection counts once. Objects given another class: {self._objects_confused:,}. The last "
+            f"column has the missed objects ({counts['missed']:,}) and those with only a poor box "
+            f"({unfound - counts['missed']:,}). The last row has the poor boxes ({counts['poor box']:,}), "
+            f"duplicates ({counts['duplicate']:,}), background ({counts['background']:,}) and second guesses "
+            f"of a wrong class ({counts['wrong class'] - self._objects_confused:,})."
+        )

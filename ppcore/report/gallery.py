@@ -1,51 +1,136 @@
-"""Pictures with labelled and predicted boxes. The captions are text, so the browser finds their fonts."""
+"""Pictures with labelled and predicted objects. The captions are text, so the browser finds their fonts."""
 
 import base64
-from collections.abc import Sequence
-from typing import NamedTuple
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from ppcore.data.dataset import LabelledImage
 from ppcore.errors import UserError
+from ppcore.processing.draw import keypoint_colours, mask_outlines
 from ppcore.processing.image import encode_image, read_image
 from ppcore.report.markup import Markup, tag
-from ppcore.structures import Array
+from ppcore.structures import Affine, Array, Detections
+
+_TEXT_SIZE, _LINE = 12, 18  # a caption's letters, and the room that it takes with their halo
+_MARGIN, _WIDEST_CAPTION = 3, 150
 
 
-class Mark(NamedTuple):
-    box: Array  # xyxy in the image's pixels
-    caption: str
+class Marks(NamedTuple):
+    """Objects that are drawn alike."""
+
+    objects: Detections  # in the image's pixels
+    captions: Sequence[str]
     style: str  # "label", "hit" or "error"
 
 
-def picture(image: LabelledImage, marks: Sequence[Mark], side: int, zoom: bool = False) -> Markup:
-    """The image in a square of `side` pixels; with `zoom`, only the surroundings of the marks."""
-    left, top, right, bottom = _window(image, marks) if zoom else (0, 0, image.width, image.height)
+def picture(image: LabelledImage, layers: Sequence[Marks], side: int, zoom: bool = False) -> Markup:
+    """The image in a square of `side` pixels; with `zoom`, only the surroundings of the marks.
+
+    Earlier layers lie on top, and have the first choice of room for their captions.
+    """
+    left, top, right, bottom = _window(image, layers) if zoom else (0, 0, image.width, image.height)
     scale = side / max(right - left, bottom - top)
     width, height = max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale))
-    offset = np.array([(side - width) // 2, (side - height) // 2])
+    x, y = (side - width) // 2, (side - height) // 2
     try:
         pixels = read_image(image.path)[top:bottom, left:right]
         pixels = cv2.resize(
             pixels, (width, height), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
         )
         address = "data:image/jpeg;base64," + base64.b64encode(encode_image(pixels, quality=75)).decode()
-        parts = [tag("image", href=address, x=offset[0], y=offset[1], width=width, height=height)]
+        backdrop = tag("image", href=address, x=x, y=y, width=width, height=height)
     except UserError:  # results can be scored without their images
-        parts = [tag("text", "image not found", x=6, y=side - 8, class_="absent")]
-    for mark in marks:
-        (x1, y1), (x2, y2) = ((mark.box.reshape(2, 2) - (left, top)) * scale + offset).round(1).tolist()
-        frame = tag("rect", x=x1, y=y1, width=f"{max(x2 - x1, 1):.1f}", height=f"{max(y2 - y1, 1):.1f}")
-        baseline = max(y1 - 4, 12) if mark.style == "label" else min(y2 + 13, side - 4)
-        place = {"x": max(x1, 2)} if x1 < side * 0.6 else {"x": min(x2, side - 2), "text_anchor": "end"}
-        parts.append(tag("g", frame, tag("text", mark.caption, y=baseline, **place), class_=mark.style))
+        backdrop = tag("text", "image not found", x=6, y=side - 8, class_="absent")
+    to_card = Affine.shift(-left, -top).then(Affine.scale(scale, scale)).then(Affine.shift(x, y))
+    shapes = [
+        tag("g", tag("title", caption), *_shapes(one, to_card), class_=layer.style)
+        for layer in layers
+        for one, caption in zip(layer.objects, layer.captions, strict=True)
+    ]
+    parts = [backdrop, *reversed(shapes), *_captions(layers, to_card, side)]
     return tag("svg", *parts, viewBox=f"0 0 {side} {side}", role="img", aria_label=image.path.name)
 
 
-def _window(image: LabelledImage, marks: Sequence[Mark]) -> tuple[int, int, int, int]:
-    corners = np.concatenate([mark.box.reshape(2, 2) for mark in marks])
+def _shapes(one: Detections, to_card: Affine) -> Iterator[Markup]:
+    if one.corners is None:
+        x1, y1, x2, y2 = to_card.boxes(one.boxes)[0].tolist()
+        frame = {"x": x1, "y": y1, "width": max(x2 - x1, 1), "height": max(y2 - y1, 1)}
+        yield tag("rect", **{name: f"{value:.1f}" for name, value in frame.items()})
+    for _, column, draw in one.with_rules(_SHAPES, "drawing"):
+        yield draw(next(iter(column)), to_card)
+
+
+def _outline(rings: Iterable[Array], to_card: Affine, kind: str = "area") -> Markup:
+    simplified = (cv2.approxPolyDP(to_card.points(ring).astype(np.float32), 0.3, True) for ring in rings)
+    steps = (" ".join(f"{x:.1f},{y:.1f}" for x, y in ring[:, 0]) for ring in simplified if ring is not None)
+    return tag("path", d="".join(f"M{step}Z" for step in steps), class_=kind)
+
+
+def _keypoints(keypoints: Array, to_card: Affine) -> Markup:
+    places = to_card.points(keypoints[:, :2])
+    dots = (
+        tag("circle", cx=f"{places[row, 0]:.1f}", cy=f"{places[row, 1]:.1f}", r=3, fill=f"rgb{colour}")
+        for row, colour in keypoint_colours(keypoints).items()
+    )
+    return tag("g", *dots)
+
+
+_SHAPES: dict[str, Callable[[Any, Affine], Markup]] = {
+    "masks": lambda patch, to_card: _outline(mask_outlines(patch), to_card),
+    "polygons": _outline,
+    "corners": lambda corners, to_card: _outline([corners], to_card, "frame"),
+    "keypoints": _keypoints,
+    "track_ids": lambda *_: Markup(),  # they mean nothing in a single image
+}
+
+
+def _captions(layers: Sequence[Marks], to_card: Affine, side: int) -> Iterator[Markup]:
+    """Each above or below its object. One that would hide another caption or a small error is left out."""
+    captioned = [(layer, to_card.boxes(layer.objects.boxes)) for layer in layers if layer.style != "hit"]
+    taken = np.concatenate(
+        [boxes[(boxes[:, 2:] - boxes[:, :2]).max(axis=1) < _LINE] for _, boxes in captioned]
+    )
+    for (_, captions, style), boxes in captioned:
+        for (x1, y1, _, y2), caption in zip(boxes.tolist(), captions, strict=True):
+            text = _shortened(caption)
+            width = _text_width(text)
+            x = max(min(x1, side - _MARGIN - width), _MARGIN)
+            for wanted in (y1 - _LINE, y2) if style == "label" else (y2, y1 - _LINE):
+                y = min(max(wanted, 0), side - _LINE)
+                room = np.array([x - _MARGIN, y, x + width + _MARGIN, y + _LINE])
+                if not ((taken[:, :2] < room[2:] - 0.1) & (taken[:, 2:] > room[:2] + 0.1)).all(axis=1).any():
+                    taken = np.vstack([taken, room])
+                    # Whatever the font, the browser fits the text to this width.
+                    fit = {"textLength": f"{width:.0f}", "lengthAdjust": "spacingAndGlyphs"}
+                    yield tag("text", text, x=f"{x:.0f}", y=f"{y + _TEXT_SIZE + 1:.0f}", class_=style, **fit)
+                    break
+
+
+def _shortened(text: str) -> str:
+    """Cut in the middle, since like names differ at their ends, and a score comes last."""
+    kept = min(len(text) // 2, 40)
+    shown = text
+    while _text_width(shown) > _WIDEST_CAPTION:
+        kept -= 1
+        shown = f"{text[:kept]}…{text[-kept:]}"
+    return shown
+
+
+def _text_width(text: str) -> float:
+    def ems(letter: str) -> float:
+        if unicodedata.east_asian_width(letter) in "WF" or letter in "…mwMW":
+            return 1
+        return 0 if unicodedata.combining(letter) else 0.36 if letter in " .,:'fijlrtI-" else 0.66
+
+    return _TEXT_SIZE * sum(map(ems, text))
+
+
+def _window(image: LabelledImage, layers: Sequence[Marks]) -> tuple[int, int, int, int]:
+    corners = np.concatenate([layer.objects.boxes.reshape(-1, 2) for layer in layers])
     low, high, size = corners.min(axis=0), corners.max(axis=0), np.array([image.width, image.height])
     sides = np.minimum(max(2.2 * (high - low).max(), 64), size)
     start = ((low + high - sides) / 2).clip(0, size - sides)

@@ -1,5 +1,7 @@
 """HTML built from values, so that text is escaped unless it is already markup."""
 
+from collections.abc import Mapping
+from datetime import datetime
 from html import escape
 from importlib.resources import files
 
@@ -28,6 +30,15 @@ def table(header: list[str], rows: list[list[object]]) -> Markup:
     head = tag("tr", *(tag("th", title) for title in header))
     body = (tag("tr", tag("th", row[0]), *(tag("td", cell) for cell in row[1:])) for row in rows)
     return tag("div", tag("table", tag("thead", head), tag("tbody", *body)), class_="scroll")
+
+
+def definitions(terms: Mapping[str, object]) -> Markup:
+    return tag("dl", *(each for term, text in terms.items() for each in (tag("dt", term), tag("dd", text))))
+
+
+def provenance(about: Mapping[str, str]) -> Markup:
+    """What a page is about, and when it was written."""
+    return definitions({**about, "Date": f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}"})
 
 
 def page(title: str, *body: Markup) -> str:

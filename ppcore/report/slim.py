@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppcore.files import write_atomically
-from ppcore.report.markup import Markup, page, section, table, tag
+from ppcore.report.markup import Markup, definitions, page, provenance, section, table, tag
 from ppcore.report.text import text_table
 
 log = logging.getLogger(__name__)
@@ -103,30 +103,59 @@ class SlimReport:
         )
 
     def _page(self) -> str:
+        result = table(self._header(), [row.cells() for row in self._pair()])
+        return page(
+            f"ppcore {self.command}",
+            provenance({} if self.seconds is None else {"Search time": f"{self.seconds / 60:.1f} minutes"}),
+            *(tag("p", warning, class_="alert") for warning in self.warnings()),
+            section("Result", self._headline(), result, definitions(_changes(self.result)), id_="result"),
+            self._tried(),
+            *self._float_layers(),
+        )
+
+    def _tried(self) -> Markup:
         rows = list(self.tried) or self._pair()
         charts = [
             self._scatter(rows, "latency in ms", lambda row: row.latency_ms),
             self._scatter(rows, "size in MB", lambda row: row.size_bytes / 1e6),
         ]
-        numbered = [[f"{number}. {row.name}", *row.cells()[1:]] for number, row in enumerate(rows, 1)]
+        numbered = [
+            [f"{number}. {row.name}", *row.cells()[1:], *[self._outcome(row)] * bool(self.tried)]
+            for number, row in enumerate(rows, 1)
+        ]
+        grid = table([*self._header(), *["outcome"] * bool(self.tried)], numbered)
         scored_on = "training data that fine-tuning left out" if self.tried else f"the {self.split} set"
-        return page(
-            f"ppcore {self.command}",
-            *(tag("p", warning, class_="alert") for warning in self.warnings()),
-            section(
-                "Result",
-                self._headline(),
-                table(self._header(), [r.cells() for r in self._pair()]),
-                id_="result",
-            ),
-            section(
-                "All that was tried",
-                f"Each was exported and timed, and scored on {scored_on}.",
-                tag("div", *charts, class_="charts"),
-                table(self._header(), numbered),
-                id_="tried",
-            ),
+        note = f"Each was exported and timed, and scored on {scored_on}."
+        if self.tried and self.max_drop is not None:
+            note += f" The budget is a loss of {self.max_drop:g}."
+        if memory := self.baseline.details.get("memory"):
+            note += f" A pruned model may lose up to {memory:.4f} more, as the original had seen that data."
+        return section("All that was tried", note, grid, tag("div", *charts, class_="charts"), id_="tried")
+
+    def _outcome(self, row: Measured) -> str:
+        if row.name == self.result.name:
+            return "chosen"
+        return "over the budget" if row.passes is False else "within the budget"
+
+    def _float_layers(self) -> Iterator[Markup]:
+        details = self.result.details
+        if "int8" not in details:
+            return
+        left, always = details["left_in_float"], details.get("always_in_float", ())
+        reason = (
+            "Not trained with rounding" if details["int8"] == "quantization-aware" else "Too narrow to gain"
         )
+        lists = {"Most sensitive to rounding": left, reason: always}
+        parts = [definitions({why: ", ".join(names) for why, names in lists.items() if names})]
+        note = "The names are those of the nodes in model.onnx." if left or always else "None."
+        if trials := details.get("trials"):
+            note += " Each line below was tried, and scored on training data."
+            rows: list[list[object]] = [
+                [each["in_float"], f"{each['drop']:.4f}", "chosen" * (each["in_float"] == len(left))]
+                for each in trials
+            ]
+            parts.append(table(["sensitive layers in float", f"{self.metric} lost", ""], rows))
+        yield section("Layers that stayed in float", note, *parts, id_="float")
 
     def _scatter(self, rows: Sequence[Measured], label: str, cost: Callable[[Measured], float]) -> Markup:
         scores = [row.score for row in rows]
@@ -149,8 +178,7 @@ class SlimReport:
             parts.append(tag("text", f"{x_value:.3g}", x=x, y=_BOTTOM + 16, text_anchor="middle"))
         for number, row in enumerate(rows, 1):
             x, y = at(cost(row), row.score)
-            verdict = "over the budget" if row.passes is False else "within the budget"
-            colour = _COLOURS["chosen" if row.name == self.result.name else verdict]
+            colour = _COLOURS[self._outcome(row)]
             parts.append(tag("circle", tag("title", row.name), cx=x, cy=y, r=5, fill=colour))
             parts.append(tag("text", number, x=x + 7, y=y - 5))
         keys = [
@@ -165,3 +193,17 @@ class SlimReport:
             tag("figcaption", *keys if self.tried else ()),
             class_="chart",
         )
+
+
+def _changes(result: Measured) -> dict[str, str]:
+    """How a model differs from its original, from the details that its making left."""
+    details, changes = result.details, {}
+    if "flops_kept" in details:
+        changes["Pruned"] = f"to {details['flops_kept']:.0%} of the FLOPs"
+    if "int8" in details:
+        quantized = details["layers"] - len(details["left_in_float"])
+        total = details["layers"] + len(details.get("always_in_float", ()))
+        changes["INT8"] = f"{details['int8']}, in {quantized} of {total} layers"
+    if "input_size" in details:
+        changes["Input size"] = f"{details['input_size']} px"
+    return changes

@@ -55,6 +55,7 @@ class Quantizer:
         self.learnt = {name: by_value[key] for name, w in weights.items() if (key := w.tobytes()) in by_value}
         worthwhile = [name for name, w in weights.items() if w.ndim > 2 or min(w.shape) >= _LEAST_SIDE]
         self.layers = list(self.learnt) if learnt else worthwhile
+        self.passed_over = [name for name in weights if name not in self.layers]  # they always stay float
         self.is_dynamic = not learnt and not any(node.op_type == "Conv" for node in self.nodes)
         self.scales = {} if self.is_dynamic or not self.layers else self._calibrate()
 

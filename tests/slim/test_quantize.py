@@ -134,7 +134,9 @@ def test_a_text_model_is_quantized_dynamically(bert, tmp_path):
     bundle = tmp_path / "int8/bert_finetune"
     graph = onnx.load(bundle / "model.onnx").graph
     assert {"DynamicQuantizeLinear", "MatMulInteger"} <= {node.op_type for node in graph.node}
-    assert report_in(bundle)["result"]["details"]["int8"] == "dynamic"
+    details = report_in(bundle)["result"]["details"]
+    assert details["int8"] == "dynamic" and [each["in_float"] for each in details["trials"]] == [0]
+    assert details["always_in_float"] and {*details["always_in_float"]} <= {node.name for node in graph.node}
     before, after = (ppcore.load(model).predict("the film is very a") for model in (bert, bundle))
     assert after.score == pytest.approx(before.score, abs=0.02)
 

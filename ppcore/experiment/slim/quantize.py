@@ -60,24 +60,31 @@ def quantize(
         raise UserError(f"{description.name}: has no float layer large enough to quantize. Use it as it is.")
     method = "quantization-aware" if learnt else "dynamic" if quantizer.is_dynamic else "post-training"
 
+    drops: dict[int, float] = {}  # by the number of layers in float
+
     def write(in_float: int) -> Quantized:
-        check = f"INT8 ({method}) in {len(layers) - in_float} of {len(layers)} layers; see slim_report.json"
+        total = len(layers) + len(quantizer.passed_over)
+        check = f"INT8 ({method}) in {len(layers) - in_float} of {total} layers; see slim_report.json"
         bundle = write_bundle(source, target, quantizer.quantized(layers[in_float:]), check)
-        return Quantized(bundle, {"int8": method, "layers": len(layers), "left_in_float": layers[:in_float]})
+        details = {"int8": method, "layers": len(layers), "left_in_float": layers[:in_float]}
+        return Quantized(bundle, details | {"always_in_float": quantizer.passed_over})
+
+    def with_trials(result: Quantized) -> Quantized:
+        trials = [{"in_float": count, "drop": drop} for count, drop in drops.items()]
+        return replace(result, details=result.details | {"trials": trials})
 
     result = write(0)
     if learnt:
         return result
     checked = subset(examples, drawn(examples, _CHECKED_SAMPLES))
-    in_float, drops = 0, {}
-    reference = evaluator.score(source, checked)
+    in_float, reference = 0, evaluator.score(source, checked)
     while True:
         drops[in_float] = evaluator.drop(reference, evaluator.score(result.bundle, checked))
         log.info("With %d of %d layers in float, INT8 loses %.4f.", in_float, len(layers), drops[in_float])
         if drops[in_float] <= max_drop:
-            return result
+            return with_trials(result)
         if 2 * max(2 * in_float, 1) > len(layers):
-            return write(min(drops, key=drops.__getitem__))
+            return with_trials(write(min(drops, key=drops.__getitem__)))
         if not in_float:
             layers = quantizer.by_sensitivity()
         in_float = max(2 * in_float, 1)

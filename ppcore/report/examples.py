@@ -1,0 +1,114 @@
+"""The report's galleries: the worst images, and the labels that may be wrong."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ppcore.data.dataset import LabelledImage, LabelledImages
+from ppcore.metrics.errors import EXCUSED, HIT, Verdicts
+from ppcore.metrics.mistakes import Mistake
+from ppcore.report.gallery import Marks, picture
+from ppcore.report.markup import Markup, section, tag
+from ppcore.structures import Array, Detections
+
+SHOWN_MISTAKES = 40
+_SHOWN_IMAGES = 12
+_MOST_MARKS = 200  # of each colour, in one picture
+_NAMED_CLASSES = 4  # under one picture
+
+
+@dataclass
+class Galleries:
+    dataset: LabelledImages
+
+    @cached_property
+    def root(self) -> Path:
+        """Where the images' paths start: above the folder that holds them all, so that each names one."""
+        folders = {image.path.absolute().parent for image in self.dataset.images}
+        is_on_one_drive = len({folder.anchor for folder in folders}) == 1
+        return Path(os.path.commonpath(list(folders))).parent if is_on_one_drive else Path()
+
+    def worst_images(self, found: Sequence[Detections], verdicts: Sequence[Verdicts]) -> Markup:
+        rows = []
+        for image, detections, judged in zip(self.dataset.images, found, verdicts, strict=True):
+            wrong = np.flatnonzero((judged.kinds != HIT) & (judged.kinds != EXCUSED))
+            unfound = np.flatnonzero(~(judged.is_found | image.difficult | image.crowd))
+            if errors := len(wrong) + len(unfound):
+                rows.append((errors, image, detections, wrong, unfound))
+        cards = [self._errors_in(*row[1:]) for row in sorted(rows, key=lambda row: -row[0])[:_SHOWN_IMAGES]]
+        note = (
+            "Red is a wrong detection, blue is labelled but not found, and green is found. Point at a shape "
+            f"to see its name. The paths start at {self.root}."
+        )
+        cards_or_none = tag("div", *cards, class_="cards wide")
+        return section("Worst images", note if cards else "No errors.", cards_or_none, id_="worst")
+
+    def _errors_in(self, image: LabelledImage, found: Detections, wrong: Array, unfound: Array) -> Markup:
+        right = np.setdiff1d(np.arange(len(found)), wrong)
+        layers = [
+            self._marks(found[wrong[:_MOST_MARKS]], "error"),
+            self._marks(image.objects[unfound[:_MOST_MARKS]], "label"),
+            self._marks(found[right[:_MOST_MARKS]], "hit"),
+        ]
+        lines = [
+            self._tally(image.class_ids[unfound], "not found"),
+            self._tally(found.class_ids[wrong], "wrong"),
+        ]
+        if max(len(wrong), len(unfound), len(right)) > _MOST_MARKS:
+            lines.append(f"Only {_MOST_MARKS} of each colour are drawn.")
+        return self._card(picture(image, layers, 360), image, *lines)
+
+    def _tally(self, class_ids: Array, what: str) -> str:
+        counts = Counter(self.dataset.class_names[class_id] for class_id in class_ids)
+        named = [f"{count:,} {name}" for name, count in counts.most_common(_NAMED_CLASSES)]
+        listed = ", ".join(named + ["and others"] * (len(counts) > _NAMED_CLASSES))
+        return f"{len(class_ids):,} {what}: {listed}" if counts else ""
+
+    def mistakes(self, mistakes: Sequence[Mistake], why_none: str) -> Markup:
+        cards = []
+        for mistake in mistakes[:SHOWN_MISTAKES]:
+            layers = []
+            if mistake.found_row is not None:
+                layers.append(self._marks(mistake.found[mistake.found_row], "error"))
+            if mistake.label_row is not None:
+                layers.append(self._marks(mistake.image.objects[mistake.label_row], "label"))
+            cards.append(
+                self._card(picture(mistake.image, layers, 220, zoom=True), mistake.image, str(mistake))
+            )
+        note = (
+            "Where the model most firmly disagrees with the labels. Blue is the label and red the "
+            f"model; either may be the one that is wrong. label_mistakes.csv lists all {len(mistakes):,}."
+        )
+        cards_or_none = tag("div", *cards, class_="cards")
+        return section(
+            "Likely labelling mistakes", note if cards else why_none, cards_or_none, id_="mistakes"
+        )
+
+    def _marks(self, objects: Detections, style: str) -> Marks:
+        captions = [
+            self.dataset.class_names[class_id] + ("" if style == "label" else f" {score:.2f}")
+            for class_id, score in zip(objects.class_ids, objects.scores, strict=True)
+        ]
+        return Marks(objects, captions, style)
+
+    def _card(self, drawing: Markup, image: LabelledImage, *lines: str) -> Markup:
+        path = image.path.absolute()
+        shown = path.relative_to(self.root) if path.is_relative_to(self.root) else path
+        caption = [tag("b", shown.as_posix(), title=path), *(tag("div", line) for line in lines if line)]
+        return tag("figure", drawing, tag("figcaption", *caption))
+
+
+def mistake_rows(mistakes: Sequence[Mistake]) -> Iterator[list[str]]:
+    """The lines of `label_mistakes.csv`."""
+    yield ["image", "kind", "suspicion", "label", "prediction", "x1", "y1", "x2", "y2"]
+    for mistake in mistakes:
+        sides = [mistake.label, mistake.prediction]
+        path = str(mistake.image.path).encode(errors="replace").decode()
+        names = [side[0] if side else "" for side in sides]
+        corners = [f"{value:.1f}" for value in next(side[1] for side in sides if side)]
+        yield [path, mistake.kind, f"{mistake.suspicion:.3f}", *names, *corners]
