@@ -102,8 +102,15 @@ class ClassChanges:
 UNCHANGED = ClassChanges()
 
 
+def distinct_names(class_names: Sequence[str]) -> list[str]:
+    """The setting `class_names`, checked."""
+    if len(set(class_names)) < len(class_names):
+        raise ValueError("class_names lists a name twice. Give each class its own.")
+    return list(class_names)
+
+
 def note_left_out(counts: Mapping[str, int], unit: str, class_names: Sequence[str], place: object) -> None:
-    """Name the classes of the data that a model lacks, with how many boxes or texts each has."""
+    """Name the classes of the data that a model lacks, with how many boxes, images or texts each has."""
     for name, count in counts.items():
         hint = did_you_mean(name, class_names)
         log.warning(

@@ -15,6 +15,7 @@ from paddle import Tensor, nn
 from ppcore.data.dataset import Dataset
 from ppcore.data.detection.recipe import Choice, explained
 from ppcore.data.loader import Loader
+from ppcore.data.reader import TrainReader
 from ppcore.engine.checkpointer import Checkpointer
 from ppcore.engine.device import Precision, choose_workers, on_gpu, synchronise_norms
 from ppcore.engine.ema import WeightAverage
@@ -29,6 +30,7 @@ from ppcore.engine.trainer import Callback, Trainer
 from ppcore.engine.validation import Validation
 from ppcore.errors import UserError
 from ppcore.experiment.core import Experiment
+from ppcore.experiment.features import FeatureCache, has_fixed_features
 from ppcore.experiment.recipe import is_same_family
 from ppcore.experiment.resuming import find_checkpoint, resume_from
 from ppcore.experiment.scoring import RunScorer
@@ -116,11 +118,13 @@ def run_length(experiment: Experiment, train_set: Dataset) -> RunLength:
     return RunLength(min(steps, settings.max_iters or steps), steps_per_epoch)
 
 
-def _loader(experiment: Experiment, train_set: Dataset, epochs: int) -> Loader:
+def _loader(
+    experiment: Experiment, train_set: Dataset, epochs: int, reader: TrainReader | None = None
+) -> Loader:
     workers, in_processes = choose_workers(experiment.settings.worker_num, experiment.settings.worker_type)
     return Loader(
         train_set,
-        experiment.checked.parts["TrainReader"],
+        reader or experiment.checked.parts["TrainReader"],
         seed=experiment.settings.seed,
         epochs=epochs,
         workers=workers,
@@ -221,13 +225,17 @@ class _Training:
         objective = self._objective()
         with checked.plans["OptimizerBuilder"].blamed():
             optimizer = checked.parts["OptimizerBuilder"].create(_Learners(objective))
+        callbacks = [*extra_callbacks, *self._freezer(), *self._averager()]
+        if has_fixed_features(self.experiment, self.model):
+            callbacks.insert(0, self._feature_cache())
+            reader = TrainReader((), (), reader.batch_size, reader.shuffle, reader.drop_last)
         return Trainer(
             objective,
-            _loader(self.experiment, self.train_set, length.epochs),
+            _loader(self.experiment, self.train_set, length.epochs, reader),
             optimizer,
             schedule,
             Progress(length),
-            [*extra_callbacks, *self._freezer(), *self._averager(), *self._reporters(length, batch_size)],
+            [*callbacks, *self._reporters(length, batch_size)],
             ranks=self.ranks,
             precision=Precision(
                 settings.amp,
@@ -254,6 +262,13 @@ class _Training:
                 "with -o LearningRate.schedulers.LinearWarmup.share=0.05, or train for longer.",
                 *(self.experiment.config.origin("LearningRate"), schedule.warmup_steps(length), length.steps),
             )
+
+    def _feature_cache(self) -> FeatureCache:
+        cache = FeatureCache(self.experiment, self.model)
+        self.train_set = cache.stand_in(self.train_set)
+        if self.scorer:
+            self.scorer.dataset = cache.stand_in(self.scorer.dataset)
+        return cache
 
     def _freezer(self) -> list[Callback]:
         names = self.experiment.frozen_names(self.model)

@@ -26,3 +26,16 @@ def score_classes(counts: Array, class_names: Sequence[str]) -> dict[str, float]
     scores = {"accuracy": right.sum() / counts.sum(), "macro_F1": by_class["F1"][present].mean()}
     scores |= {f"{kind}/{class_names[i]}": values[i] for i in present for kind, values in by_class.items()}
     return {name: float(value) for name, value in scores.items()}
+
+
+def top_accuracy(truth: Sequence[int], probabilities: Array, count: int) -> float:
+    """The share of examples whose class is among the `count` likeliest of [N, C]."""
+    likeliest = np.argsort(-probabilities, axis=1, kind="stable")[:, :count]
+    return float((likeliest == np.asarray(truth)[:, None]).any(axis=1).mean())
+
+
+def doubted_labels(truth: Sequence[int], probabilities: Array) -> Array:
+    """The examples for which another class is likelier than all the rest together, the clearest first."""
+    best, own = probabilities.max(axis=1), probabilities[np.arange(len(truth)), truth]
+    order = np.argsort(own - best, kind="stable")
+    return order[(best > 0.5)[order] & (own < best)[order]]

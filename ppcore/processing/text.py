@@ -10,6 +10,7 @@ import numpy as np
 
 from ppcore.config import register
 from ppcore.errors import UserError
+from ppcore.processing.classification import Classification, likeliest_classes, softmax
 from ppcore.processing.collate import collate
 from ppcore.processing.wordpiece import MASK, Encoding, WordPiece
 from ppcore.structures import Array, Batch, Sample
@@ -18,16 +19,6 @@ log = logging.getLogger(__name__)
 
 HIDDEN_SHARE = 0.15
 NOT_HIDDEN = -1
-
-
-@dataclass(frozen=True)
-class Classification:
-    """The class of one text."""
-
-    label: str
-    score: float
-    class_id: int
-    probabilities: Array  # [C] float32, in the order of the model's classes
 
 
 @dataclass(frozen=True)
@@ -112,11 +103,7 @@ class TextClassProcessor(_TextProcessor):
     class_names: Sequence[str]
 
     def postprocess(self, decoded: dict[str, Array], batch: Batch) -> list[Classification]:
-        rows = _softmax(decoded["logits"])
-        return [
-            Classification(self.class_names[best], float(row[best]), best, row)
-            for row, best in zip(rows, rows.argmax(axis=1).tolist(), strict=True)
-        ]
+        return likeliest_classes(decoded["logits"], self.class_names)
 
 
 @register
@@ -148,13 +135,8 @@ class MaskFillProcessor(_TextProcessor):
     def postprocess(self, decoded: dict[str, Array], batch: Batch) -> list[Fills]:
         tokens, fills = self.tokenizer.tokens, []
         for logits, ids in zip(decoded["logits"], batch["input_ids"], strict=True):
-            rows = _softmax(logits[ids == self.tokenizer.ids[MASK]])[:, : len(tokens)]
+            rows = softmax(logits[ids == self.tokenizer.ids[MASK]])[:, : len(tokens)]
             best = np.argsort(-rows, axis=1, kind="stable")[:, : self.top_k]
             names = np.array([tokens[index] for index in best.ravel()], str).reshape(best.shape)
             fills.append(Fills(names, np.take_along_axis(rows, best, axis=1)))
         return fills
-
-
-def _softmax(logits: Array) -> Array:
-    powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return powers / powers.sum(axis=-1, keepdims=True)

@@ -77,6 +77,9 @@ class Task(ABC):
     finds_objects: ClassVar[bool] = False
     """Whether a prediction is a `Detections`, which `infer` draws and saves."""
 
+    slim_settings: ClassVar[Mapping[str, Any]] = {}
+    """What fine-tuning after pruning or rounding sets, unless an option says otherwise."""
+
     class_changes: ClassChanges = UNCHANGED
     """How the data's classes are kept, dropped and renamed, for a task that has classes."""
 

@@ -55,7 +55,7 @@ def check(
             Cause.UNUSABLE, f"{root}: no image{where} has a box, read as {raw.format}. Add the labels."
         )
     if is_whole:
-        _note_unused_images(named, disk)
+        note_unused_images(named, disk)
     if is_whole and not problems.has_errors:
         splits = _with_validation(root, splits, probes, problems)
     checked = CheckedSet(root, raw.format, splits, problems, lambda: probes)
@@ -63,7 +63,7 @@ def check(
     return checked
 
 
-def _note_unused_images(named: set[Path], disk: Disk) -> None:
+def note_unused_images(named: set[Path], disk: Disk) -> None:
     unused = [file for file in disk.files if file not in named and is_image(file)]
     used_folders = {image.parent for image in named} if unused else set()
     for file in unused:

@@ -104,6 +104,7 @@ class Cause(Enum):
     )
     UNNAMED_CLASSES = "warning", "Classes have numbers but no names", "Add classes.txt, one name a line."
     LEAK = "warning", "Images that are in two splits, which flatters the score", "Keep one copy of each."
+    TWO_CLASSES = "warning", "Pictures that are filed under two classes", "Keep each in its right class only."
     CLASS_NOT_IN_SPLIT = "warning", "Classes that a split lacks", "Add examples, or remove the class."
     CLASS_NOT_IN_SET = (
         "warning",

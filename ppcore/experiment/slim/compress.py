@@ -22,7 +22,7 @@ from ppcore.engine.run_folder import RunFolder
 from ppcore.errors import StoppedError, UserError
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.slim.benchmark import BundleEvaluator, drawn, exported, size_of, subset
-from ppcore.experiment.slim.finetune import continuing, shortened
+from ppcore.experiment.slim.finetune import continuing, for_slimming, shortened
 from ppcore.experiment.slim.quantize import quantize, write_bundle
 from ppcore.experiment.slim.search_state import SearchState, TimeLimit
 from ppcore.experiment.training import train
@@ -172,7 +172,7 @@ class _Search:
             "Distill.teacher_config": str(self.journal.folder / "teacher.yml"),
             "pretrain_weights": start,
         }
-        config = continuing(self.source, values)
+        config = for_slimming(continuing(self.source, values), self.source)
         if scale < 1 and "TrainReader" in config:
             config = config.override({"TrainReader": _scaled_sizes(config["TrainReader"], scale)}, "compress")
         try:

@@ -39,6 +39,12 @@ def continuing(source: Experiment, values: Mapping[str, Any]) -> Config:
     return config.override({"pretrain_weights": start, **values}, "the command line")
 
 
+def for_slimming(config: Config, source: Experiment) -> Config:
+    """With what the task wants of a run that prunes or rounds, wherever no option says otherwise."""
+    values = {key: v for key, v in source.task.slim_settings.items() if not config.origin(key).is_given}
+    return config.override(values, "fine-tuning")
+
+
 def shortened(config: Config, source: Experiment, *, steps: float, rate: float) -> Config:
     """With these shares of `source`'s steps and learning rate, wherever no option says otherwise."""
 
@@ -79,7 +85,8 @@ def fine_tuning(
 
     `shares` are of `source`'s steps and learning rate. None keeps the schedule, which a slim config brings.
     """
-    config = continuing(source, {}).with_flags({f"{section}.{key}": value for key, value in flags.items()})
+    config = for_slimming(continuing(source, {}), source)
+    config = config.with_flags({f"{section}.{key}": value for key, value in flags.items()})
     config = config.override({key: {} for key in (section, "Distill") if key not in config}, "fine-tuning")
     if shares:
         config = shortened(config, source, steps=shares[0], rate=shares[1])

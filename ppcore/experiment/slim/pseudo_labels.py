@@ -1,6 +1,7 @@
 """More training examples, labelled by a teacher's predictions."""
 
 import logging
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import singledispatch
@@ -9,6 +10,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ppcore.data.classification.images import ClassedImages, classed_image
 from ppcore.data.dataset import Dataset, LabelledImage, LabelledImages
 from ppcore.data.detection.image_folder import images_in
 from ppcore.data.ocr.source import LabelledLine, LabelledLines
@@ -20,6 +22,7 @@ from ppcore.errors import UserError
 from ppcore.experiment.core import Experiment
 from ppcore.processing.image import read_image
 from ppcore.runtime.predictor import Predictor
+from ppcore.structures import Array
 
 log = logging.getLogger(__name__)
 
@@ -45,22 +48,26 @@ def _extended(labelled: Any, path: Path, teacher: Predictor, known: list[Any], t
 
 @_extended.register
 def _(labelled: LabelledImages, path: Path, teacher: Predictor, known: list[Any], task: Any) -> Dataset:
-    seen = {image.path.resolve() for dataset in known for image in dataset.images}
-    images = list(labelled.images)
-    for file in _progress([file for file in images_in(path) if file.resolve() not in seen]):
-        pixels = read_image(file)
-        images.append(
-            LabelledImage.from_prediction(file, file.name, pixels.shape[:2], teacher.predict(pixels))
-        )
-    return replace(labelled, images=images)
+    guessed = [
+        LabelledImage.from_prediction(file, file.name, pixels.shape[:2], teacher.predict(pixels))
+        for file, pixels in _new_images(path, (image.path for each in known for image in each.images))
+    ]
+    return replace(labelled, images=[*labelled.images, *guessed])
+
+
+@_extended.register
+def _(labelled: ClassedImages, path: Path, teacher: Predictor, known: list[Any], task: Any) -> Dataset:
+    guessed = [
+        classed_image(file, 0, pixels.shape[:2], teacher.predict(pixels).class_id)
+        for file, pixels in _new_images(path, (image.path for each in known for image in each.images))
+    ]
+    return replace(labelled, images=[*labelled.images, *guessed])
 
 
 @_extended.register
 def _(labelled: LabelledLines, path: Path, teacher: Predictor, known: list[Any], task: Any) -> Dataset:
-    seen = {line.image.resolve() for dataset in known for line in dataset.lines}
     lines = list(labelled.lines)
-    for file in _progress([file for file in images_in(path) if file.resolve() not in seen]):
-        pixels = read_image(file)
+    for file, pixels in _new_images(path, (line.image for each in known for line in each.lines)):
         if text := teacher.predict(pixels).text:
             lines.append(LabelledLine(file, text, str(file), pixels.shape[1] / pixels.shape[0]))
     return replace(labelled, lines=lines)
@@ -92,6 +99,12 @@ def _(labelled: Rows, path: Path, teacher: Predictor, known: list[Any], task: An
     return replace(
         labelled, rows=[*labelled.rows, *guessed], line_numbers=[*labelled.line_numbers, *[0] * len(rows)]
     )
+
+
+def _new_images(folder: Path, known: Iterable[Path]) -> Iterator[tuple[Path, Array]]:
+    seen = {file.resolve() for file in known}
+    for file in _progress([file for file in images_in(folder) if file.resolve() not in seen]):
+        yield file, read_image(file)
 
 
 def _files(path: Path, suffixes: Any) -> list[Path]:

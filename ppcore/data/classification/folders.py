@@ -1,0 +1,109 @@
+"""A folder for each class, with or without folders for the splits."""
+
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from ppcore.data.detection.annotations import MODEL_LABELLED, clean_name
+from ppcore.data.detection.disk import Disk
+from ppcore.data.detection.naming import UNSPLIT, fold, is_image, is_plain_split, split_of
+from ppcore.data.detection.problems import Cause
+from ppcore.processing.image import write_image
+from ppcore.structures import Array
+
+_MARK = f"{MODEL_LABELLED}.txt"
+_UNREAD_PHOTOS = (".heic", ".heif", ".dng", ".cr2", ".nef", ".arw")  # taken along, so that they are named
+_UNFIT_FOR_A_FOLDER = re.compile(r'[%/\\:*?"<>|]')
+
+
+class Label(NamedTuple):
+    """What a set says of one image."""
+
+    image: Path
+    name: str
+    split: str
+    origin: str  # its folder, or its list and line
+
+
+def read_folders(disk: Disk) -> list[Label]:
+    """An image's class is the folder that it lies in, however deep."""
+    images = [file for file in disk.files if is_image(file) or file.suffix.lower() in _UNREAD_PHOTOS]
+    for file in disk.files:
+        if file.name == _MARK:
+            disk.problems.add(Cause.MODEL_LABELLED, str(file))
+    return list(_below(disk.root, images, UNSPLIT))
+
+
+def _below(top: Path, images: Sequence[Path], split: str) -> Iterator[Label]:
+    folders = _by_child(top, images)
+    if not split and (splits := _split_folders(folders)):
+        labels = [label for each in splits for label in _below(each, folders[each], split_of(each.name))]
+        yield from labels
+        names = {label.name for label in labels}
+        folders = {folder: files for folder, files in folders.items() if folder not in splits}
+        folders = {folder: files for folder, files in folders.items() if _class_name(folder) in names}
+    elif len(folders) == 1 and _by_child(*(only := next(iter(folders.items())))):
+        yield from _below(*only, split)  # a wrapper, as archives have
+        return
+    for folder, files in folders.items():
+        name = _class_name(folder)
+        for file in files:
+            inner = filter(is_plain_split, file.parts[len(folder.parts) : -1])  # as in cat/train/1.jpg
+            yield Label(file, name, split or split_of(*inner), str(folder))
+
+
+def _by_child(top: Path, images: Sequence[Path]) -> dict[Path, list[Path]]:
+    """The images in each folder of `top`, less those that lie in `top` itself."""
+    children, depth = defaultdict(list), len(top.parts)
+    for image in images:
+        if len(image.parts) > depth + 1:
+            children[image.parts[depth]].append(image)
+    return {top / name: files for name, files in children.items()}
+
+
+def _split_folders(folders: dict[Path, list[Path]]) -> list[Path]:
+    """A name does not settle it: `train` beside `bus` and `car` is a class."""
+    named = [folder for folder in folders if split_of(folder.name)]
+    inner = {child.name for folder in named for child in _by_child(folder, folders[folder])}
+    are_most = bool(inner) and 2 * len(named) >= len(folders)
+    repeat_the_rest = any(folder.name in inner for folder in folders if folder not in named)
+    are_all = all(is_plain_split(folder.name) for folder in folders)
+    return named if are_most or repeat_the_rest or are_all else []
+
+
+def _class_name(folder: Path) -> str:
+    """The inverse of `_folder_name`."""
+    name = fold(folder.name) if re.search("[\udc80-\udcff]", folder.name) else folder.name
+    return clean_name(re.sub("%(2[25AEF]|3[ACEF]|[57]C)", lambda found: unquote(found[0]), name))
+
+
+class FolderWriter:
+    """A new set of model-labelled images, for a person to correct by moving them."""
+
+    def __init__(self, folder: Path, class_names: Sequence[str]) -> None:
+        self.folder = folder
+        self._homes = [folder / _folder_name(name) for name in class_names]
+
+    def add(self, name: Path, class_id: int, pixels: Array, original: Path | None = None) -> None:
+        """File an image under its class, as a copy of its `original` if it has one."""
+        if not self.folder.exists():
+            for home in self._homes:  # all of them, so that there is somewhere to move each image to
+                home.mkdir(parents=True, exist_ok=True)
+            note = "A model chose these classes. Move the wrong images, then remove this file.\n"
+            (self.folder / _MARK).write_text(note, encoding="utf-8")
+        path = self._homes[class_id] / "_".join(name.parts)
+        while path.exists():
+            path = path.with_stem(f"{path.stem}_")
+        if original:
+            shutil.copyfile(original, path)
+        else:
+            write_image(path, pixels)
+
+
+def _folder_name(class_name: str) -> str:
+    escaped = _UNFIT_FOR_A_FOLDER.sub(lambda found: quote(found[0], safe=""), class_name)
+    return re.sub(r"^\.|\.$", "%2E", escaped)

@@ -1,0 +1,94 @@
+"""Running a frozen backbone once for each image, and not once in each epoch."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from paddle import nn
+from tqdm import tqdm
+
+from ppcore.data.dataset import Dataset, LabelledImage
+from ppcore.engine.trainer import Callback, Trainer
+from ppcore.experiment.core import Experiment
+from ppcore.files import cache_dir, write_atomically
+from ppcore.kernels import to_device
+from ppcore.modeling.classifier import ImageClassifier
+from ppcore.slim.distillation import evaluating
+from ppcore.slim.settings import SECTIONS
+from ppcore.structures import Array
+from ppcore.weights.load import arrays_of
+
+log = logging.getLogger(__name__)
+
+
+def has_fixed_features(experiment: Experiment, model: nn.Layer) -> bool:
+    """Whether a classifier's backbone would give the same for an image all through the run."""
+    parts = experiment.checked.parts
+    if not isinstance(model, ImageClassifier) or parts.keys() & SECTIONS.keys():
+        return False
+    training, evaluation = (
+        [*parts[key].sample_transforms, *parts[key].batch_transforms] for key in ("TrainReader", "EvalReader")
+    )
+    backbone = {f"backbone.{name}" for name in model.backbone.state_dict()}
+    is_frozen = experiment.settings.unfreeze_epoch is None and backbone <= set(experiment.frozen_names(model))
+    return is_frozen and training == evaluation
+
+
+class FeatureCache(Callback):
+    """Fills in the features before the first step, when the weights are those of any resumed run.
+
+    They are kept on the disk too, by the weights, the transforms and the image's bytes.
+    """
+
+    def __init__(self, experiment: Experiment, model: Any) -> None:
+        self.experiment, self.model = experiment, model
+        self._images: dict[Path, LabelledImage] = {}
+        self._features: dict[Path, Array] = {}
+
+    def stand_in(self, dataset: Any) -> Dataset:
+        """The set with features for its samples. It can be read once the run has begun."""
+        self._images |= {image.path: image for image in dataset.images}
+        return replace(dataset, features=self._features)
+
+    def before_run(self, trainer: Trainer) -> None:
+        ranks, images = trainer.ranks, list(self._images.values())
+        with ranks.no_timeout():
+            own = self._features_of(images[ranks.rank :: ranks.size], shows_progress=ranks.is_main)
+        for part in ranks.gather(own):
+            self._features |= part
+
+    def _features_of(self, images: Sequence[LabelledImage], shows_progress: bool) -> dict[Path, Array]:
+        predictor = self.experiment.predictor(self.model, "EvalReader")
+        folder = cache_dir() / "features" / self._fingerprint(predictor.processor)
+        files = {image.path: folder / f"{image.image_id}.npy" for image in images}
+        found = {}
+        for path, file in files.items():
+            with suppress(OSError, ValueError, EOFError):  # the cache is only ever a shortcut
+                found[path] = np.load(file)
+        if missing := [path for path in files if path not in found]:
+            log.info("The backbone is frozen, so it sees each of %d new images once.", len(missing))
+        size, is_hidden = predictor.batch_size, None if shows_progress else True
+        with evaluating(self.model):
+            for start in tqdm(range(0, len(missing), size), "features", leave=False, disable=is_hidden):
+                paths = missing[start : start + size]
+                batch = to_device(predictor.processor.preprocess([{"im_file": path} for path in paths]))
+                for path, row in zip(paths, self.model.features(batch["image"]).numpy(), strict=True):
+                    found[path] = row
+                    with suppress(OSError), write_atomically(files[path]) as cached:
+                        np.save(cached, row)
+        return found
+
+    def _fingerprint(self, processor: Any) -> str:
+        backbone = self.experiment.checked.plans["architecture"].arguments["backbone"]
+        shape = [(plan.cls.__name__, sorted(plan.arguments.items())) for plan in backbone.walk()]
+        settings = version("ppcore"), shape, processor.sample_transforms, processor.batch_transforms
+        digest = hashlib.sha256(ascii(settings).encode())
+        for array in arrays_of(self.model.backbone).values():
+            digest.update(np.ascontiguousarray(array))
+        return digest.hexdigest()[:32]
