@@ -12,6 +12,9 @@ from ppcore.config.overrides import Overrides
 from ppcore.config.plan import Plan
 from ppcore.config.planner import Planner
 from ppcore.config.registry import register_packages
+from ppcore.data.classification.images import ClassedImages
+from ppcore.data.classification.source import CLASSIFIER, check_classes, holds_classes
+from ppcore.data.dataset import LabelledImages
 from ppcore.data.detection import CheckedSet, check_folders
 from ppcore.data.detection.checks import check_box_sizes, input_resize
 from ppcore.data.detection.preview import write_previews
@@ -83,7 +86,7 @@ def check(
     experiment, recipe = None, []
     try:
         if config or weights or overrides or advanced_config or slim_config:
-            config = config or (None if weights else _DEFAULT_CONFIG)
+            config = config or (None if weights else _config_for(named))
             request = Request(config, weights, named or None, overrides, advanced_config, slim_config, plugin)
             experiment = request.experiment()
 
@@ -98,7 +101,7 @@ def check(
         checked.problems.add(Cause.UNUSABLE, str(error))
 
     result = CheckResult(checked, recipe)
-    if result.usable and (to_coco or preview) and not checked.splits:
+    if result.usable and (to_coco or preview) and (not checked.splits or _has_classes(checked)):
         raise UserError("--to-coco and --preview are for detection data. Leave them out.")
     if result.usable and to_coco:
         write_checked_coco(checked, Path(to_coco).expanduser())
@@ -107,9 +110,21 @@ def check(
     return result
 
 
+def _config_for(paths: Sequence[Path]) -> str:
+    is_for_classifier = check_folders(paths).problems.has_errors and holds_classes(paths)
+    return CLASSIFIER if is_for_classifier else _DEFAULT_CONFIG
+
+
+def _has_classes(checked: CheckedSet) -> bool:
+    """Whether it labels whole images, and not objects."""
+    return any(isinstance(split, ClassedImages) for split in checked.splits.values())
+
+
 def _check_paths(paths: Sequence[Path]) -> tuple[CheckedSet, list[Choice]]:
     """Without Paddle, as the default config would meet the data."""
     checked = check_folders(paths)
+    if checked.problems.has_errors and holds_classes(paths):
+        return check_classes(paths), []
     if "train" not in checked.splits:
         return checked, []
     recipe = QuickRecipe().choose(checked.splits["train"], {})
@@ -134,16 +149,20 @@ def _preview(
     log.info("Drew %d augmented batches in %s", len(paths), folder)
 
 
-def _as_data(checked: CheckedSet) -> dict[str, Any]:
-    splits = {
-        name: {
-            "images": len(split),
-            "images_without_objects": sum(not len(image.boxes) for image in split.images),
-            "boxes": int(split.box_counts().sum()),
-            "boxes_by_class": dict(zip(split.class_names, split.box_counts().tolist(), strict=True)),
-        }
-        for name, split in checked.splits.items()
+def _counts(split: LabelledImages) -> dict[str, Any]:
+    """Totals, and last the counts by class."""
+    if isinstance(split, ClassedImages):
+        return {"images": len(split), "images_by_class": split.counts()}
+    return {
+        "images": len(split),
+        "images_without_objects": sum(not len(image.boxes) for image in split.images),
+        "boxes": int(split.box_counts().sum()),
+        "boxes_by_class": dict(zip(split.class_names, split.box_counts().tolist(), strict=True)),
     }
+
+
+def _as_data(checked: CheckedSet) -> dict[str, Any]:
+    splits = {name: _counts(split) for name, split in checked.splits.items()}
     return {
         "format_version": 1,
         "usable": not checked.problems.has_errors,
@@ -160,16 +179,14 @@ def _as_data(checked: CheckedSet) -> dict[str, Any]:
 def _as_text(checked: CheckedSet, recipe: Sequence[Choice]) -> str:
     splits, parts = _as_data(checked)["splits"], []
     if splits:
-        totals = ("images", "images_without_objects", "boxes")
+        *totals, by_class = next(iter(splits.values()))
         rows = [[key.replace("_", " "), *(split[key] for split in splits.values())] for key in totals]
-        rows += [
-            [f"  {name}", *(s["boxes_by_class"][name] for s in splits.values())]
-            for name in checked.class_names
-        ]
+        rows += [[f"  {name}", *(s[by_class][name] for s in splits.values())] for name in checked.class_names]
         parts += [
             f"{checked.place}: {checked.format}, {len(checked.class_names)} classes",
             text_table(["", *splits], rows),
         ]
+    parts += [f"Each image has one class, which -c {CLASSIFIER} learns."] * _has_classes(checked)
     parts += [explained(recipe)] if recipe else []
     parts += [f"{problem.cause.severity.capitalize()}: {problem}" for problem in checked.problems]
     return "\n\n".join([*parts, "Not usable." if checked.problems.has_errors else "Usable."])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ppcore.data.classification.source import ClassFolder, with_changes
 from ppcore.data.detection import CheckedSet, DetectionSource
 from ppcore.data.detection.checked import log as problem_log
 from ppcore.data.detection.checks import check_box_sizes, check_sources, input_resize
@@ -28,6 +29,8 @@ def check_experiment(experiment: Experiment) -> CheckedSet:
         raise UserError(f"{experiment.config.origin('TrainDataset')}: names no data. Give a PATH as well.")
     if all(isinstance(source, DetectionSource) for source in sources.values()):
         checked = check_sources(sources, experiment.task.class_changes)
+    elif isinstance(first := next(iter(sources.values())), ClassFolder):
+        checked = with_changes(first.check(), experiment.task.class_changes)
     else:
         checked = CheckedSet(Path(), "not detection data", {}, Problems())
     if checked.problems.has_errors:

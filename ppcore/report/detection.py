@@ -18,9 +18,10 @@ from ppcore.report.advice import Advice, TrainingRecord, advise
 from ppcore.report.charts import MOST_LINES, learning_curves, line_chart
 from ppcore.report.examples import Galleries, mistake_rows
 from ppcore.report.markup import Markup, page, provenance, section, table, tag
+from ppcore.report.matrix import confusion_grid
 from ppcore.structures import Array, Detections
 
-_SHOWN_CLASSES = 96  # in the curves and the matrix; the table has all
+_SHOWN_CLASSES = 96  # in the curves; the table has all
 _SHAPES = {"mask": "mask", "obb": "rotated box", "keypoint": "keypoint"}  # by the prefix of their scores
 _CHARTED = ("mAP", "AP", "AP50", "F1", *(f"{shape}_AP" for shape in _SHAPES))
 
@@ -192,30 +193,8 @@ class DetectionReport:
         return section("Precision and recall", note, tag("div", *charts, class_="charts"), id_="curves")
 
     def _confusion(self) -> Markup:
-        matrix = self._confusions
-        names = [*self.dataset.class_names, "(nothing)"]
-        traffic = (matrix.sum(axis=0) + matrix.sum(axis=1))[:-1]
-        busiest = np.argsort(-traffic, kind="stable")[:_SHOWN_CLASSES]
-        shown = [*sorted(busiest[traffic[busiest] > 0].tolist()), len(names) - 1]
-
-        def cell(row: int, column: int) -> Markup:
-            if not (count := matrix[row, column]):
-                return tag("td")
-            colour = "30,158,90" if row == column else "217,58,58"
-            shade = f"background:rgba({colour},{0.12 + 0.55 * count / matrix[row].sum():.2f})"
-            return tag("td", count, style=shade, title=f"labelled {names[row]}, predicted {names[column]}")
-
-        def heading(index: int) -> Markup:
-            """Long names are cut, so a number ties each column to its row."""
-            number = [tag("i", shown.index(index) + 1)] * (index < len(names) - 1)
-            return tag("th", tag("span", *number, names[index]), title=names[index])
-
-        head = tag("tr", tag("th"), *map(heading, shown))
-        body = (tag("tr", heading(row), *(cell(row, column) for column in shown)) for row in shown)
-        grid = tag("table", tag("thead", head), tag("tbody", *body), class_="matrix")
-        return section(
-            "Confusion matrix", self._matrix_note(), tag("div", grid, class_="scroll"), id_="confusion"
-        )
+        grid = confusion_grid(self._confusions, self.dataset.class_names, rest="(nothing)")
+        return section("Confusion matrix", self._matrix_note(), grid, id_="confusion")
 
     def _matrix_note(self) -> str:
         """How its cells add up to the counts of errors."""

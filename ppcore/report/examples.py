@@ -61,7 +61,7 @@ class Galleries:
         ]
         if max(len(wrong), len(unfound), len(right)) > _MOST_MARKS:
             lines.append(f"Only {_MOST_MARKS} of each colour are drawn.")
-        return self._card(picture(image, layers, 360), image, *lines)
+        return self.card(picture(image, layers, 360), image, *lines)
 
     def _tally(self, class_ids: Array, what: str) -> str:
         counts = Counter(self.dataset.class_names[class_id] for class_id in class_ids)
@@ -78,7 +78,7 @@ class Galleries:
             if mistake.label_row is not None:
                 layers.append(self._marks(mistake.image.objects[mistake.label_row], "label"))
             cards.append(
-                self._card(picture(mistake.image, layers, 220, zoom=True), mistake.image, str(mistake))
+                self.card(picture(mistake.image, layers, 220, zoom=True), mistake.image, str(mistake))
             )
         note = (
             "Where the model most firmly disagrees with the labels. Blue is the label and red the "
@@ -96,7 +96,7 @@ class Galleries:
         ]
         return Marks(objects, captions, style)
 
-    def _card(self, drawing: Markup, image: LabelledImage, *lines: str) -> Markup:
+    def card(self, drawing: Markup, image: LabelledImage, *lines: str) -> Markup:
         path = image.path.absolute()
         shown = path.relative_to(self.root) if path.is_relative_to(self.root) else path
         caption = [tag("b", shown.as_posix(), title=path), *(tag("div", line) for line in lines if line)]

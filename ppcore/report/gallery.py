@@ -51,7 +51,7 @@ def picture(image: LabelledImage, layers: Sequence[Marks], side: int, zoom: bool
         for layer in layers
         for one, caption in zip(layer.objects, layer.captions, strict=True)
     ]
-    parts = [backdrop, *reversed(shapes), *_captions(layers, to_card, side)]
+    parts = [backdrop, *reversed(shapes), *(_captions(layers, to_card, side) if layers else ())]
     return tag("svg", *parts, viewBox=f"0 0 {side} {side}", role="img", aria_label=image.path.name)
 
 

@@ -25,6 +25,7 @@ _LEAST_SIDE = 8  # a narrower matrix is a last layer or a constant of the decodi
 _MOVERS = ("MaxPool", "Resize")  # they pass bytes on unchanged
 _JOINERS = ("Add", "Concat")
 _SENSITIVITY_FEEDS = 8
+_LEAST_PATCH = 4
 
 
 class Quantizer:
@@ -54,9 +55,12 @@ class Quantizer:
         by_value = {layer.weight.tobytes(): layer for layer in learnt}
         self.learnt = {name: by_value[key] for name, w in weights.items() if (key := w.tobytes()) in by_value}
         worthwhile = [name for name, w in weights.items() if w.ndim > 2 or min(w.shape) >= _LEAST_SIDE]
+        convolutions = [node for node in self.nodes if node.op_type == "Conv"]
+        self.is_dynamic = not learnt and len(convolutions) <= 1 and all(map(_cuts_patches, convolutions))
+        if self.is_dynamic:
+            worthwhile = [name for name in worthwhile if weights[name].ndim == 2]
         self.layers = list(self.learnt) if learnt else worthwhile
         self.passed_over = [name for name in weights if name not in self.layers]  # they always stay float
-        self.is_dynamic = not learnt and not any(node.op_type == "Conv" for node in self.nodes)
         self.scales = {} if self.is_dynamic or not self.layers else self._calibrate()
 
     def quantized(self, layers: Collection[str]) -> bytes:
@@ -244,6 +248,12 @@ class _Writer:
         domains = {"", *(node.domain for node in self.nodes)}
         opsets = [opset for opset in like.opset_import if opset.domain in domains]
         return helper.make_model(graph, opset_imports=opsets, ir_version=like.ir_version).SerializeToString()
+
+
+def _cuts_patches(convolution: NodeProto) -> bool:
+    """Whether it is the first layer of a vision transformer, which is not a convolutional model for that."""
+    sizes = {attribute.name: list(attribute.ints) for attribute in convolution.attribute}
+    return min(sizes.get("strides", [1])) >= _LEAST_PATCH
 
 
 def _names_read(nodes: Sequence[NodeProto]) -> set[str]:

@@ -14,6 +14,7 @@ from ppcore.config import register
 from ppcore.config.plan import Plan
 from ppcore.config.reflect import arguments_of
 from ppcore.data.classes import CLASS_SETTINGS, UNCHANGED, ClassChanges, Name
+from ppcore.data.classification.source import CLASSIFIER, holds_classes
 from ppcore.data.dataset import LabelledImages, ShapeKind
 from ppcore.data.detection import DetectionSource, ImageFolder, LabelledFolder, check_folders
 from ppcore.data.detection.anchors import fit_anchors, mean_best_iou
@@ -163,6 +164,10 @@ class DetectionTask(Task):
     @classmethod
     def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
         path, checked = one_or_list(paths), check_folders(paths)
+        if checked.problems.has_errors and holds_classes(paths):
+            raise UserError(
+                f"{paths[0]}: gives each image a class, and has no boxes. Learn it with -c {CLASSIFIER}."
+            )
         # A faulty set is refused when it is loaded, since `check` and `--json_eval` can still use it.
         offered = SPLIT_KEYS.keys() if checked.problems.has_errors else checked.splits.keys()
         sets = {

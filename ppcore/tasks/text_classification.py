@@ -10,12 +10,14 @@ import numpy as np
 
 from ppcore.config import register
 from ppcore.config.plan import Plan
-from ppcore.data.classes import CLASS_SETTINGS, ClassChanges, Name
+from ppcore.data.classes import CLASS_SETTINGS, ClassChanges, Name, distinct_names
 from ppcore.data.reader import Reader
 from ppcore.data.text.source import EncodedTexts, Texts
 from ppcore.errors import UserError
 from ppcore.metrics.classification import confusion_counts, score_classes
-from ppcore.processing.text import Classification, TextClassProcessor
+from ppcore.processing.classification import Classification
+from ppcore.processing.text import TextClassProcessor
+from ppcore.report.classification import class_sections
 from ppcore.report.markup import Markup, section, table
 from ppcore.structures import Array
 from ppcore.tasks.base import Facts
@@ -23,8 +25,6 @@ from ppcore.tasks.reported import MISTAKES_SHOWN, ReportedEvaluation
 from ppcore.tasks.text_base import TextTask
 
 log = logging.getLogger(__name__)
-
-_MOST_IN_MATRIX = 30
 
 
 @register
@@ -55,9 +55,7 @@ class TextClassificationTask(TextTask):
         merge_classes: Mapping[Name, Sequence[Name]] | None = None,
     ) -> None:
         super().__init__(max_length, reserved_tokens, text_columns, label_column)
-        if len(set(class_names)) < len(class_names):
-            raise ValueError("class_names lists a name twice. Give each class its own.")
-        self.class_names = list(class_names)
+        self.class_names = distinct_names(class_names)
         self.class_changes = ClassChanges.of(keep_classes, drop_classes, rename_classes, merge_classes)
 
     def load(self, source: Any, facts: Facts | None) -> Texts:
@@ -144,19 +142,7 @@ class TextClassificationTask(TextTask):
 def _sections(
     dataset: Texts, predictions: Sequence[Classification], names: Sequence[str], counts: Array
 ) -> Iterator[Markup]:
-    scores, kinds = score_classes(counts, names), ["precision", "recall", "F1"]
-    rows: list[list[object]] = [
-        [name, total, *(f"{scores[f'{kind}/{name}']:.3f}" for kind in kinds)]
-        for name, total in zip(names, counts.sum(axis=1), strict=True)
-        if f"F1/{name}" in scores
-    ]
-    yield section(
-        "Classes", "Each one against the rest.", table(["class", "texts", *kinds], rows), id_="classes"
-    )
-    if len(names) <= _MOST_IN_MATRIX:
-        matrix = table(["", *names], [[name, *row] for name, row in zip(names, counts, strict=True)])
-        yield section("Confusion", "Rows are labels, and columns are predictions.", matrix, id_="confusion")
-
+    yield from class_sections(counts, names, "texts")
     judged = zip(dataset.rows, dataset.class_ids(names), predictions, strict=True)
     wrong = sorted((case for case in judged if case[1] != case[2].class_id), key=lambda case: -case[2].score)
     rows = [

@@ -28,7 +28,7 @@ from ppcore.data.detection.verify import look_alike_names
 from ppcore.data.several import as_list
 from ppcore.errors import UserError
 
-CONFIG = "quick_cls"
+CLASSIFIER = "quick_cls"
 """The shipped config that learns these sets."""
 
 _SPLITS = ("train", "val", "test")
@@ -66,11 +66,11 @@ class _Part:
     class_names: list[str]
 
 
-def holds_classes(path: Path) -> bool:
-    """Whether a set gives its images classes, and no shapes."""
+def holds_classes(paths: Iterable[Path]) -> bool:
+    """Whether these sets give their images classes, and no shapes."""
     try:
-        part = _read(path, Problems())
-        return len(part.class_names) > 1 and not _has_shapes(part.disk)
+        parts = (_read(path, Problems()) for path in paths)
+        return all(len(part.class_names) > 1 and not _has_shapes(part.disk) for part in parts)
     except UserError:
         return False
 
