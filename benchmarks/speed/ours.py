@@ -15,7 +15,7 @@ from ppcore.engine.trainer import Callback, Trainer
 from ppcore.experiment import training
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
-from ppcore.kernels import fast_kernels, to_device, tune_cpu
+from ppcore.kernels import fast_kernels, to_device, tune_cpu, tuned_for_batches
 from ppcore.modeling.backbones.mobilenet import MobileNet
 from ppcore.modeling.backbones.resnet import ResNet
 
@@ -93,6 +93,7 @@ def memory(config: str, data: str, steps: int) -> dict[str, Any]:
     return readings
 
 
+@tuned_for_batches()
 def read(config: str, data: str, batches: int) -> dict[str, Any]:
     tune_cpu()
     experiment = _experiment(config, data, {"TrainReader.cache_mb": 0})
@@ -104,6 +105,7 @@ def read(config: str, data: str, batches: int) -> dict[str, Any]:
         return measuring.time_reader(map(to_device, loader.batches()), batches)
 
 
+@tuned_for_batches()
 def backbone(name: str, steps: int) -> dict[str, Any]:
     tune_cpu()
     if name == "MobileNetV1":

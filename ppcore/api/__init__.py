@@ -1,7 +1,5 @@
 """ppcore from Python, a module a verb. Paddle is imported only by the calls that need it."""
 
-import warnings
-
 from ppcore.api.check import check
 from ppcore.api.compare import compare
 from ppcore.api.compress import compress
@@ -35,7 +33,3 @@ __all__ = [
     "serve",
     "train",
 ]
-
-# Paddle says these to everyone: on import, in `split` and its like, in a batch norm, and while it traces.
-_STOCK_WARNINGS = "No ccache found|Non compatible API|When training, we now|Value do not have 'place'"
-warnings.filterwarnings("ignore", rf"\s*({_STOCK_WARNINGS})", module="paddle")

@@ -1,13 +1,11 @@
 """`ppcore.evaluate`."""
 
 import logging
-import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 from ppcore.api.request import Request, chosen_runtime, verb
 from ppcore.config import Config
@@ -15,9 +13,11 @@ from ppcore.config.overrides import Overrides
 from ppcore.data.detection import LabelledFolder
 from ppcore.errors import UserError, explaining_os_errors
 from ppcore.experiment.compose import Paths, data_paths
-from ppcore.experiment.loaded_model import CheckpointModel
+from ppcore.experiment.loaded_model import CheckpointModel, LoadedModel
+from ppcore.metrics.detection import DEFAULT_THRESHOLD
+from ppcore.outputs import replacing
 from ppcore.runtime.predictor import Options
-from ppcore.tasks.base import Task
+from ppcore.tasks.base import RESULT_FILES, Task
 from ppcore.tasks.detection import DetectionTask
 from ppcore.weights.files import read_description, read_stored, write_stored
 
@@ -32,7 +32,6 @@ class EvaluationResult:
     folder: Path | None  # where it was written, if it was
     _summary: Callable[[], str] = field(repr=False)
     _write: Callable[[Path], object] | None = field(repr=False)  # of several ranks, only the first writes
-    _lacks_threshold: Path | None = field(default=None, repr=False)  # a checkpoint
 
     def __str__(self) -> str:
         return self._summary()
@@ -54,6 +53,7 @@ def evaluate(
     output_eval: str | Path | None = None,
     json_eval: str | Path | None = None,
     save_prediction_only: bool = False,
+    store_threshold: bool = False,
     image_size: int | Sequence[int] | None = None,
     iou: float | None = None,
     slice_infer: bool | None = None,
@@ -79,6 +79,7 @@ def evaluate(
         output_eval: The folder for `metrics.json`, `report.html` and the task's other results.
         json_eval: Score this COCO results file instead of a model. "" is `bbox.json` in `output_eval`.
         save_prediction_only: Score nothing, and write only `bbox.json`.
+        store_threshold: Make the best threshold on this data the checkpoint's default. It changes that file.
     """
     request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
     options: Options = {
@@ -91,6 +92,8 @@ def evaluate(
         "match_threshold": match_threshold,
         "match_metric": match_metric,
     }
+    if store_threshold and (json_eval is not None or save_prediction_only):
+        raise UserError("--store_threshold needs a checkpoint to be scored. Leave out the other flag.")
     if json_eval is not None:
         for flag, value in {"save_prediction_only": save_prediction_only, **options}.items():
             if value is not None and value is not False:
@@ -104,6 +107,7 @@ def evaluate(
     dataset, folder = model.dataset("EvalDataset"), model.settings.output_eval
     if save_prediction_only and not model.task.finds_objects:
         raise UserError("--save_prediction_only is for detectors. Use `ppcore infer` instead.")
+    checkpoint = _checkpoint_to_change(model) if store_threshold else None
     predictions = model.predict_all(model.predictor("EvalReader"), dataset)
     if save_prediction_only:
         save = partial(_write_predictions, model.task, dataset, predictions)
@@ -112,28 +116,39 @@ def evaluate(
     if not model.is_main:
         return EvaluationResult(evaluation.metrics, folder, str, None)
     write = partial(evaluation.write, history=model.history)
-    result = EvaluationResult(evaluation.metrics, folder, evaluation.summary, write)
-    if isinstance(model, CheckpointModel) and "threshold" not in model.facts:
-        result = replace(result, _lacks_threshold=model.experiment.weights_file)
-    return _written(result)
+    result = _written(EvaluationResult(evaluation.metrics, folder, evaluation.summary, write))
+    threshold = evaluation.metrics.get("best_threshold")
+    if checkpoint:
+        _store_threshold(checkpoint, threshold)
+    elif threshold is not None and "threshold" not in model.facts:
+        other_way = ", or evaluate again with --store_threshold" if _takes_threshold(model) else ""
+        log.info("To predict with the best threshold, pass --draw_threshold %.2f%s.", threshold, other_way)
+    return result
 
 
-def keep_threshold(result: EvaluationResult) -> None:
-    """Give a checkpoint from a run without evaluation the threshold that it lacks. No tensor changes.
+def _takes_threshold(model: LoadedModel) -> TypeGuard[CheckpointModel]:
+    is_checkpoint = isinstance(model, CheckpointModel) and "facts" in read_description(
+        model.experiment.weights_file
+    )
+    return is_checkpoint and model.task.finds_objects
 
-    Only the command does this.
-    """
-    checkpoint, threshold = result._lacks_threshold, result.metrics.get("best_threshold")
-    if checkpoint is None or threshold is None:
+
+def _checkpoint_to_change(model: LoadedModel) -> Path:
+    if not _takes_threshold(model):
+        raise UserError("--store_threshold is for a detector's checkpoint that ppcore wrote. Leave it out.")
+    return model.experiment.weights_file
+
+
+def _store_threshold(checkpoint: Path, threshold: float | None) -> None:
+    """No tensor changes."""
+    if threshold is None:
+        log.warning("No detection was right, so there is no best threshold to store.")
         return
-    if "facts" in read_description(checkpoint) and os.access(checkpoint, os.W_OK):
-        contents, description = read_stored(checkpoint)
-        description["facts"]["threshold"] = threshold
-        with suppress(OSError):
-            write_stored(checkpoint.resolve(), contents, description)
-            log.info("%s now predicts with the threshold %.2f by default.", checkpoint, threshold)
-            return
-    log.info("To predict with the best threshold, pass --draw_threshold %.2f.", threshold)
+    contents, description = read_stored(checkpoint)
+    earlier = description["facts"].get("threshold", DEFAULT_THRESHOLD)
+    description["facts"]["threshold"] = threshold
+    write_stored(checkpoint.resolve(), contents, description)
+    log.info("%s now predicts with the threshold %.2f by default, not %.2f.", checkpoint, threshold, earlier)
 
 
 def _written(result: EvaluationResult) -> EvaluationResult:
@@ -143,7 +158,8 @@ def _written(result: EvaluationResult) -> EvaluationResult:
 
 
 def _write_predictions(task: Task, dataset: Any, predictions: Sequence[Any], folder: Path) -> None:
-    log.info("Wrote %s", task.write_predictions(dataset, predictions, folder))
+    with replacing(folder, RESULT_FILES):
+        log.info("Wrote %s", task.write_predictions(dataset, predictions, folder))
 
 
 def _labels(request: Request, output_eval: str | Path | None) -> tuple[Task, Any, Path | None]:

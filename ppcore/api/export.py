@@ -1,5 +1,6 @@
 """`ppcore.export`."""
 
+import importlib.util
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -52,10 +53,9 @@ def export(
         require_choice("format", each, FORMATS)
     require_choice("opset", opset, OPSETS)
     request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
-    try:
-        import onnx  # noqa: F401
-    except ModuleNotFoundError:
-        raise missing_extra("onnx", "mobile" if request.bundle else "cpu") from None
+    for module in ("onnx", "filelock"):
+        if importlib.util.find_spec(module) is None:
+            raise missing_extra(module, "mobile" if request.bundle else "cpu")
     from ppcore.experiment.exporting import export_bundle, export_checkpoint
     from ppcore.exporter.formats import Choices
 
@@ -65,12 +65,13 @@ def export(
         raise UserError(f"{request.bundle}: is a bundle already. Add to it with --format or --with_nms.")
     if request.bundle and opset:
         raise UserError("A bundle's opset cannot be changed. Pass its checkpoint as --weights.")
-    # The formats are checked on the CPU, and a GPU's own rounding would blur the comparison.
-    model = request.model(options={"image_size": image_size}, device=None if request.bundle else "cpu")
-    # What is wrong with data that was asked for must not pass as its absence.
-    if data is not None and choices.verify:
-        model.dataset("EvalDataset" if model.find_source("EvalDataset") else "TrainDataset")
     folder = None if output_dir is None else Path(output_dir)
-    if isinstance(model, BundleModel):
-        return export_bundle(model, folder, choices).folder
-    return export_checkpoint(model, folder, choices).folder
+    with request.as_guest():
+        # The formats are checked on the CPU, and a GPU's own rounding would blur the comparison.
+        model = request.model(options={"image_size": image_size}, device=None if request.bundle else "cpu")
+        # What is wrong with data that was asked for must not pass as its absence.
+        if data is not None and choices.verify:
+            model.dataset("EvalDataset" if model.find_source("EvalDataset") else "TrainDataset")
+        if isinstance(model, BundleModel):
+            return export_bundle(model, folder, choices).folder
+        return export_checkpoint(model, folder, choices).folder

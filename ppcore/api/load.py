@@ -58,4 +58,5 @@ def load(
     require_paddle_for(source)
     is_config = Path(source).suffix in (".yml", ".yaml") or str(source) in shipped_configs()
     request = Request(config=source) if is_config else Request(weights=source)
-    return replace(request, overrides=overrides).model().predictor()
+    with request.as_guest():
+        return replace(request, overrides=overrides).model().predictor()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import wraps
 from pathlib import Path
@@ -60,6 +61,17 @@ class Request:
         """The bundle given as `weights` or, as PaddleDetection's users write it, as -o weights=."""
         weights = self._split("weights")[0] or self.weights
         return str(weights) if weights and is_bundle(str(weights)) else None
+
+    def as_guest(self) -> AbstractContextManager[None]:
+        """A scope after which Paddle, if this model needs it, is as the calling program had it."""
+        if self.bundle:
+            return nullcontext()
+        if self.weights:
+            require_paddle_for(self.weights)
+        register_all()
+        from ppcore.engine.device import leaving_paddle_as_found
+
+        return leaving_paddle_as_found()
 
     def load_plugins(self) -> None:
         load_plugins([self.plugin] if isinstance(self.plugin, str | os.PathLike) else self.plugin)

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ppcore.api.evaluate import evaluate, keep_threshold
+from ppcore.api.evaluate import evaluate
 from ppcore.cli.options import (
     add_model_arguments,
     add_prediction_arguments,
@@ -24,6 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--save_prediction_only", action="store_true", help="write bbox.json, and score nothing"
     )
+    parser.add_argument(
+        "--store_threshold", action="store_true", help="make the best threshold the checkpoint's default"
+    )
     parser.add_argument("--classwise", action="store_true", help="score each class, as is always done")
     add_prediction_arguments(parser)
 
@@ -34,4 +37,3 @@ def run(args: argparse.Namespace) -> None:
         result.write(Path())
     if summary := str(result):
         print(summary)
-    keep_threshold(result)

@@ -48,6 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
 
     warnings.filterwarnings("ignore", module="paddle")  # about its own build and internals
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # about sizes and metadata that ppcore handles
     try:
         with explaining_os_errors():
             return args.run(args) or 0

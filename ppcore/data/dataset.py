@@ -88,4 +88,4 @@ class LabelledImages:
         objects = image.objects[~image.crowd]
         if self.has_crowd_masks and objects.compact_masks is not None:
             objects = replace(objects, compact_masks=None)
-        return {"im_file": image.path, **as_entries(objects)}
+        return {"im_file": image.path, "labelled_size": (image.height, image.width), **as_entries(objects)}

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from ppcore.engine.device import on_gpu
+from ppcore.engine.distributed import Ranks
 from ppcore.engine.losses import DivergedError
+from ppcore.engine.progress import Progress
 from ppcore.engine.run_folder import BEST, FINAL, RunFolder
 from ppcore.engine.trainer import Callback, Trainer
 from ppcore.engine.validation import Validation
@@ -41,7 +43,7 @@ class Checkpointer(Callback):
         self._told_to_stop = False
 
     def before_run(self, trainer: Trainer) -> None:
-        self._saved_at = time.monotonic()
+        self._saved_at, self._saved_step = time.monotonic(), trainer.progress.step
         trainer.cleanup.enter_context(handling_signals(self._on_signal, signal.SIGINT, signal.SIGTERM))
 
     def _on_signal(self, number: int, frame: object) -> None:
@@ -60,7 +62,7 @@ class Checkpointer(Callback):
             overdue = time.monotonic() - self._saved_at >= 60 * self.every_minutes
             due = ranks.count(overdue or self._told_to_stop) > 0
             stop = due and ranks.count(self._told_to_stop) > 0
-        stem = str(progress.last_epoch) if progress.closes(1) else f"step_{progress.step}"
+        stem = _periodic_stem(progress)
         if due or progress.closes(self.every_epochs):
             self._save(trainer, stem)
         if stop:
@@ -69,12 +71,20 @@ class Checkpointer(Callback):
     def after_run(self, trainer: Trainer) -> None:
         self._save(trainer, FINAL)
 
+    def after_fault(self, trainer: Trainer) -> None:
+        """The rank that met the fault saves: the weights are the same on all."""
+        if trainer.progress.step > self._saved_step:
+            trainer.losses.check(Ranks())
+            self._write(trainer, stem := _periodic_stem(trainer.progress))
+            saved = self.folder.weights(stem)
+            log.warning("The run is saved as %s. Mend the fault below, then add -r auto to continue.", saved)
+
     def _save(self, trainer: Trainer, stem: str) -> None:
         trainer.losses.check(trainer.ranks)
         with trainer.ranks.no_timeout():
             if trainer.ranks.is_main:
                 self._write(trainer, stem)
-        self._saved_at = time.monotonic()
+        self._saved_at, self._saved_step = time.monotonic(), trainer.progress.step
 
     def _write(self, trainer: Trainer, stem: str) -> None:
         progress, state = trainer.progress, trainer.state()
@@ -90,3 +100,7 @@ class Checkpointer(Callback):
                 "are whole: mend that, then add -r auto to continue."
             ) from error
         self.folder.keep_newest(self.keep)
+
+
+def _periodic_stem(progress: Progress) -> str:
+    return str(progress.last_epoch) if progress.closes(1) else f"step_{progress.step}"

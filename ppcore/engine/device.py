@@ -2,8 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import paddle
@@ -33,6 +33,30 @@ def use_device(gpu: bool) -> None:
         return
     paddle.set_device("cpu")
     tune_cpu(processes=_ranks_on_this_machine())
+
+
+@contextmanager
+def on_device(device: str | None = None) -> Iterator[None]:
+    """Work on this device, or on whichever the block chooses, and then go back to the present one."""
+    earlier = paddle.get_device()
+    try:
+        if device and device != earlier:
+            paddle.set_device(device)
+        yield
+    finally:
+        if paddle.get_device() != earlier:
+            paddle.set_device(earlier)
+
+
+@contextmanager
+def leaving_paddle_as_found() -> Iterator[None]:
+    """Give the program that calls ppcore its device and its random numbers back afterwards."""
+    state = paddle.get_rng_state()
+    try:
+        with on_device():
+            yield
+    finally:
+        paddle.set_rng_state(state)
 
 
 def _ranks_on_this_machine() -> int:

@@ -1,9 +1,9 @@
 """The folder that one run writes to, and the checkpoints in it."""
 
-import itertools
 import logging
+import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ppcore.errors import UserError
+from ppcore.outputs import set_aside
 from ppcore.structures import Array
 from ppcore.weights.files import DamagedFileError, read_description, read_stored, write_stored
 
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 WEIGHTS, STATE = ".pdparams", ".pdopt"
 FINAL, BEST = "model_final", "best_model"
+_PERIODIC = re.compile(r"(step_)?\d+")
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.metrics = path / "metrics.jsonl"
+        self.metrics, self.config = path / "metrics.jsonl", path / "config.yml"
 
     def weights(self, stem: str) -> Path:
         return self.path / f"{stem}{WEIGHTS}"
@@ -84,8 +86,8 @@ class RunFolder:
         write_stored(self.path / f"{stem}{STATE}", state, description)
 
     def keep_newest(self, count: int) -> None:
-        """Delete all but the newest periodic checkpoints. The best and the final one stay."""
-        periodic = [path for path in self._newest_first(STATE) if path.stem not in (FINAL, BEST)]
+        """Delete all but the newest periodic checkpoints. Those under other names stay."""
+        periodic = [path for path in self._newest_first(STATE) if _PERIODIC.fullmatch(path.stem)]
         for state_file in periodic[count:]:
             if _step(state_file) >= 0:  # what ppcore cannot identify, it does not delete
                 state_file.with_suffix(WEIGHTS).unlink(missing_ok=True)
@@ -105,8 +107,11 @@ class RunFolder:
         """Make room for a new run, without losing an earlier one."""
         if any(self.path.glob(f"*{WEIGHTS}")) or any(self.path.glob(f"*{STATE}")):
             files = [path for path in self.path.iterdir() if path.is_file() and path.name != ".lock"]
-            shelf = self._shelve(files)
+            shelf = set_aside(self.path, files)
             log.warning("%s held an earlier run, now moved to %s. -r auto continues a run.", self.path, shelf)
+        elif files := list(filter(Path.exists, [self.config, self.metrics])):
+            names = " and ".join(path.name for path in files)
+            log.warning("%s held %s, now moved to %s.", self.path, names, set_aside(self.path, files))
 
     def continue_from(self, checkpoint: Checkpoint) -> None:
         """Make the folder what it was when the checkpoint was written, wherever that was."""
@@ -119,21 +124,13 @@ class RunFolder:
             return
         later = [path for kind in (WEIGHTS, STATE) for path in self._newest_first(kind) if _step(path) > step]
         if later:
-            shelf = self._shelve(later)
+            shelf = set_aside(self.path, later)
             if self.metrics.exists():
                 shutil.copy(self.metrics, shelf)
             log.warning("What was saved after step %d has been moved to %s.", step, shelf)
 
     def _newest_first(self, suffix: str) -> list[Path]:
         return sorted(self.path.glob(f"*{suffix}"), key=lambda path: (_step(path), path.name), reverse=True)
-
-    def _shelve(self, files: Iterable[Path]) -> Path:
-        shelves = (self.path / "earlier" / str(number) for number in itertools.count(1))
-        shelf = next(path for path in shelves if not path.exists())
-        shelf.mkdir(parents=True)
-        for path in files:
-            path.rename(shelf / path.name)
-        return shelf
 
 
 def _step(path: Path) -> int:

@@ -11,10 +11,11 @@ from paddle import nn
 from ppcore.data.loader import Loader
 from ppcore.engine.device import Precision, on_gpu
 from ppcore.engine.distributed import Ranks
-from ppcore.engine.losses import LossWindow
+from ppcore.engine.losses import DivergedError, LossWindow
 from ppcore.engine.optim import optimizer_state, restore_optimizer
 from ppcore.engine.progress import Progress
 from ppcore.engine.schedule import LearningRate
+from ppcore.errors import UserError
 from ppcore.kernels import to_device
 from ppcore.structures import Batch
 from ppcore.weights.load import arrays_of, assign
@@ -34,6 +35,9 @@ class Callback:
 
     def after_run(self, trainer: "Trainer") -> None:
         """Called only when the run has reached its end, or was ended early on purpose."""
+
+    def after_fault(self, trainer: "Trainer") -> None:
+        """Called when a fault in the data ends the run between two updates. Other ranks may not know."""
 
     def state(self) -> dict[str, Any]:
         return {}
@@ -78,10 +82,15 @@ class Trainer:
             batches = self.loader.batches(self.progress.epoch, self.progress.step_in_epoch * self.accumulate)
             self.objective.train()
             self._notify("before_run")
-            while not self.progress.finished:
-                self._notify("before_step")
-                self._step(batches)
-                self._notify("after_step")
+            try:
+                while not self.progress.finished:
+                    self._notify("before_step")
+                    self._step(batches)
+                    self._notify("after_step")
+            except UserError as fault:
+                if not isinstance(fault, DivergedError):
+                    self._notify("after_fault")
+                raise
             self._notify("after_run")
 
     def _step(self, batches: Iterator[Batch]) -> None:

@@ -1,6 +1,7 @@
 """A whole config, checked: a plan for each of its parts."""
 
 import importlib
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -22,9 +23,14 @@ SECTIONS = ("TrainReader", "EvalReader", "TestReader", "LearningRate", "Optimize
 OPTIONAL_SECTIONS = ("Distill", "Prune", "Quantize")
 
 
+# Paddle says these to everyone: on import, in `split` and its like, in a batch norm, and while it traces.
+_STOCK_WARNINGS = "No ccache found|Non compatible API|When training, we now|Value do not have 'place'"
+
+
 @cache
 def register_all() -> None:
     """Fill the registry with ppcore's own modules and the installed plugins'."""
+    warnings.filterwarnings("ignore", rf"\s*({_STOCK_WARNINGS})", module="paddle")
     try:
         import paddle  # noqa: F401
     except ModuleNotFoundError:

@@ -23,6 +23,7 @@ from ppcore.experiment.checked_config import SOURCES, CheckedConfig
 from ppcore.experiment.recipe import as_trained, fitted, with_network_of
 from ppcore.experiment.settings import Settings
 from ppcore.experiment.slim.plan import SlimPlan
+from ppcore.kernels import tuned_for_batches
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.base import Evaluation, Facts, Task
 from ppcore.weights.fetch import DownloadError, fetch
@@ -45,6 +46,7 @@ class Experiment:
         self.folder = RunFolder(self.settings.save_dir.expanduser() / config.name)
         self.facts: Facts = {}
         self.plan = SlimPlan()
+        self.loaded: set[str] = set()  # the tensors that pretrained weights filled
 
     @property
     def config(self) -> Config:
@@ -129,12 +131,13 @@ class Experiment:
         """Load what fits of `pretrain_weights` into a new model, which takes their shape if they are slim."""
         class_names = self.facts.get("class_names", ())
         for part, location in getattr(model, "pretrained_parts", {}).items():
-            load_leniently(getattr(model, part), self._pretrained(location), class_names)
+            found = load_leniently(getattr(model, part), self._pretrained(location), class_names)
+            self.loaded.update(f"{part}.{name}" for name in found.paired)
         if self.settings.pretrain_weights:
             weights = self._pretrained(self.settings.pretrain_weights)
             self.plan = SlimPlan.stored_in(weights.description)
             model = self.plan.replay(model)
-            load_leniently(model, weights, class_names)
+            self.loaded.update(load_leniently(model, weights, class_names).paired)
         return model
 
     def _pretrained(self, location: str) -> Weights:
@@ -199,7 +202,7 @@ class Experiment:
             predictor.workers, _ = choose_workers(self.settings.worker_num, "thread")
         own = [index for index in range(len(dataset)) if index // size % ranks.size == ranks.rank]
         shown: Iterable[int] = tqdm(own, "evaluating", leave=False, disable=None if ranks.is_main else True)
-        with ranks.no_timeout():
+        with ranks.no_timeout(), tuned_for_batches():
             found = dict(zip(own, predictor.run(dataset[index] for index in shown), strict=True))
         everyone = {index: value for part in ranks.gather(found) for index, value in part.items()}
         return [everyone[index] for index in range(len(dataset))]

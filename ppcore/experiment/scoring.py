@@ -11,7 +11,8 @@ from ppcore.data.dataset import Dataset
 from ppcore.engine.live import as_saved
 from ppcore.engine.run_folder import BEST
 from ppcore.experiment.core import Experiment
-from ppcore.tasks.base import Evaluation
+from ppcore.outputs import replacing
+from ppcore.tasks.base import RESULT_FILES, Evaluation
 from ppcore.weights.files import read_description, read_weights
 
 log = logging.getLogger(__name__)
@@ -38,9 +39,10 @@ class RunScorer:
         folder = self.experiment.settings.output_eval or run.path
         with self.ranks.no_timeout():
             if self.ranks.is_main:
-                self.latest.write_results(folder)
-                log.info("%s", self.latest.summary())
-                best.write_report(folder, run.metrics)
+                with replacing(folder, RESULT_FILES):
+                    self.latest.write_results(folder)
+                    log.info("%s", self.latest.summary())
+                    best.write_report(folder, run.metrics)
         return self.latest.metrics
 
     def _of_best(self, model: nn.Layer, final: Evaluation, last_step: int) -> Evaluation:

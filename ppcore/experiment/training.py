@@ -37,10 +37,10 @@ from ppcore.experiment.scoring import RunScorer
 from ppcore.experiment.slim.distill import DistillationSetup
 from ppcore.experiment.slim.plan import SlimPlan
 from ppcore.files import write_atomically
-from ppcore.kernels import fast_kernels, to_device
+from ppcore.kernels import fast_kernels, to_device, tuned_for_batches
 from ppcore.slim.refitting import samples_to_refit_on
 from ppcore.structures import Array, Batch
-from ppcore.weights.freeze import Freeze, freeze_patterns
+from ppcore.weights.freeze import Freeze, freeze_patterns, thaw, to_thaw
 from ppcore.weights.load import arrays_of
 
 log = logging.getLogger(__name__)
@@ -85,11 +85,12 @@ def train(
             if ranks.is_main and experiment.settings.use_mlflow:
                 mlflow = MLflowLog(experiment.config, folder, experiment.settings.output_eval or folder.path)
                 callbacks = [*callbacks, held.enter_context(mlflow)]
-        plan = ranks.share(experiment.plan)
+        plan, thawed = ranks.share((experiment.plan, training.thawed))
         if checkpoint is not None:
             training.follow(SlimPlan.stored_in(checkpoint.description))
         elif not ranks.is_main:
             training.follow(plan)
+        training.thaw(thawed if checkpoint is None else checkpoint.description.get("thawed", []))
         trainer = training.trainer(callbacks)
         if checkpoint is not None:
             resume_from(checkpoint, trainer, experiment)
@@ -101,9 +102,9 @@ def train(
                     folder.start_afresh()
                 else:
                     folder.continue_from(checkpoint)
-                with write_atomically(folder.path / "config.yml") as file:
+                with write_atomically(folder.config) as file:
                     file.write(experiment.config.to_yaml().encode())
-        with fast_kernels(trainer.objective, experiment.settings.fast_kernels):
+        with fast_kernels(trainer.objective, experiment.settings.fast_kernels), tuned_for_batches():
             trainer.run()
         return training.finish(trainer.progress.step)
 
@@ -175,6 +176,7 @@ class _Training:
         self.scorer = RunScorer(experiment) if evaluate else None
         self.model = experiment.build_model()
         self.average: WeightAverage | None = None
+        self.thawed: list[str] = []  # layers that learn although the model froze them
 
     def start(self) -> None:
         """Give the model its first weights, and the shape that the slim sections ask for."""
@@ -183,6 +185,7 @@ class _Training:
             self.distillation.init_from_teacher(self.model)
         else:
             self.model = experiment.load_pretrained(self.model)
+            self.thawed = to_thaw(self.model, experiment.loaded, experiment.frozen_names(self.model))
         if "Prune" in parts and (parts["Prune"].again or not experiment.plan.widths):
             batch = next(self._batches(samples_to_refit_on(next(self._batches()))))
             experiment.plan = experiment.plan.after_pruning(self.model, batch, parts["Prune"])
@@ -194,6 +197,10 @@ class _Training:
     def follow(self, plan: SlimPlan) -> None:
         """Take the shape of a checkpoint's model, or of the main rank's, ready for its weights."""
         self.experiment.plan, self.model = plan, plan.replay(self.model)
+
+    def thaw(self, paths: list[str]) -> None:
+        self.thawed = paths
+        thaw(self.model, paths)
 
     def _batches(self, size: int | None = None) -> Iterator[Batch]:
         """Training batches for dry runs, the same on every rank."""
@@ -342,6 +349,7 @@ class _Training:
             "config": dict(config),
             "facts": self.experiment.facts,
             **self.experiment.plan.describe(),
+            **({"thawed": self.thawed} if self.thawed else {}),
         }
 
     def finish(self, last_step: int) -> Run:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppcore.exporter.converters import require, write_mnn
-from ppcore.exporter.staging import files_in, staged
+from ppcore.exporter.staging import SLIM_REPORTS, files_in, staged
 from ppcore.exporter.trials import SAMPLES, ParityChecker
 from ppcore.exporter.triton import write_triton
 from ppcore.exporter.with_nms import check_with_nms, require_graph_form, write_with_nms
@@ -62,6 +62,9 @@ def add_formats(bundle: Bundle, real: Sequence[Sample], target: Path, choices: C
         with_nms = choices.with_nms or ONNX_WITH_NMS in description.files
         triton = choices.triton or any(name.startswith(f"{TRITON}/") for name in description.files)
         complete(folder, description, checker, {}, replace(choices, with_nms=with_nms, triton=triton))
+        for name in SLIM_REPORTS:  # the network is the same, so they still hold
+            if (bundle.folder / name).is_file():
+                shutil.copy2(bundle.folder / name, folder)
     return Bundle.open(target)
 
 

@@ -1,36 +1,44 @@
 """Putting a bundle in place whole, or not at all."""
 
-import os
+import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from filelock import FileLock
 
 from ppcore.errors import UserError
+from ppcore.outputs import set_aside
 from ppcore.runtime.bundle import listed_files
+
+log = logging.getLogger(__name__)
+
+SLIM_REPORTS = ("slim_report.json", "slim_report.html")  # written after the bundle, and true of it alone
 
 
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """A new folder, which becomes `target` if the block succeeds.
 
-    It replaces only an empty folder or an earlier bundle, and keeps any files that were added to that.
+    Only an empty folder or an earlier bundle gives way. That bundle is set aside whole, and the new one
+    gets a copy of any files that were added to it.
     """
-    earlier_files = _replaceable_files(target)
+    earlier_files = replaceable_files(target)
     target = target.resolve()
-    staging, earlier = (target.with_name(f".{target.name}.{os.getpid()}.{end}") for end in ("partial", "old"))
-    staging.mkdir(parents=True)
-    try:
+    with _workplace(target) as work:
+        (staging := work / "bundle").mkdir()
         yield staging
         if target.exists():
-            _copy_added_files(target, staging, earlier_files)
-            target.rename(earlier)
+            _copy_added_files(target, staging, [*earlier_files, *SLIM_REPORTS])
+            _copy_modes(target, staging)
+        if earlier_files:
+            moved = set_aside(target.parent, [target]) / target.name
+            log.warning("%s held an earlier bundle, now moved to %s.", target, moved)
+        elif target.exists():
+            target.rmdir()
         staging.rename(target)
-    finally:
-        if earlier.exists() and not target.exists():
-            earlier.rename(target)
-        for leftover in (staging, earlier):
-            shutil.rmtree(leftover, ignore_errors=True)
 
 
 def files_in(folder: Path) -> list[str]:
@@ -39,7 +47,8 @@ def files_in(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in found)
 
 
-def _replaceable_files(target: Path) -> list[str]:
+def replaceable_files(target: Path) -> list[str]:
+    """The files of the earlier bundle at `target`, if there is one. Anything else there is refused."""
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):
         return []
     try:
@@ -50,9 +59,30 @@ def _replaceable_files(target: Path) -> list[str]:
         ) from None
 
 
+@contextmanager
+def _workplace(target: Path) -> Iterator[Path]:
+    """A hidden folder beside the target, locked while it is in use. Those of killed exports are removed."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    for lock in target.parent.glob(".*.partial/.ppcore.lock"):
+        with suppress(OSError):  # such as the timeout, when its export is still running
+            FileLock(lock).acquire(timeout=0).lock.release()
+            shutil.rmtree(lock.parent)
+    with (
+        TemporaryDirectory(".partial", f".{target.name}.", target.parent) as work,
+        FileLock(Path(work, ".ppcore.lock")),
+    ):
+        yield Path(work)
+
+
 def _copy_added_files(earlier: Path, staging: Path, own_files: list[str]) -> None:
     for name in sorted(set(files_in(earlier)) - set(own_files)):
         if (staging / name).exists():
             raise UserError(f"{earlier / name}: is not the bundle's own, and would be overwritten. Move it.")
         (staging / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(earlier / name, staging / name, follow_symlinks=False)
+
+
+def _copy_modes(earlier: Path, staging: Path) -> None:
+    for name in (*set(files_in(earlier)) & set(files_in(staging)), "."):
+        if not (staging / name).is_symlink():
+            shutil.copymode(earlier / name, staging / name)

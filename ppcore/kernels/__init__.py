@@ -2,6 +2,6 @@
 
 from ppcore.kernels.device import to_device
 from ppcore.kernels.switch import fast_kernels
-from ppcore.kernels.tuning import tune_cpu
+from ppcore.kernels.tuning import tune_cpu, tuned_for_batches
 
-__all__ = ["fast_kernels", "to_device", "tune_cpu"]
+__all__ = ["fast_kernels", "to_device", "tune_cpu", "tuned_for_batches"]

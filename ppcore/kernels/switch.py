@@ -6,7 +6,6 @@ the last scope to close puts them back. Other threads and traced graphs get Padd
 
 import inspect
 import logging
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
@@ -16,6 +15,8 @@ from typing import Any
 import paddle
 from paddle import nn
 from paddle.base.dygraph.base import in_to_static_mode
+
+from ppcore.kernels.shared_scope import SharedScope
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ def fast_kernels(model: nn.Layer, enabled: bool = True) -> Iterator[None]:
     enabled = enabled and _can_compile()
     with ExitStack() as scope:
         if enabled:
-            scope.enter_context(_wrappers.installed())
+            scope.enter_context(_wrappers.entered())
         scope.callback(_active.set, _active.get())
         _active.set(enabled)
         yield
@@ -58,32 +59,16 @@ def kernels_are_on() -> bool:
     return _active.get()
 
 
-class _Wrappers:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._scopes = 0
-        self._undo = ExitStack()
+def _install_wrappers(undo: ExitStack) -> None:
+    from ppcore.kernels.replacements import REPLACEMENTS
 
-    @contextmanager
-    def installed(self) -> Iterator[None]:
-        from ppcore.kernels.replacements import REPLACEMENTS  # compiles, or loads compiled code
-
-        with self._lock:
-            self._scopes += 1
-            for owner, name, replacement in REPLACEMENTS if self._scopes == 1 else ():
-                original = getattr(owner, name)
-                if name in vars(owner):
-                    self._undo.callback(setattr, owner, name, original)
-                else:
-                    self._undo.callback(delattr, owner, name)
-                setattr(owner, name, _trying(replacement, original))
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._scopes -= 1
-                if not self._scopes:
-                    self._undo.close()
+    for owner, name, replacement in REPLACEMENTS:
+        original = getattr(owner, name)
+        if name in vars(owner):
+            undo.callback(setattr, owner, name, original)
+        else:
+            undo.callback(delattr, owner, name)
+        setattr(owner, name, _trying(replacement, original))
 
 
 def _trying(replacement: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
@@ -105,4 +90,4 @@ def _is_eager() -> bool:
     return paddle.in_dynamic_mode() and not in_to_static_mode()
 
 
-_wrappers = _Wrappers()
+_wrappers = SharedScope(_install_wrappers)

@@ -1,22 +1,26 @@
-"""Process-wide settings without which Paddle leaves most of a CPU idle. A user's own settings win."""
+"""Settings of the process without which Paddle leaves most of a CPU idle. A user's own settings win."""
 
 import ctypes
 import math
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import cv2
 import paddle
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+from ppcore.kernels.shared_scope import SharedScope
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
 _MKL_AVX2, _MKL_AVX512 = "5", "7"
 
 _threads = 1
 
 
 def tune_cpu(processes: int = 1) -> int:
-    """Set up threads, the allocator and MKL, and return the thread count. Call it before the first operator.
+    """Set up Paddle's threads and its MKL, and return the thread count. Call it before any operator.
 
     Args:
         processes: How many training processes share this machine's cores.
@@ -25,12 +29,26 @@ def tune_cpu(processes: int = 1) -> int:
     _threads = threads = _chosen_threads() or max(1, usable_cores() // processes)
     paddle.base.core.set_num_threads(threads)
     _stop_openmp_spinning()
-    if "OPENCV_FOR_THREADS_NUM" not in os.environ:
-        cv2.setNumThreads(1)  # the loader's workers are the parallelism there
-    _keep_freed_memory()
     if path := fastest_mkl_path(_system_file("/proc/cpuinfo")):
         os.environ.setdefault("MKL_DEBUG_CPU_TYPE", path)
     return threads
+
+
+@contextmanager
+def tuned_for_batches() -> Iterator[None]:
+    """A scope in which OpenCV and the allocator, which the calling program uses too, suit a long run."""
+    with _batch_tuning.entered():
+        yield
+
+
+def _tune_for_batches(undo: ExitStack) -> None:
+    if "OPENCV_FOR_THREADS_NUM" not in os.environ:
+        undo.callback(cv2.setNumThreads, cv2.getNumThreads())
+        cv2.setNumThreads(1)  # the loader's workers are the parallelism there
+    _keep_freed_memory(undo)
+
+
+_batch_tuning = SharedScope(_tune_for_batches)
 
 
 def thread_count() -> int:
@@ -66,7 +84,7 @@ def _stop_openmp_spinning() -> None:
         ctypes.CDLL(str(library)).kmp_set_blocktime(1)
 
 
-def _keep_freed_memory() -> None:
+def _keep_freed_memory(undo: ExitStack) -> None:
     """Stop glibc from handing large tensors back to the kernel, only to fault them in again next step."""
     tuned_by_user = "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "") or any(
         name in os.environ
@@ -76,6 +94,11 @@ def _keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        # glibc will not adapt its two thresholds again, so they get what large arrays would have led it to.
+        undo.callback(libc.malloc_trim, 0)
+        undo.callback(libc.mallopt, _M_TRIM_THRESHOLD, 2**26)
+        undo.callback(libc.mallopt, _M_MMAP_THRESHOLD, 2**25)
+        undo.callback(libc.mallopt, _M_MMAP_MAX, 2**16)
 
 
 def fastest_mkl_path(cpuinfo: str) -> str | None:

@@ -57,6 +57,7 @@ def freeze(layer: nn.Layer) -> None:
     for parameter in layer.parameters():
         parameter.trainable = False
     for part in layer.sublayers(include_self=True):
+        part.frozen_as_loaded = True  # training thaws it if the pretrained weights turn out to lack it
         if isinstance(part, nn.BatchNorm2D):
             part._use_global_stats = True
 

@@ -3,9 +3,9 @@
 import io
 import os
 import struct
-import warnings
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,10 +44,7 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
-# Pillow's own limit is below what some phones shoot, and would be met before ours.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-warnings.filterwarnings("ignore", module=r"PIL\.")  # remarks on sizes and metadata that are handled here
+_past_pillows_limit = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,7 +131,7 @@ def _opened(raw: bytes, name: str, max_pixels: int = MAX_PIXELS) -> Iterator[Ima
     """Open an image, turning every decoding fault inside the block into a `UserError`."""
     too_large = f"{name}: has more than {max_pixels:,} pixels, the limit. Cut it into tiles."
     try:
-        with Image.open(io.BytesIO(raw), formats=list(_FORMAT_SUFFIXES)) as image:
+        with _opened_at_any_size(raw) as image:
             if image.width * image.height > max_pixels:
                 raise TooManyPixels(too_large)
             yield image
@@ -145,6 +142,24 @@ def _opened(raw: bytes, name: str, max_pixels: int = MAX_PIXELS) -> Iterator[Ima
         raise UserError(f"{name}: {what}. Save it as JPEG or PNG.") from None
     except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
         raise UserError(f"{name}: is damaged or cut short ({error}). Copy it again.") from None
+
+
+@contextmanager
+def _opened_at_any_size(raw: bytes) -> Iterator[Image.Image]:
+    """Pillow's limit is below what some phones shoot, but is the host's: it is lifted for one such image."""
+    with ExitStack() as scope:
+        try:
+            image = _open(raw)
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+            scope.enter_context(_past_pillows_limit)
+            scope.callback(setattr, Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)
+            Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+            image = _open(raw)
+        yield scope.enter_context(image)
+
+
+def _open(raw: bytes) -> Image.Image:
+    return Image.open(io.BytesIO(raw), formats=list(_FORMAT_SUFFIXES))
 
 
 def _orientation(decoded: Image.Image) -> int:

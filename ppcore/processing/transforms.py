@@ -20,14 +20,28 @@ from ppcore.structures import Affine, Array, Sample
 Interpolation = Literal[0, 1, 2, 3, 4]
 
 
+def image_of(sample: Sample) -> Array:
+    """A sample's pixels. Its file must still have the size that it had when its labels were read."""
+    if "image" in sample:
+        return sample["image"]
+    image = read_image(sample["im_file"])
+    height, width = sample.get("labelled_size", image.shape[:2])
+    if (height, width) != image.shape[:2]:
+        raise UserError(
+            f"{sample['im_file']}: was {width}x{height} when its labels were read, and is now "
+            f"{image.shape[1]}x{image.shape[0]}. Put the earlier file back, or label this one."
+        )
+    return image
+
+
 @register
 @dataclass(frozen=True)
 class Decode:
     """Read `im_file` as an RGB image, unless the sample already holds an `image`."""
 
     def __call__(self, sample: Sample) -> Sample:
-        if "image" not in sample:
-            sample["image"] = read_image(sample["im_file"])
+        sample["image"] = image_of(sample)
+        sample.pop("labelled_size", None)
         sample["im_shape"] = np.array(sample["image"].shape[:2], np.float32)
         sample["scale_factor"] = np.ones(2, np.float32)
         return sample

@@ -2,7 +2,9 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -16,7 +18,9 @@ from ppcore.runtime.predictor import Backend, Predictor
 from ppcore.structures import Array, Batch
 
 Network: TypeAlias = Callable[[dict[str, Array]], Sequence[Array]]
-"""From the named inputs to the outputs, in the bundle's order."""
+"""From the named inputs to the outputs, in the bundle's order. Any thread may call it."""
+
+_MNN_EXECUTOR = threading.Lock()  # all of a process's MNN models run on one
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,16 @@ def _checked(name: str, value: Array, spec: TensorSpec) -> Array:
             "Undo the change to the bundle's processor, or export the model again with it."
         )
     return np.ascontiguousarray(value, spec["dtype"])
+
+
+def _in_turns(network: Network, lock: AbstractContextManager[object]) -> Network:
+    """For an engine that keeps a call's tensors in itself. A call uses all of its threads anyway."""
+
+    def run(feed: dict[str, Array]) -> Sequence[Array]:
+        with lock:
+            return network(feed)
+
+    return run
 
 
 def _unreadable(path: object, error: object) -> UserError:
@@ -142,7 +156,7 @@ def _openvino(bundle: Bundle, runtime: Runtime) -> Network:
         request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
     except RuntimeError as error:
         raise _unreadable(path, error) from None
-    return lambda feed: request.infer(feed, share_inputs=True).to_tuple()
+    return _in_turns(lambda feed: request.infer(feed, share_inputs=True).to_tuple(), threading.Lock())
 
 
 def _paddle(bundle: Bundle, runtime: Runtime) -> Network:
@@ -165,7 +179,7 @@ def _paddle(bundle: Bundle, runtime: Runtime) -> Network:
         predictor.run()
         return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
 
-    return run
+    return _in_turns(run, threading.Lock())
 
 
 def _mnn(bundle: Bundle, runtime: Runtime) -> Network:
@@ -195,7 +209,7 @@ def _mnn(bundle: Bundle, runtime: Runtime) -> Network:
             np.array(each.read(), spec["dtype"]) for each, spec in zip(plain, outputs.values(), strict=True)
         ]
 
-    return run
+    return _in_turns(run, _MNN_EXECUTOR)
 
 
 BACKENDS: dict[str, Callable[[Bundle, Runtime], Network]] = {

@@ -11,8 +11,9 @@ from typing import Any, Literal, Protocol, Self, TypeAlias, TypedDict, Unpack
 import numpy as np
 
 from ppcore.errors import UserError, did_you_mean
-from ppcore.processing.image import as_image, read_image
+from ppcore.processing.image import as_image
 from ppcore.processing.slicing import Slicing
+from ppcore.processing.transforms import image_of
 from ppcore.runtime.frames import Frame, frames_of
 from ppcore.structures import Array, Batch, Detections, Sample
 
@@ -176,7 +177,7 @@ class Predictor:
                 yield from predictions
 
     def _run_sliced(self, sample: Sample, slicing: Slicing) -> Detections:
-        image = sample["image"] if "image" in sample else read_image(sample["im_file"])
+        image = image_of(sample)
         windows = slicing.windows(*image.shape[:2])
         tiles = (self.processor.sample(image[top:bottom, left:right]) for left, top, right, bottom in windows)
         return slicing.join(windows, list(self._run_whole(tiles)))

@@ -5,6 +5,7 @@ depends on the classes, the axis that does and a label for each row along it. Ro
 wherever the old and the new labels are equal.
 """
 
+import logging
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ import numpy as np
 from paddle import nn
 
 from ppcore.structures import Array
+
+log = logging.getLogger(__name__)
 
 COCO_CATEGORY_IDS = tuple(sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
 COCO_CLASSES = tuple(
@@ -43,7 +46,7 @@ def keep_matching_classes(
 
     Names match whatever their case, spaces and punctuation. Rows of new classes keep the model's
     initial values. A checkpoint without `old_names` is taken to have COCO's or VOC's if it has as
-    many classes; if it has not, nothing is changed.
+    many classes, unless the model has that many of its own; otherwise nothing is changed.
     """
     refitted = dict(tensors)
     for names in [COCO_CLASSES, VOC_CLASSES] if old_names is None else [old_names]:
@@ -56,6 +59,13 @@ def keep_matching_classes(
             break
     else:
         return refitted, []
+    if old_names is None and old_keys != new_keys:
+        guess = f"The weights name no classes. They have {len(names)}, so they are taken for %s."
+        if len(old_keys) == len(new_keys) and set(old_keys) != set(new_keys):
+            log.info(guess, "yours")
+            return refitted, []
+        if set(old_keys) & set(new_keys):
+            log.info(guess, "COCO's" if names is COCO_CLASSES else "VOC's")
 
     state, any_refitted = model.state_dict(), False
     for name, (axis, old_labels) in present.items():

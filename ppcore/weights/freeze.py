@@ -1,7 +1,8 @@
 """Choosing tensors by name, and holding them still."""
 
+import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 from paddle import nn
 
 from ppcore.errors import raise_together
+
+log = logging.getLogger(__name__)
 
 
 def freeze_patterns(spec: Any, prefix: str = "") -> Iterator[str]:
@@ -60,6 +63,45 @@ class Freeze:
             parameter.stop_gradient = frozen
         for norm, as_built in self._norms.items():
             norm._use_global_stats = frozen or as_built
+
+
+def to_thaw(model: nn.Layer, loaded: Collection[str], chosen: Sequence[str]) -> list[str]:
+    """The layers that the model froze to keep weights which turned out not to be among those `loaded`.
+
+    What `freeze` has `chosen`, and a model that loaded nothing, stay as they were asked for, with a warning.
+    """
+    paths = [
+        path
+        for path, layer in model.named_sublayers()
+        if getattr(layer, "frozen_as_loaded", False)
+        and any(f"{path}.{name}" not in loaded for name, _ in layer.named_parameters(include_sublayers=False))
+    ]
+    if random := [name for name in chosen if name not in loaded]:
+        log.warning("freeze holds %d tensors that got no weights, such as %s.", len(random), random[0])
+    if paths and not loaded:
+        log.warning(
+            "%d layers, such as %s, are frozen at random values, as there are no pretrain_weights. "
+            "To have them learn, set freeze_at: -1 and freeze_norm: false.",
+            *(len(paths), paths[0]),
+        )
+        return []
+    if paths:
+        log.warning(
+            "%d frozen layers, such as %s, got nothing from pretrain_weights, so they learn after all. "
+            "Weights of this very network would do better.",
+            *(len(paths), paths[0]),
+        )
+    return paths
+
+
+def thaw(model: nn.Layer, paths: Collection[str]) -> None:
+    """Let these layers learn, although the model froze them."""
+    for path, layer in model.named_sublayers():
+        if path in paths:
+            for name, parameter in layer.named_parameters(include_sublayers=False):
+                parameter.trainable = name not in ("_mean", "_variance")
+            if hasattr(layer, "_use_global_stats"):
+                layer._use_global_stats = None
 
 
 def _prefixes(name: str) -> list[str]:

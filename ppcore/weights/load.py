@@ -15,6 +15,9 @@ from ppcore.weights.torch_import import translate
 
 log = logging.getLogger(__name__)
 
+# PaddleDetection keeps these in a head that was built for one input size. ppcore works them out for any.
+_WORKED_OUT = (".anchor_points", ".stride_tensor")
+
 
 @dataclass(frozen=True)
 class Match:
@@ -50,6 +53,7 @@ def assign(model: nn.Layer, arrays: Mapping[str, Array]) -> None:
 def load_strictly(model: nn.Layer, weights: Weights) -> None:
     """Fill every tensor of the model, and use every tensor of the file."""
     found = match(model, _adapted(model, weights).tensors, by_ending=not weights.from_pytorch)
+    found = replace(found, unused=[name for name in found.unused if not name.endswith(_WORKED_OUT)])
     if problems := found.leftovers():
         advice = "Use the config that it was trained with, or give it as pretrain_weights to fine-tune."
         raise UserError("\n".join([f"{weights.path}: does not fit this model. {advice}", *problems]))
@@ -60,21 +64,23 @@ def load_leniently(model: nn.Layer, weights: Weights, class_names: Sequence[str]
     """Take whatever fits, and report the rest. A head keeps its rows for classes of the same name."""
     by_ending = not weights.from_pytorch  # what its translation left over is still in PyTorch's layout
     weights = _adapted(model, weights)
-    tensors = weights.tensors
+    tensors, new = weights.tensors, []
     if class_names:
         earlier_names = weights.description.get("facts", {}).get("class_names")
         tensors, kept = keep_matching_classes(tensors, model, earlier_names, class_names)
-        if kept:
+        if any(tensors[name] is not weights.tensors[name] for name in tensors):
             known = set(kept)
             new = [name for name in class_names if name not in known]
-            others = f" The other {len(new)} start from random values: {_abridged(new)}." if new else ""
-            log.info("Kept what %s knows of the classes %s.%s", weights.path.name, _abridged(kept), others)
+        if kept:
+            log.info("Kept what %s knows of the classes %s.", weights.path.name, _abridged(kept))
     found = match(model, tensors, by_ending)
     if not found.paired:
         advice = "Give weights of this architecture or its backbone, or pass -o pretrain_weights=null."
         raise UserError("\n".join([f"{weights.path}: no tensor fits. {advice}", *found.leftovers()]))
     assign(model, found.paired)
     summary = f"Loaded {len(found.paired)} of {len(model.state_dict())} tensors from {weights.path}"
+    if new:
+        summary += f", but {len(new)} class(es) start from random values: {_abridged(new)}"
     log.info("\n".join([summary, *found.leftovers()]))
     return found
 

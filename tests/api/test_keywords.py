@@ -127,7 +127,12 @@ def test_evaluate_writes_only_where_it_is_told(shapes, tmp_path):
     result.write("later")
     assert checkpoint.read_bytes() == before
 
-    assert main(["eval", "--weights", str(checkpoint), "--data", str(shapes)]) == 0
+    command = ["eval", "--weights", str(checkpoint), "--data", str(shapes)]
+    assert main(command) == 0
+    assert checkpoint.read_bytes() == before
+    checkpoint.chmod(0o600)
+    assert main([*command, "--store_threshold"]) == 0
+    assert checkpoint.stat().st_mode & 0o777 == 0o600
     assert read_description(checkpoint)["facts"]["threshold"] == result.metrics["best_threshold"]
     for folder in ("told", "later", "."):
         assert json.loads((tmp_path / folder / "metrics.json").read_text()) == result.metrics

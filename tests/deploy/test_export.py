@@ -1,5 +1,7 @@
 import json
 import runpy
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -244,9 +246,24 @@ def test_what_is_not_a_bundle_is_never_overwritten(name, tmp_path, capsys):
 def test_a_new_bundle_drops_the_old_ones_files_and_keeps_the_users(bundle):
     (bundle / "docs").mkdir()
     (bundle / "docs/card.md").write_text("mine")
+    (bundle / "slim_report.json").write_text("{}")
+    (bundle / "model.onnx").chmod(0o600)
+    before = {name: (bundle / name).read_bytes() for name in files_in(bundle)}
     with staged(bundle) as folder:
         (folder / "model.onnx").write_text("new")
     assert files_in(bundle) == ["docs/card.md", "model.onnx"]
+    assert (bundle / "model.onnx").stat().st_mode & 0o777 == 0o600
+    assert {name: (bundle.parent / "earlier/1/shapes" / name).read_bytes() for name in before} == before
+
+
+def test_the_folder_of_a_killed_export_is_removed_and_that_of_a_running_one_is_not(tmp_path):
+    script = "import os, sys, pathlib; from ppcore.exporter.staging import staged\n"
+    script += "with staged(pathlib.Path(sys.argv[1])): os._exit(9)"
+    assert subprocess.run([sys.executable, "-c", script, tmp_path / "killed"], check=False).returncode == 9
+    assert list(tmp_path.glob(".killed.*"))
+    with staged(tmp_path / "slow"), staged(tmp_path / "quick"):
+        pass
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["quick", "slow"]
 
 
 def test_requests_that_cannot_be_met_are_refused(regression, bundle, tmp_path, capsys):

@@ -1,3 +1,5 @@
+import shutil
+
 import paddle
 import pytest
 from paddle import nn
@@ -111,3 +113,18 @@ def test_a_missing_or_empty_file_is_a_fault(tmp_path, capsys, text):
         (tmp_path / "freeze.yml").write_text(text)
     assert main(["train", "-c", "housing", "--advanced_config", str(tmp_path / "freeze.yml")]) == 2
     assert "freeze.yml: " in capsys.readouterr().err
+
+
+def test_frozen_blocks_that_got_no_weights_learn_and_resume(detect, caplog):
+    small = {"epoch": 1, "use_ema": False, "ResNet.num_stages": 1, "ResNet.return_idx": [0]}
+    start = detect(small, "start", evaluate=False).final
+    deeper = small | {"pretrain_weights": start, "ResNet.depth": 34, "ResNet.freeze_at": 0}
+    first = shutil.copy(detect(deeper, evaluate=False).final, start.with_name("first.pdparams"))
+    assert "such as backbone.res2.res2c" in caplog.text
+    run = detect(deeper | {"epoch": 2}, evaluate=False, resume="auto")
+    assert unchanged(first, run.final) == {name for name in tensors(start) if name.startswith("backbone.")}
+
+
+def test_what_is_frozen_at_random_values_is_named(fit, caplog):
+    fit({"freeze": "hidden.0", "epoch": 1})
+    assert "2 tensors that got no weights, such as hidden.0" in caplog.text

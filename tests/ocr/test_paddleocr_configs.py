@@ -209,7 +209,7 @@ def test_a_smaller_dictionary_keeps_each_characters_rows(
         "save_dir": tmp_path,
     }
     command("train", "-c", single, *as_options(lines), *as_options(changes))
-    assert re.search(r"classes 7, 0\..*start from random values: x", capsys.readouterr().err)
+    assert re.search(r"classes 7, 0\.\n.*start from random values: x", capsys.readouterr().err)
     old, new = tensors(f"{best_accuracy}.pdparams"), tensors(tmp_path / "single/model_final.pdparams")
     for name, axis, new_rows, old_rows in [
         ("head.ctc_head.fc.weight", 1, [0, 2, 3], [0, 3, 1]),

@@ -80,7 +80,7 @@ def test_eval_gives_a_checkpoint_the_threshold_that_it_lacks(run, shapes, tmp_pa
     overrides = {"save_dir": str(tmp_path), "epoch": 1, "pretrain_weights": str(run.final)}
     final = ppcore.train(TINY_DETECTOR, shapes, overrides, evaluate=False).final
     before = shutil.copyfile(final, tmp_path / "before.pdparams")
-    assert ppcore_("eval", "--weights", final, "--output_eval", tmp_path) == 0
+    assert ppcore_("eval", "--weights", final, "--output_eval", tmp_path, "--store_threshold") == 0
     assert (
         ppcore.load(final).processor.threshold
         == json.loads((tmp_path / "metrics.json").read_text())["best_threshold"]

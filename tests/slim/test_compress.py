@@ -114,6 +114,7 @@ def test_a_search_for_something_else_starts_afresh_and_a_strangers_folder_is_kep
     SearchState(tmp_path / "search", {"weights": 1}, 60).once("step", lambda: 1)
     assert SearchState(tmp_path / "search", {"weights": 1}, 90).once("step", lambda: 2) == 1
     assert SearchState(tmp_path / "search", {"weights": 2}, 60).once("step", lambda: 3) == 3
+    assert '"step": 1' in (tmp_path / "search/earlier/1/search.json").read_text()
     (tmp_path / "search/search.json").write_text('{"mine": 1}')
     with pytest.raises(UserError, match="is not a search"):
         SearchState(tmp_path / "search", {}, 60)

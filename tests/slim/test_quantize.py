@@ -155,6 +155,10 @@ def test_a_bundle_can_teach_and_can_be_quantized(mlp, table, tmp_path):
     assert (bundle.folder / "model.pdiparams").exists()
     assert abs(report_in("bundle/housing_int8")["drop"]) < 0.05
 
+    network = (bundle.folder / "model.onnx").read_bytes()
+    assert command("quantize", "--weights", mlp, "--output_dir", "bundle") == 0
+    assert [path.read_bytes() for path in tmp_path.glob("bundle/earlier/*/housing/model.onnx")] == [network]
+
 
 @pytest.mark.parametrize(("latency", "is_slow"), [(12.0, True), (5.0, False)])
 def test_a_result_that_is_not_faster_says_so(tmp_path, caplog, latency, is_slow):

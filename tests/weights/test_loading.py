@@ -79,3 +79,28 @@ def test_a_backbones_own_file_loads_leniently(tmp_path):
 def test_pretrained_weights_of_which_nothing_fits_are_refused(tmp_path):
     with pytest.raises(UserError, match="no tensor fits"):
         load_leniently(detector(), Weights(tmp_path / "w", {"other": np.ones(1)}, {}))
+
+
+@pytest.mark.parametrize("count", [20, 80])
+def test_nameless_weights_with_as_many_classes_as_voc_or_coco_keep_the_users_rows(tmp_path, count):
+    names = ["person", "car", *(f"part {number}" for number in range(count - 2))]
+    model = detector(num_classes=count)
+    tensors = {name: array + 1 for name, array in arrays_of(model).items()}
+    load_leniently(model, Weights(tmp_path / "w", tensors, {}), names)
+    np.testing.assert_equal(arrays_of(model), tensors)
+
+
+@pytest.mark.parametrize("description", [{}, {"facts": {"class_names": list("abcdefghijklmnopqrst")}}])
+def test_class_rows_that_stay_random_are_never_reported_as_loaded(tmp_path, caplog, description):
+    caplog.set_level("INFO", "ppcore")
+    weights = Weights(tmp_path / "w", arrays_of(detector(num_classes=20)), description)
+    load_leniently(detector(num_classes=2), weights, ["cone", "helmet"])
+    assert "but 2 class(es) start from random values: cone, helmet" in caplog.text
+
+
+def test_strict_loading_passes_over_the_anchors_that_paddledetection_stores(tmp_path):
+    model = detector()
+    tensors = {name: array + 1 for name, array in arrays_of(model).items()}
+    anchors = {"yolo_head.anchor_points": np.ones((8400, 2)), "yolo_head.stride_tensor": np.ones((8400, 1))}
+    load_strictly(model, Weights(tmp_path / "w", tensors | anchors, {}))
+    np.testing.assert_equal(arrays_of(model), tensors)

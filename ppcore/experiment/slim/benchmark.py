@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import paddle
 from tqdm import tqdm
 
 from ppcore.config import Config
 from ppcore.data.dataset import Dataset
+from ppcore.engine.device import on_device
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.exporting import export_checkpoint
 from ppcore.experiment.loaded_model import CheckpointModel
@@ -30,15 +30,11 @@ _TIMED_SAMPLES, _ROUNDS = 16, 3
 
 def exported(config: Config, output_dir: Path) -> tuple[Bundle, list[Learnt]]:
     """The float bundle of a config's `weights`, and any scales that they have learnt."""
-    device = paddle.get_device()
-    paddle.set_device("cpu")  # where exports are checked
-    try:
+    with on_device("cpu"):  # where exports are checked
         loaded = CheckpointModel(Experiment(config).alone())
         learnt = remove_rounding(loaded.model)
         loaded.experiment.plan = replace(loaded.experiment.plan, rounded=())
         return export_checkpoint(loaded, output_dir, Choices()), learnt
-    finally:
-        paddle.set_device(device)
 
 
 def subset(dataset: Any, indices: Sequence[int]) -> Dataset:

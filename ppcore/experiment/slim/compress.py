@@ -26,6 +26,7 @@ from ppcore.experiment.slim.finetune import continuing, for_slimming, shortened
 from ppcore.experiment.slim.quantize import quantize, write_bundle
 from ppcore.experiment.slim.search_state import SearchState, TimeLimit
 from ppcore.experiment.training import train
+from ppcore.exporter.staging import replaceable_files
 from ppcore.processing.transforms import Resize
 from ppcore.report.slim import Measured, SlimReport
 from ppcore.runtime.backends import Runtime
@@ -72,6 +73,7 @@ def compress(
         "examples": len(source.dataset("TrainDataset")),
         "max_drop": max_drop,
     }
+    replaceable_files(output_dir / source.config.name)  # a refusal is better now than after the search
     with RunFolder(work).claimed():
         journal = SearchState(work, question, 60 * minutes)
         try:

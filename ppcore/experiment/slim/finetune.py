@@ -13,6 +13,8 @@ from ppcore.experiment.core import Experiment
 from ppcore.experiment.slim.benchmark import BundleEvaluator, exported
 from ppcore.experiment.slim.distill import teacher_experiment
 from ppcore.experiment.training import Run, run_length
+from ppcore.exporter.staging import SLIM_REPORTS
+from ppcore.outputs import replacing
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle, is_bundle
 from ppcore.slim.settings import SECTIONS
@@ -130,4 +132,5 @@ def _report(
         report = evaluator.compare(verb, bundles, dataset, "validation" if has_validation else "training")
         if result.plan.widths:
             report.result.details["flops_kept"] = result.plan.flops_kept
-        report.write(run.folder)
+        with replacing(run.folder, SLIM_REPORTS):
+            report.write(run.folder)

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from ppcore.data.dataset import Dataset
 from ppcore.errors import UserError
 from ppcore.experiment.slim.benchmark import BundleEvaluator, drawn, subset
-from ppcore.exporter.staging import files_in, staged
+from ppcore.exporter.staging import files_in, replaceable_files, staged
 from ppcore.exporter.trials import part_of
 from ppcore.runtime.bundle import DESCRIPTION, ONNX, TRITON, Bundle
 from ppcore.slim.int8 import Quantizer
@@ -45,6 +46,7 @@ def quantize(
     If the score on those falls by more than `max_drop`, the most sensitive layers are left in float: one,
     then two, four and so on, up to half of them. Layers that have `learnt` their scales all stay.
     """
+    replaceable_files(target)  # a refusal is better now than after the work
     description = source.description
     chosen = (examples[index] for index in drawn(examples, samples, 1))
     if slicing := getattr(description.processor, "slicing", None):  # calibrate at the scale that it will see
@@ -60,35 +62,31 @@ def quantize(
         raise UserError(f"{description.name}: has no float layer large enough to quantize. Use it as it is.")
     method = "quantization-aware" if learnt else "dynamic" if quantizer.is_dynamic else "post-training"
 
-    drops: dict[int, float] = {}  # by the number of layers in float
-
-    def write(in_float: int) -> Quantized:
+    def write(in_float: int, folder: Path) -> Bundle:
         total = len(layers) + len(quantizer.passed_over)
         check = f"INT8 ({method}) in {len(layers) - in_float} of {total} layers; see slim_report.json"
-        bundle = write_bundle(source, target, quantizer.quantized(layers[in_float:]), check)
-        details = {"int8": method, "layers": len(layers), "left_in_float": layers[:in_float]}
-        return Quantized(bundle, details | {"always_in_float": quantizer.passed_over})
+        return write_bundle(source, folder, quantizer.quantized(layers[in_float:]), check)
 
-    def with_trials(result: Quantized) -> Quantized:
-        trials = [{"in_float": count, "drop": drop} for count, drop in drops.items()]
-        return replace(result, details=result.details | {"trials": trials})
-
-    result = write(0)
-    if learnt:
-        return result
-    checked = subset(examples, drawn(examples, _CHECKED_SAMPLES))
-    in_float, reference = 0, evaluator.score(source, checked)
-    while True:
-        drops[in_float] = evaluator.drop(reference, evaluator.score(result.bundle, checked))
-        log.info("With %d of %d layers in float, INT8 loses %.4f.", in_float, len(layers), drops[in_float])
-        if drops[in_float] <= max_drop:
-            return with_trials(result)
-        if 2 * max(2 * in_float, 1) > len(layers):
-            return with_trials(write(min(drops, key=drops.__getitem__)))
-        if not in_float:
-            layers = quantizer.by_sensitivity()
-        in_float = max(2 * in_float, 1)
-        result = write(in_float)
+    in_float, drops = 0, dict[int, float]()  # what is lost, by the number of layers in float
+    if not learnt:
+        checked = subset(examples, drawn(examples, _CHECKED_SAMPLES))
+        reference = evaluator.score(source, checked)
+        while True:
+            with TemporaryDirectory() as trial:
+                score = evaluator.score(write(in_float, Path(trial, "int8")), checked)
+            drop = drops[in_float] = evaluator.drop(reference, score)
+            log.info("With %d of %d layers in float, INT8 loses %.4f.", in_float, len(layers), drop)
+            if drop <= max_drop or 2 * max(2 * in_float, 1) > len(layers):
+                break
+            if not in_float:
+                layers = quantizer.by_sensitivity()
+            in_float = max(2 * in_float, 1)
+        in_float = min(drops, key=drops.__getitem__)
+    details = {"int8": method, "layers": len(layers), "left_in_float": layers[:in_float]}
+    details["always_in_float"] = quantizer.passed_over
+    if drops:
+        details["trials"] = [{"in_float": count, "drop": drop} for count, drop in drops.items()]
+    return Quantized(write(in_float, target), details)
 
 
 def write_bundle(source: Bundle, target: Path, network: bytes | None = None, check: str = "") -> Bundle:

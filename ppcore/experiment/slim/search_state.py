@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shutil
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -13,6 +12,7 @@ from ppcore.engine.schedule import RunLength
 from ppcore.engine.trainer import Callback, Trainer
 from ppcore.errors import UserError
 from ppcore.files import write_atomically
+from ppcore.outputs import EARLIER, set_aside
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class SearchState:
     """The results of a search's steps, by name. A search that starts again passes quickly over them.
 
     Args:
-        question: All that the results depend on. An earlier search for something else is discarded.
+        question: All that the results depend on. An earlier search for something else is set aside.
     """
 
     def __init__(self, folder: Path, question: Mapping[str, Any], seconds: float) -> None:
@@ -41,14 +41,13 @@ class SearchState:
                 self._state = earlier
                 log.info("Continuing the search in %s, after %.1f minutes.", folder, earlier["seconds"] / 60)
             else:
-                log.warning("%s held a search with other weights, data or limits. It starts afresh.", folder)
-                for path in filter(Path.is_dir, folder.iterdir()):
-                    shutil.rmtree(path)
+                shelf = set_aside(folder, [path for path in folder.glob("[!.]*") if path.name != EARLIER])
+                log.warning("%s held a search with other weights, data or limits, now in %s.", folder, shelf)
         self._started = time.monotonic() - self._state["seconds"]
         self.save()
 
     def _earlier(self) -> dict[str, Any] | None:
-        if all(path.name.startswith(".") for path in self.folder.glob("*")):
+        if all(path.name.startswith(".") or path.name == EARLIER for path in self.folder.glob("*")):
             return None
         with suppress(OSError, ValueError, AttributeError):
             if (state := json.loads((self.folder / _FILE).read_bytes())).keys() >= {
