@@ -39,7 +39,7 @@ def describe_text_model(location: str) -> dict[str, Any]:
 
     They come from a ppcore checkpoint's own description, or from the files beside PyTorch weights.
     """
-    folder = _Folder(location)
+    folder = ModelFolder(location)
     if folder.facts:
         if "tokenizer" not in folder.facts:
             raise UserError(f"{location}: is not a text model. Name a BERT or DistilBERT checkpoint.")
@@ -57,8 +57,10 @@ def describe_text_model(location: str) -> dict[str, Any]:
 
 
 def shipped_config_for(location: str) -> str | None:
-    """The shipped config that runs these PyTorch weights, if they are a text model's."""
-    config = _Folder(location).json("config.json")
+    """The shipped config that runs these PyTorch weights, if they are a text model's or OWL-ViT's."""
+    config = ModelFolder(location).json("config.json")
+    if config.get("model_type") == "owlvit":
+        return "owlvit_b32"
     if config.get("model_type") not in _FAMILIES:
         return None
     return "bert_finetune" if _has_head(config, "ForSequenceClassification") else "bert_mlm"
@@ -68,7 +70,7 @@ def _has_head(config: Mapping[str, Any], suffix: str) -> bool:
     return any(name.endswith(suffix) for name in config.get("architectures") or ())
 
 
-class _Folder:
+class ModelFolder:
     """The files that lie beside a weights file, on the disk, at a URL or on the Hub."""
 
     def __init__(self, location: str) -> None:
@@ -118,7 +120,7 @@ def _encoder(config: Mapping[str, Any], place: str) -> dict[str, Any]:
     return {"family": family} | {ours: config[theirs] for ours, theirs in names.items() if theirs in config}
 
 
-def _tokenizer(folder: _Folder, vocab_size: int) -> dict[str, Any]:
+def _tokenizer(folder: ModelFolder, vocab_size: int) -> dict[str, Any]:
     config = folder.json("tokenizer_config.json")
     if not (kind := config.get("tokenizer_class") or "BertTokenizer").startswith(_WORDPIECE_CLASSES):
         raise UserError(f"{folder.base}: its tokenizer is a {kind}, but ppcore has only BERT's WordPiece.")

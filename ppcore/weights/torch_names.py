@@ -9,7 +9,7 @@ from string import ascii_lowercase
 from typing import TypeAlias
 
 from ppcore.weights.torch_bert import BERT
-from ppcore.weights.torch_vit import VIT
+from ppcore.weights.torch_vit import OWLVIT, VIT
 
 Rule: TypeAlias = tuple[str, str | Callable[[re.Match[str]], str]]
 """A regular expression and its replacement, as `re.sub` takes them."""
@@ -58,6 +58,7 @@ def built_in_maps(names: Collection[str]) -> dict[str, list[Rule]]:
         "the DETR map": [*_DETR, *_TRANSFORMERS_TO_TORCHVISION, *resnet],
         "the BERT map": [*BERT],
         "the ViT map": [*VIT],
+        "the OWL-ViT map": [*OWLVIT],
     }
 
 

@@ -34,6 +34,11 @@ VIT: list[tuple[str, str]] = [
     *LAYERS,
 ]
 
+OWLVIT: list[tuple[str, str]] = [
+    (r"^owlvit\.vision_model\.", ""),
+    *((theirs, f"backbone.{ours}") for theirs, ours in VIT[1:]),
+]
+
 VIT_SPARE = r"embeddings\.mask_token$"
 """Only DINOv2's own pretraining hides patches."""
 

@@ -5,16 +5,16 @@ from typing import Literal, TypeAlias
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
-from paddle.nn.initializer import Constant, TruncatedNormal
+from paddle.nn.initializer import Constant, Uniform
 
 from ppcore.config import register
+from ppcore.kernels.transformer import attention, quick_gelu
 from ppcore.modeling.transformers.layers import to_tokens
 from ppcore.structures import ShapeSpec
 
 Family: TypeAlias = Literal["dinov2", "clip"]
 
 _EPSILON = {"dinov2": 1e-6, "clip": 1e-5}
-_QUICK_GELU = 1.702  # CLIP's activation is x * sigmoid(1.702 * x)
 
 
 class LayerScale(nn.Layer):
@@ -33,7 +33,7 @@ class PreNormLayer(nn.Layer):
 
     def __init__(self, family: Family, width: int, num_heads: int) -> None:
         super().__init__()
-        self.family, self.head_shape = family, [0, 0, num_heads, width // num_heads]
+        self.num_heads, self.act = num_heads, F.gelu if family == "dinov2" else quick_gelu
         scale = LayerScale if family == "dinov2" else nn.Identity
         self.attention_norm = nn.LayerNorm(width, _EPSILON[family])
         self.query, self.key, self.value, self.attention_output = (_linear(width, width) for _ in range(4))
@@ -44,25 +44,15 @@ class PreNormLayer(nn.Layer):
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """`x` is [B, L, D]. `mask`, of 0 and `BLOCKED`, is added to the attention logits."""
-        x = x + self.attention_scale(self._attend(self.attention_norm(x), mask))
-        inner = self.expand(self.mlp_norm(x))
-        inner = F.gelu(inner) if self.family == "dinov2" else inner * F.sigmoid(inner * _QUICK_GELU)
-        return x + self.mlp_scale(self.contract(inner))
+        read = self.attention_norm(x)
+        mixed = attention(self.query(read), self.key(read), self.value(read), self.num_heads, mask)
+        x = x + self.attention_scale(self.attention_output(mixed))
+        return x + self.mlp_scale(self.contract(self.act(self.expand(self.mlp_norm(x)))))
 
     def own_flops(self, x: Tensor, *rest: object) -> int:
         """Attention's two products, for summaries."""
         images, tokens, width = x.shape
         return 4 * images * tokens**2 * width
-
-    def _attend(self, x: Tensor, mask: Tensor | None) -> Tensor:
-        query = self._heads(self.query(x) * self.head_shape[3] ** -0.5)
-        logits = paddle.matmul(query, self._heads(self.key(x)), transpose_y=True)
-        attention = F.softmax(logits if mask is None else logits + mask)
-        mixed = paddle.matmul(attention, self._heads(self.value(x))).transpose([0, 2, 1, 3])
-        return self.attention_output(mixed.reshape([0, 0, self.head_shape[2] * self.head_shape[3]]))
-
-    def _heads(self, tokens: Tensor) -> Tensor:
-        return tokens.reshape(self.head_shape).transpose([0, 2, 1, 3])
 
 
 @register
@@ -127,8 +117,9 @@ class ViT(nn.Layer):
         return to_tokens(F.interpolate(square, [rows, columns], mode="bicubic"))
 
 
-def _small() -> TruncatedNormal:
-    return TruncatedNormal(std=0.02)
+def _small() -> Uniform:
+    """The usual deviation of 0.02. Paddle takes many seconds to draw a large model from a normal one."""
+    return Uniform(-0.035, 0.035)
 
 
 def _linear(inputs: int, outputs: int) -> nn.Linear:
