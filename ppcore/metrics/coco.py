@@ -16,6 +16,7 @@ from ppcore.files import read_text
 from ppcore.structures import Array, Detections
 
 COCO_KEYS = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
+_MOST_SCORED = 100
 
 
 def coco_scores(
@@ -24,7 +25,7 @@ def coco_scores(
     """The twelve numbers, and AP by class id. As in COCO's own tools, a size with no box scores -1."""
     from hotcoco import COCO, COCOeval
 
-    images, numbers = dataset.images, image_numbers(dataset)
+    images, numbers, found = dataset.images, image_numbers(dataset), list(map(scored_rows, found))
     truth = COCO.from_arrays(
         [
             {"id": int(n), "width": im.width, "height": im.height}
@@ -52,6 +53,15 @@ def coco_scores(
     precision = np.asarray((evaluation.eval or {})["precision"])[..., 0, -1]  # [IoU, recall, class]
     by_class = {index: float(ap) for index, ap in enumerate(precision.mean(axis=(0, 1))) if ap >= 0}
     return dict(zip(COCO_KEYS, map(float, evaluation.stats), strict=True)), by_class
+
+
+def scored_rows(found: Detections) -> Detections:
+    """COCO reads only each class's best in an image. hotcoco would compare the rest with every label."""
+    if len(found) <= _MOST_SCORED:
+        return found
+    order = np.lexsort((-found.scores, found.class_ids))
+    class_ids = found.class_ids[order]
+    return found[np.sort(order[np.arange(len(order)) - np.searchsorted(class_ids, class_ids) < _MOST_SCORED])]
 
 
 def image_numbers(dataset: LabelledImages) -> Array:

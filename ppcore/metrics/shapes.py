@@ -7,7 +7,7 @@ import numpy as np
 
 from ppcore.data.dataset import KeypointLayout, LabelledImage, LabelledImages, ShapeKind
 from ppcore.data.detection.shapes import coco_segmentations
-from ppcore.metrics.coco import COCO_KEYS, image_numbers, xywh
+from ppcore.metrics.coco import COCO_KEYS, image_numbers, scored_rows, xywh
 from ppcore.processing.rotated import rectangles_of
 from ppcore.structures import Array, Detections
 
@@ -67,7 +67,7 @@ def shape_scores(dataset: LabelledImages, found: Sequence[Detections], shape: Sh
 
     scoring, numbers = SCORINGS[shape], image_numbers(dataset).tolist()
     categories = range(1, len(dataset.class_names) + 1)
-    truth = COCO(_as_coco(dataset, numbers, scoring))
+    truth, found = COCO(_as_coco(dataset, numbers, scoring)), list(map(scored_rows, found))
     evaluation = COCOeval(truth, truth.load_res(_rows(found, numbers, categories, scoring)), scoring.iou_type)
     if dataset.keypoints and (sigmas := _sigmas(dataset.keypoints)) and shape == "keypoints":
         settings = evaluation.params

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 from ppcore.data.detection.anchors import fit_anchors, mean_best_iou
+from ppcore.metrics import coco
 from ppcore.metrics.detection import score_detections
 from ppcore.metrics.errors import ERROR_KINDS, confusion_matrix, error_costs, explain_low_score
 from ppcore.metrics.mistakes import likely_mistakes
 from ppcore.metrics.overlaps import overlapping, overlaps
-from tests.data.builders import detections, labelled_set
+from tests.data.builders import detections, labelled_set, noisy_detections
 
 A, B, C, FAR = [0, 0, 20, 20], [30, 0, 50, 20], [60, 0, 80, 20], [0, 60, 20, 80]
 BESIDE_B = [40, 0, 60, 20]
@@ -115,6 +116,17 @@ def test_a_crowded_image_takes_memory_for_its_boxes_and_not_for_their_pairs():
     finally:
         tracemalloc.stop()
     assert costs["missed"] == pytest.approx(1 / 5000) and len(mistakes) == 1
+
+
+def test_detections_that_coco_never_reads_are_left_out_and_change_no_score(monkeypatch):
+    dataset = labelled_set(
+        [[([x, y, x + 9, y + 9], x % 4 // 2) for x in range(0, 300, 10) for y in range(0, 100, 10)]]
+    )
+    found = noisy_detections(dataset, seed=0)
+    assert np.bincount(coco.scored_rows(found[0]).class_ids).tolist() == [100, 100]
+    scores = coco.coco_scores(dataset, found)
+    monkeypatch.setattr(coco, "scored_rows", lambda rows: rows)
+    assert coco.coco_scores(dataset, found) == scores
 
 
 def test_anchors_find_the_shapes_in_the_data():
