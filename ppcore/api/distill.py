@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ppcore.api.request import Request, verb
 from ppcore.config import Config
+from ppcore.config.loader import shipped_configs
 from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
@@ -22,6 +23,7 @@ def distill(
     *,
     teacher: str | Path | None = None,
     teacher_config: str | Path | None = None,
+    prompt: str | Sequence[str] | None = None,
     unlabeled: str | Path | None = None,
     layers: Sequence[int] | None = None,
     mutual: bool | None = None,
@@ -37,19 +39,23 @@ def distill(
     The keywords that are not listed here are those of `train`.
 
     Args:
-        teacher: A checkpoint or a bundle.
+        teacher: A checkpoint, a bundle, or a shipped config that names its weights, such as `owlvit_b32`.
         teacher_config: The teacher's config, for weights that hold none.
+        prompt: For a teacher that takes prompts, `NAME=a description` of any of the student's classes.
         unlabeled: More examples, for the teacher to label.
         layers: Start from these of the teacher's layers, counted from 0.
         mutual: The teacher learns too.
     """
     if config is None:
         raise UserError("Name the student with -c, as in: ppcore distill -c STUDENT --teacher CHECKPOINT")
+    if teacher in shipped_configs() and teacher_config is None and not Path(teacher).exists():
+        teacher, teacher_config = None, teacher
     request = Request(config, None, data, overrides, advanced_config, slim_config, plugin)
     config = request.experiment(trains=True, name=name).config.with_flags(
         {
             "Distill.teacher": teacher,
             "Distill.teacher_config": teacher_config,
+            "Distill.prompt": prompt,
             "Distill.unlabeled": unlabeled,
             "Distill.layers": layers,
             "Distill.mutual": mutual,

@@ -23,6 +23,7 @@ class Distill:
         mutual: The teacher learns too, from the labels and from the student.
         unlabeled: More examples, which the teacher labels.
         layers: Start from the teacher's weights, with these of its repeated layers, counted from 0.
+        prompt: For a teacher that takes prompts, `NAME=a description` of any of the student's classes.
     """
 
     __inject__ = ("terms",)
@@ -34,6 +35,7 @@ class Distill:
     mutual: bool = False
     unlabeled: Path | None = None
     layers: Sequence[int] | None = None
+    prompt: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if self.label_weight < 0:

@@ -22,7 +22,8 @@ class DetectionBatch(TypedDict, total=False):
     scale_factor: Any  # [B, 2] float32, resized over original
     gt_bbox: Any  # [B, M, 4] float32, xyxy in the input's pixels; M >= 1
     gt_class: Any  # [B, M] int64
-    gt_score: Any  # [B, M] float32: 1, a mixup weight, or 0 for a padding row
+    gt_score: Any  # [B, M] float32: 1, a mixup weight, or 0 for a padding row or a doubtful object
+    gt_has_doubts: Any  # [B] bool; there only if the set has doubtful objects
     epoch: int  # from 0; training only
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from ppcore.config import register
 from ppcore.config.plan import Plan
+from ppcore.config.registry import registered
 from ppcore.data.classes import Name, listed
 from ppcore.data.detection.annotations import clean_name
 from ppcore.errors import UserError, raise_together
@@ -14,6 +15,12 @@ from ppcore.tasks.detection import DetectionTask
 
 PROMPT_THRESHOLD = 0.1
 """OWL-ViT's scores run low."""
+
+
+def takes_prompts(config: Mapping[str, Any]) -> bool:
+    """Whether the config's architecture is one for this task."""
+    architecture = registered.get(str(config.get("architecture")))
+    return getattr(architecture, "task", None) == PromptedDetectionTask.__name__
 
 
 def parse_prompts(prompts: str | Sequence[Name]) -> dict[str, str]:

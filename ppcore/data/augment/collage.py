@@ -84,6 +84,8 @@ class Collage(Augmentation):
         """The xyxy part of the image that fills the tile. It overhangs only an image that is too small."""
         extent = tile / np.exp(rng.uniform(*np.log(self.scale)))
         box = None
+        if not labels.scores.all():  # a doubtful object is nothing to aim at
+            labels = labels[labels.scores > 0]
         if len(labels) and rng.random() < self.on_object:
             classes = sorted(set(labels.class_ids.tolist()))
             boxes = labels.boxes[labels.class_ids == classes[rng.integers(len(classes))]]
@@ -102,9 +104,9 @@ class Collage(Augmentation):
 
 def _with_new_class(parts: list[Detections], context: Context) -> Sample:
     """Another image, by preference one with a class that the collage lacks: so rare classes recur."""
-    present = {class_id for part in parts for class_id in part.class_ids.tolist()}
+    present = {class_id for part in parts for class_id in part.class_ids[part.scores > 0].tolist()}
     for _ in range(_DRAWS):
-        other = context.draw()
-        if not present.issuperset(other["gt_class"].tolist()):
+        labels = labels_of(other := context.draw())
+        if not present.issuperset(labels.class_ids[labels.scores > 0].tolist()):
             break
     return other

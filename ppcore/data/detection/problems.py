@@ -126,6 +126,11 @@ class Cause(Enum):
         "Pretrained weights that could not be fetched, and so were not checked",
         "Fetch the file another way and pass -o pretrain_weights=FILE, or pass -o pretrain_weights=null.",
     )
+    AGREEMENT = (
+        "warning",
+        "Validation images that are model-labelled, so that a score is only agreement with the labeller",
+        "For a true score, correct them, or validate on labels of your own with -o EvalDataset.path=FOLDER.",
+    )
     LONG_WARMUP = "warning", "The warm-up fills the run", "Shorten the warm-up, or train for more epochs."
 
     RELOCATED = (

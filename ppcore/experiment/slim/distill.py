@@ -12,6 +12,7 @@ from paddle import nn
 
 from ppcore.compat.slim import as_teacher
 from ppcore.config.loader import read_config
+from ppcore.config.registry import registered
 from ppcore.data.dataset import Dataset
 from ppcore.engine.objective import Supervised
 from ppcore.errors import UserError, raise_together
@@ -26,6 +27,7 @@ from ppcore.slim.distillation import Distillation, Teacher
 from ppcore.slim.settings import SECTIONS, Distill
 from ppcore.structures import Array, Batch
 from ppcore.tasks.base import Facts
+from ppcore.tasks.detection_prompted import takes_prompts
 from ppcore.weights.files import Weights
 from ppcore.weights.load import arrays_of, load_leniently
 
@@ -35,13 +37,16 @@ log = logging.getLogger(__name__)
 _OWN_FACTS = ("anchors", "encoder", "learnt_from", "class_changes")
 
 
-def teacher_experiment(settings: Distill) -> Experiment:
-    """The teacher's own config and weights. Nothing of the student's reaches it."""
+def teacher_experiment(settings: Distill, class_names: Sequence[str] = ()) -> Experiment:
+    """The teacher's own config and weights. One that takes prompts is given the student's `class_names`."""
     config = settings.teacher_config and as_teacher(read_config(settings.teacher_config))
     try:
-        return Experiment(compose_config(config, weights=settings.teacher)).alone()
+        config = compose_config(config, weights=settings.teacher, flags={"prompt": settings.prompt})
     except NoStoredConfigError as error:
         raise NoStoredConfigError(error.path, "-t TEACHER_CONFIG") from None
+    if takes_prompts(config) and class_names:
+        config = config.override({"class_names": list(class_names)}, "the student's data")
+    return Experiment(config).alone()
 
 
 class DistillationSetup:
@@ -59,10 +64,15 @@ class DistillationSetup:
         student.adopt(_agreed_facts(student.facts, facts, self.settings.teacher or str(self.place)))
 
     def _open_bundle(self, bundle: Bundle) -> Facts:
-        if self.settings.mutual or self.settings.layers or self.settings.teacher_config:
+        if (
+            self.settings.mutual
+            or self.settings.layers
+            or self.settings.teacher_config
+            or self.settings.prompt
+        ):
             raise UserError(
-                f"{bundle.folder}: is a bundle, which only predicts. For mutual, layers or a teacher's "
-                "config, name its checkpoint as the teacher."
+                f"{bundle.folder}: is a bundle, which only predicts. For mutual, layers, prompts or a "
+                "teacher's config, name its checkpoint as the teacher."
             )
         self._require_task(bundle.description.task["name"])
         self.predictor = Runtime(shares_cores=True).predictor(bundle)
@@ -71,7 +81,7 @@ class DistillationSetup:
     def _open_model(self) -> Facts:
         settings, student = self.settings, self.student
         if settings.teacher or settings.teacher_config:
-            teacher = teacher_experiment(settings)
+            teacher = teacher_experiment(settings, student.facts.get("class_names", ()))
         elif student.settings.pretrain_weights or settings.mutual:  # the student itself, as it starts
             other_seed = {"seed": (student.settings.seed + 1) % 2**32}
             teacher = Experiment(student.config.without(*SECTIONS).override(other_seed)).alone()
@@ -88,9 +98,10 @@ class DistillationSetup:
         return teacher.facts
 
     def _require_task(self, name: str) -> None:
-        if name != (own := type(self.student.task).__name__):
+        if not issubclass(registered.get(name, object), own := type(self.student.task)):
             raise UserError(
-                f"{self.place}: the teacher is for {name}, and the student for {own}. Choose another."
+                f"{self.place}: the teacher is for {name}, and the student for {own.__name__}. "
+                "Choose another."
             )
 
     def examples(self) -> Dataset:

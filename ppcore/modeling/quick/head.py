@@ -12,6 +12,7 @@ from ppcore.config import register
 from ppcore.modeling.assigners import Assigner
 from ppcore.modeling.geometry import AnchorGrid, anchor_grid, boxes_around, gather_rows, giou, side_distances
 from ppcore.modeling.layers import flatten_levels
+from ppcore.modeling.losses.doubt import has_doubts, without_doubted
 from ppcore.modeling.quick.assigner import CELLS_ACROSS
 from ppcore.modeling.quick.branch import ShapeBranch, ShapeOutputs, conv_relu, predictor
 from ppcore.modeling.quick.edges import EdgeSnap
@@ -111,6 +112,8 @@ class PointHead(nn.Layer):
         targets = found.dense_scores(*logits.shape[1:])
         positives = found.positive.sum().clip(min=1)
 
+        if has_doubts(batch):
+            scores = without_doubted(scores, boxes, targets, batch)
         entropy = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
         loss_cls = (entropy * (scores - targets).square()).sum() / positives
         misfit = 1 - giou(gather_rows(boxes, found.anchors), found.boxes)
