@@ -17,6 +17,7 @@ SECTIONS = ("Global", "Optimizer", "Architecture", "Loss", "PostProcess", "Metri
 _GLOBAL_WITHOUT_EFFECT = (
     *("debug", "log_smooth_window", "eval_batch_step", "eval_batch_epoch", "cal_metric_during_train"),
     *("save_inference_dir", "infer_img", "infer_mode", "save_res_path", "distributed", "character_type"),
+    *("use_wandb", "print_mem_info", "log_ranks", "log_grad_norm", "profiler_options", "benchmark"),
     *("d2s_train_image_shape", "model_name", "use_dynamic_loss_scaling"),
 )
 _ENCODERS = ("MultiLabelEncode", "CTCLabelEncode", "SARLabelEncode", "KeepKeys")  # each head does that itself
@@ -47,7 +48,7 @@ def translate(config: Config) -> Config:
 
 def _global(section: Section) -> dict[str, Any]:
     section.ignore(*_GLOBAL_WITHOUT_EFFECT)
-    for device in ("use_xpu", "use_npu", "use_mlu", "use_wandb"):
+    for device in ("use_xpu", "use_npu", "use_mlu"):
         section.choice(device, [False], False)
     if resumed := section.take("checkpoints"):
         log.warning(

@@ -21,10 +21,15 @@ class Retired:
 
     reason: str
     only: tuple[Any, ...] | None = None
+    is_for_log: bool = False  # it changes no result, so to ask for it gives a notice
 
 
 def _off(reason: str) -> Retired:
     return Retired(reason, only=(False, None))
+
+
+def _for_log(reason: str) -> Retired:
+    return Retired(reason, is_for_log=True)
 
 
 TOP_LEVEL = ""
@@ -54,10 +59,14 @@ _EXPORT_SWITCHES = {
 RETIRED_KEYS: dict[str, dict[str, Retired]] = {
     TOP_LEVEL: {
         **dict.fromkeys(["use_xpu", "use_npu", "use_mlu", "use_gcu"], _off("ppcore runs on CPUs and GPUs")),
-        **dict.fromkeys(["print_flops", "print_params"], _off("`ppcore inspect` prints this")),
-        **dict.fromkeys(["use_wandb", "wandb"], _off("use metrics.jsonl or --use_vdl")),
+        **dict.fromkeys(["print_flops", "print_params"], _for_log("`ppcore inspect` prints this")),
+        **dict.fromkeys(["use_wandb", "wandb"], _for_log("use metrics.jsonl or --use_vdl")),
         **dict.fromkeys(["to_static", "use_fused_allreduce_gradients"], _off("training is eager")),
-        "print_mem_info": _off("the log has no memory figures"),
+        **dict.fromkeys(["print_prune_params", "print_model"], _for_log("`ppcore inspect` prints this")),
+        "print_mem_info": _for_log("the log has no memory figures"),
+        "log_ranks": _for_log("the first rank writes the log"),
+        "profiler_options": _for_log("`ppcore train --profile` times a run"),
+        "classwise": Retired("each class is always scored"),
         "export": Retired("every export has decoding inside the graph and NMS outside"),
         "amp_level": Retired("weights stay in float32", only=("O1",)),
         "master_grad": _off("weights stay in float32"),
@@ -170,7 +179,7 @@ def _rule_for(owner: str | None, key: str) -> Retired | None:
 def _judge(label: str, node: Node, rule: Retired) -> Iterator[str]:
     if rule.only is not None and node.plain() not in rule.only:
         yield f"{node.newest}: {label}: {node.plain()} is not supported ({rule.reason}). Remove it."
-    elif node.newest.kind is OriginKind.OVERRIDE:
+    elif node.newest.kind is OriginKind.OVERRIDE or (rule.is_for_log and node.plain()):
         log.warning("%s: %s has no effect (%s).", node.newest, label, rule.reason)
 
 
