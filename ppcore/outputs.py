@@ -66,6 +66,13 @@ def write_drawing(path: Path) -> Iterator[BinaryIO]:
         file.write(_MARK)
 
 
+def mark_drawing(path: Path, *, is_cut: bool = False) -> None:
+    """Give that mark to a video that was written in place. If a full disk cut it, its tail makes room."""
+    with path.open("r+b") as file:
+        file.seek(max(0, path.stat().st_size - is_cut * len(_MARK)))
+        file.write(_MARK)
+
+
 def is_drawing(path: Path) -> bool:
     """Whether the file is as `write_drawing` left it."""
     with suppress(OSError), path.open("rb") as file:

@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from ppcore.api.request import Request, chosen_runtime, require_choice, require_share, verb
+from ppcore.api.request import Request, chosen_runtime, require_choice, require_share, verb, with_class_ids
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
 from ppcore.data.detection.disk import absolute
@@ -17,8 +17,10 @@ from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
 from ppcore.experiment.loaded_model import LoadedModel
 from ppcore.outputs import is_drawing, replacing
-from ppcore.processing.video import VIDEO_SUFFIXES, VideoReader
+from ppcore.processing.address import Address
+from ppcore.processing.video import VIDEO_SUFFIXES
 from ppcore.runtime.benchmark import benchmark as time_stages
+from ppcore.runtime.frames import Reading, open_video
 from ppcore.runtime.predictor import Options
 from ppcore.tasks.base import InputKind, Task
 from ppcore.tasks.detection_output import DetectionOutput, OutputOptions
@@ -45,7 +47,7 @@ def infer(
     infer_img: str | Path | None = None,
     infer_dir: str | Path | None = None,
     infer_list: str | Path | None = None,
-    infer_video: str | Path | None = None,
+    infer_video: str | Path | int | None = None,
     infer_file: str | Path | None = None,
     infer_text: str | Sequence[str] | None = None,
     output_dir: str | Path = "output",
@@ -55,6 +57,10 @@ def infer(
     save_labels: LabelFormat | None = None,
     save_threshold: float | None = None,
     benchmark: bool = False,
+    stride: int = 1,
+    fps: float | None = None,
+    duration: float | None = None,
+    reconnects: int = Reading.reconnects,
     classes: str | int | Sequence[str | int] | None = None,
     image_size: int | Sequence[int] | None = None,
     iou: float | None = None,
@@ -81,7 +87,7 @@ def infer(
         infer_img: An image.
         infer_dir: A folder of images, with its subfolders.
         infer_list: A list of images, from `infer_dir` if that is given.
-        infer_video: A video.
+        infer_video: A video file, a folder of frames, a camera's number, or an RTSP or HTTP address.
         infer_file: A table or lines of text, for those models.
         infer_text: A text, or a pair, for a text model.
         output_dir: Where the output goes.
@@ -91,6 +97,10 @@ def infer(
         save_labels: Also write a model-labelled data set, in this format.
         save_threshold: The least score saved; by default the least drawn.
         benchmark: Time each stage, and write nothing.
+        stride: Take every nth frame of the video.
+        fps: The frame rate of a folder of frames; 30 by default.
+        duration: Stop after this many seconds of the video.
+        reconnects: Tries at a camera or a stream that is cut off, before giving up.
         classes: Report only these classes, given by name or by id.
         image_size: The side, or the height and width, at which the network sees an image or a tile.
         iou: The overlap above which NMS drops the lesser of two boxes.
@@ -117,10 +127,14 @@ def infer(
     }
     folder = Path(output_dir).expanduser()
     inputs = _Inputs.of(infer_img, infer_dir, infer_list, infer_video, infer_file, infer_text)
+    reading, is_video = Reading(stride, fps, duration, reconnects), inputs.infer_video is not None
+    if reading != Reading() and not is_video:
+        raise UserError("--stride, --fps, --duration and --reconnects go with --infer_video. Leave them out.")
     request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
-    model = request.model(chosen_runtime(backend, providers, threads), options)
+    runtime = chosen_runtime(backend, providers, threads)
+    model = request.model(request.sharing_cores(runtime) if is_video and not benchmark else runtime, options)
     task, predictor = model.task, model.predictor()
-    predictor = predictor.with_options(classes=_with_ids(classes, predictor.class_names))
+    predictor = predictor.with_options(classes=with_class_ids(classes, predictor.class_names))
     for_objects = {
         "visualize": visualize,
         "draw_threshold": draw_threshold,
@@ -144,8 +158,8 @@ def infer(
             label_format=save_labels,
         )
         output = DetectionOutput(predictor, model.facts, wanted)
-        if inputs.infer_video:
-            output.for_video(inputs.infer_video)
+        if inputs.infer_video is not None:
+            output.for_video(open_video(inputs.infer_video, reading))
         else:
             top = None if inputs.infer_img or inputs.infer_list else inputs.infer_dir
             output.for_images(inputs.images(model, folder), top)
@@ -172,24 +186,23 @@ class _Inputs:
     infer_img: Path | None
     infer_dir: Path | None
     infer_list: Path | None
-    infer_video: Path | None
+    infer_video: str | Path | int | None = field(repr=False)  # an address may hold a password
     infer_file: Path | None
     infer_text: Sequence[str] | None
 
     @classmethod
-    def of(cls, *given: Any) -> "_Inputs":
-        image, folder, listed, video, file = (
-            None if path is None else Path(path).expanduser() for path in given[:-1]
-        )
-        if image and not video and image.suffix.lower() in VIDEO_SUFFIXES:
+    def of(cls, image: Any, folder: Any, listed: Any, video: Any, file: Any, text: Any) -> "_Inputs":
+        paths = image, folder, listed, file
+        if address := next(filter(None, map(Address.of, paths)), None):
+            raise UserError(f"{address}: is an address. Only --infer_video takes one, of a video.")
+        image, folder, listed, file = (None if path is None else Path(path).expanduser() for path in paths)
+        if image and video is None and image.suffix.lower() in VIDEO_SUFFIXES:
             image, video = None, image
-        inputs = cls(
-            image, folder, listed, video, file, [given[-1]] if isinstance(given[-1], str) else given[-1]
-        )
+        inputs = cls(image, folder, listed, video, file, [text] if isinstance(text, str) else text)
         named = [flag for flag, value in vars(inputs).items() if value is not None and flag != "infer_dir"]
         if len(named) > 1:
             raise UserError(f"--{named[0]} and --{named[1]} both name the input. Give one of them.")
-        if folder and (image or video):
+        if folder and (image or video is not None):
             log.warning("--infer_dir is not used, as one file is named too.")
         return inputs
 
@@ -205,8 +218,8 @@ class _Inputs:
         raise _no_input(model.task)
 
     def for_benchmark(self, model: LoadedModel, output_dir: Path) -> Sequence[Any]:
-        if self.infer_video:
-            return list(islice(VideoReader(self.infer_video), _BENCHMARK_FRAMES))
+        if self.infer_video is not None:
+            return [frame.image for frame in islice(open_video(self.infer_video).frames, _BENCHMARK_FRAMES)]
         if "images" in model.task.infer_inputs:
             return self.images(model, output_dir)
         if self.infer_text:
@@ -214,13 +227,6 @@ class _Inputs:
         if self.infer_file:
             return model.task.inputs_in(self.infer_file)
         return [model.task.example_input(model.facts)]
-
-
-def _with_ids(classes: Any, names: Sequence[str]) -> Any:
-    """On a command line an id is text. A class that has those digits for its name comes first."""
-    if not isinstance(classes, list | tuple):
-        return classes
-    return [int(each) if str(each).isdecimal() and each not in names else each for each in classes]
 
 
 def _flags_of(task: Task) -> list[str]:

@@ -145,6 +145,10 @@ class Request:
             options=options,
         )
 
+    def sharing_cores(self, runtime: Runtime | None) -> Runtime | None:
+        """For a bundle, a runtime that leaves the cores to other threads between its calls."""
+        return replace(runtime or Runtime(), shares_cores=True) if self.bundle else runtime
+
     def sized(self, options: Options | None = None) -> tuple["Request", Options]:
         """Move -o image_size= from the overrides to `predict`'s options. As ever, it wins over the flag."""
         size, others = self._split("image_size")
@@ -195,6 +199,13 @@ def chosen_runtime(backend: str | None, providers: Sequence[str], threads: int |
         return None
     names = (providers,) if isinstance(providers, str) else tuple(providers or ())
     return Runtime(backend or Runtime.backend, names, threads)
+
+
+def with_class_ids(classes: Any, names: Sequence[str]) -> Any:
+    """On a command line an id is text. A class that has those digits for its name comes first."""
+    if not isinstance(classes, list | tuple):
+        return classes
+    return [int(each) if str(each).isdecimal() and each not in names else each for each in classes]
 
 
 def require_choice(flag: str, value: object, choices: Collection[object]) -> None:

@@ -9,6 +9,7 @@ from ppcore.cli.options import (
     add_model_arguments,
     add_prediction_arguments,
     add_switch,
+    add_video_arguments,
     keywords,
 )
 from ppcore.data.detection.writers import LabelFormat
@@ -24,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_argument(
         "--infer_list", type=Path, metavar="FILE", help="a list of images, from --infer_dir if given"
     )
-    inputs.add_argument("--infer_video", type=Path, metavar="FILE", help="a video")
+    add_video_arguments(parser, inputs)
     inputs.add_argument(
         "--infer_file", type=Path, metavar="FILE", help="a table or lines of text, for those models"
     )

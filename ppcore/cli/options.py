@@ -6,6 +6,7 @@ from typing import Any
 
 from ppcore.runtime.backends import BACKENDS
 from ppcore.runtime.bundle import DEFAULT_FOLDER
+from ppcore.runtime.frames import Reading
 
 
 def keywords(args: argparse.Namespace, *without: str) -> dict[str, Any]:
@@ -133,6 +134,25 @@ def add_prediction_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--match_threshold", type=float, help="the overlap at which two boxes are one (0.6)")
     group.add_argument(
         "--match_metric", choices=["ios", "iou"], help="overlap over the smaller box, or the union"
+    )
+
+
+def add_video_arguments(parser: argparse.ArgumentParser, inputs: argparse._ActionsContainer) -> None:
+    inputs.add_argument(
+        "--infer_video",
+        metavar="SOURCE",
+        help="a video file, a folder of frames, a camera's number, or an RTSP or HTTP address",
+    )
+    group = parser.add_argument_group("reading a video")
+    group.add_argument("--stride", type=int, default=1, metavar="N", help="take every nth frame")
+    group.add_argument("--fps", type=float, metavar="N", help="the frame rate of a source that states none")
+    group.add_argument("--duration", type=float, metavar="SECONDS", help="stop after so much of the video")
+    group.add_argument(
+        "--reconnects",
+        type=int,
+        default=Reading.reconnects,
+        metavar="N",
+        help=f"tries at a camera or a stream that is cut off ({Reading.reconnects})",
     )
 
 

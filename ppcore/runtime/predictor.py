@@ -10,11 +10,11 @@ from typing import Any, Literal, Protocol, Self, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 
-from ppcore.errors import UserError, did_you_mean
+from ppcore.errors import RunError, UserError, did_you_mean
 from ppcore.processing.image import as_image
 from ppcore.processing.slicing import Slicing
 from ppcore.processing.transforms import image_of
-from ppcore.runtime.frames import Frame, frames_of
+from ppcore.runtime.frames import Frame, Reading, Video, frames_of, is_video, open_video
 from ppcore.structures import Array, Batch, Detections, Sample
 
 Backend: TypeAlias = Callable[[Batch], dict[str, Array]]
@@ -98,17 +98,34 @@ class Predictor:
         return predictions if is_many else predictions[0]
 
     def stream(
-        self, source: Any, threshold: float | None = None, *, bgr: bool = False, **options: Unpack[Options]
+        self,
+        source: Any,
+        threshold: float | None = None,
+        *,
+        bgr: bool = False,
+        stride: int = 1,
+        fps: float | None = None,
+        duration: float | None = None,
+        reconnects: int = Reading.reconnects,
+        **options: Unpack[Options],
     ) -> Iterator[Frame]:
-        """Predict frame by frame, reading no more than a batch ahead. The options are those of `predict`.
+        """Predict frame by frame, as the frames are asked for. The options are those of `predict`.
 
         Args:
-            source: A video file, a folder, a glob, or a list or an iterator of images.
+            source: A video file, a camera's number, an RTSP or HTTP address, a folder, a glob, or a list
+                or an iterator of images. A camera or a live stream drops the frames that come too fast.
+            stride: Take every nth frame.
+            fps: The frame rate of images, which gives them times. A video has its own.
+            duration: Stop after this many seconds of the video.
+            reconnects: Tries at a camera or a stream that is cut off, before giving up.
         """
-        model = self.with_options(**options)
+        model, reading = self.with_options(**options), Reading(stride, fps, duration, reconnects)
+        if is_video(source):
+            frames = model.run_video(open_video(source, reading))
+        else:
+            frames = model.run_frames(frames_of(source, bgr, reading))
         return (
-            replace(frame, prediction=model.processor.select(frame.prediction, threshold))
-            for frame in model.run_frames(frames_of(source, bgr))
+            replace(frame, prediction=model.processor.select(frame.prediction, threshold)) for frame in frames
         )
 
     def with_options(self, threshold: float | None = None, **options: Unpack[Options]) -> Self:
@@ -139,21 +156,30 @@ class Predictor:
 
     def run_frames(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         """Each frame with its whole prediction."""
-        waiting: deque[Frame] = deque()  # no more than one batch
-        faults: list[UserError] = []
+        waiting: deque[Frame] = deque()
+        faults: list[Exception] = []
 
         def samples() -> Iterator[Sample]:
             try:
                 for frame in frames:
                     waiting.append(frame)
                     yield self.processor.sample(frame.image)
-            except UserError as fault:  # it must not take the frames of an unfinished batch with it
+            except (UserError, RunError) as fault:  # it must not cost the frames of an unfinished batch
                 faults.append(fault)
 
         for prediction in self.run(samples()):
             yield replace(waiting.popleft(), prediction=prediction)
         if faults:
             raise faults[0]
+
+    def run_video(self, video: Video) -> Iterator[Frame]:
+        """`run_frames`, tuned for throughput or, where the video is live, for the least delay."""
+        model = copy(self)
+        if video.is_live:
+            model.batch_size, model.workers = 1, 0
+        else:
+            model.workers = max(1, self.workers)
+        return model.run_frames(video.frames)
 
     def run_batch(self, batch: Batch) -> Sequence[Any]:
         """The whole prediction for each sample of a preprocessed batch."""

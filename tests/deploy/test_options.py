@@ -152,7 +152,7 @@ def test_a_source_that_is_not_there_is_refused_at_once(model, tmp_path):
         (tmp_path / "clip.mp4", "is no file or folder"),
         (tmp_path / "*.jpg", "matches no image"),
         (tmp_path, "holds no images"),
-        (0, "not cameras"),
+        (-1, "no camera -1"),
     ]:
         with pytest.raises(UserError, match=message):
             model.stream(source)

@@ -15,6 +15,7 @@ from ppcore.processing.image import read_image, write_image
 from ppcore.processing.slicing import Slicing
 from ppcore.processing.transforms import Decode, Resize
 from ppcore.processing.video import VideoReader, VideoWriter
+from ppcore.runtime.frames import open_video
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.detection_output import DetectionOutput, OutputOptions
 from tests.data.builders import detections, read_back
@@ -168,7 +169,7 @@ def test_a_video_gives_a_video_and_a_result_for_each_frame(predictor, tmp_path):
     for step in range(5):
         writer.write(scene((0, 16 * step, 32, 16 * step + 32, 64)))
     writer.close()
-    output(predictor, tmp_path / "out", saves_results=True).for_video(tmp_path / "街 道.mp4")
+    output(predictor, tmp_path / "out", saves_results=True).for_video(open_video(tmp_path / "街 道.mp4"))
     rows = json.loads((tmp_path / "out/bbox.json").read_text())
     assert [(row["image_id"], row["bbox"][0]) for row in rows] == [
         (n, pytest.approx(16 * n, abs=2)) for n in range(5)
