@@ -1,16 +1,24 @@
+import json
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
+from pycocotools import mask as rle
 
 import ppcore
+from ppcore.processing.shapes import KeypointPostProcess, MaskPostProcess, RotatedPostProcess
 from ppcore.processing.slicing import Slicing
 from ppcore.processing.transforms import Decode, NormalizeImage, Permute, Resize
+from ppcore.runtime.bundle import Bundle
 from ppcore.structures import Detections
 from tests.deploy.helpers import FIXTURE, POST_PROCESSES, SCENE, assert_same_boxes, with_processor
 from tests.support import ROOT, lacking, run
+
+NMS = POST_PROCESSES["clipped"].nms
 
 
 @pytest.fixture(scope="module")
@@ -32,9 +40,22 @@ def assert_agrees_with_python(program, bundle, paths, threshold=None):
     assert lines
     for path, expected in zip(paths, ppcore.load(bundle).predict(paths, threshold), strict=True):
         own = [line for line in lines if line[0] == str(path)]
-        numbers = np.array([[line[1], *line[3:]] for line in own], float).reshape(-1, 6)
+        numbers = np.array([[line[1], *line[3:8]] for line in own], float).reshape(-1, 6)
         assert_same_boxes(expected, Detections(numbers[:, 2:], numbers[:, 1], numbers[:, 0]), pixels=1)
         assert sorted(line[2] for line in own) == sorted(expected.labels)
+        if expected.masks is not None:
+            assert_same_masks(expected, numbers, [json.loads(line[8]) for line in own])
+
+
+def assert_same_masks(expected, numbers, masks):
+    """OpenCV's versions resize a little differently, which tips a few pixels along an edge."""
+    rows = np.column_stack([expected.class_ids, expected.scores, expected.boxes])
+    partners = np.abs(rows[:, None] - numbers).sum(axis=2).argmin(axis=0)
+    assert all(sum(mask["counts"]) == np.prod(mask["size"]) for mask in masks)
+    actual = np.array([rle.decode(rle.frPyObjects(mask, *mask["size"])) for mask in masks], bool)
+    wanted = expected[partners].masks
+    assert 0.1 < wanted.sum() / np.prod(expected.boxes[:, 2:] - expected.boxes[:, :2], axis=1).sum() < 0.9
+    assert (actual ^ wanted).sum() <= 0.002 * wanted.sum()
 
 
 @pytest.mark.parametrize("name", POST_PROCESSES)
@@ -55,6 +76,30 @@ def test_other_preprocessing_names_and_turned_photos(program, tmp_path):
     assert_agrees_with_python(program, bundle, [SCENE, tmp_path / "turned.jpg"], threshold=0.05)
 
 
+def test_it_prints_pythons_masks(program, tmp_path):
+    """The network gets the photo's colours for prototypes, and codes that differ from box to box."""
+    bundle = with_processor(tmp_path / "bundle", find_boxes=MaskPostProcess(NMS))
+    model, node = onnx.load(bundle / "model.onnx"), onnx.helper.make_node
+    weights = np.random.default_rng(0).normal(0, 0.02, (4, 3 + 5 * 5)).astype(np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "to_codes"))
+    model.graph.node.extend(
+        [
+            node("AveragePool", ["image"], ["pooled"], kernel_shape=[4, 4], strides=[4, 4]),
+            node("Sin", ["pooled"], ["maps"]),
+            node("MatMul", ["boxes", "to_codes"], ["angles"]),
+            node("Sin", ["angles"], ["codes"]),
+        ]
+    )
+    added = {"codes": ["batch", "N", 28], "maps": ["batch", 3, "h", "w"]}
+    model.graph.output.extend(onnx.helper.make_tensor_value_info(name, 1, added[name]) for name in added)
+    onnx.save(model, bundle / "model.onnx")
+    description = Bundle.open(bundle).description
+    outputs = {name: {"dtype": "float32", "shape": shape} for name, shape in added.items()}
+    replace(description, outputs={**description.outputs, **outputs}).write(bundle)
+    Image.open(SCENE).crop((20, 30, 150, 120)).resize((411, 290)).save(tmp_path / "large.png")
+    assert_agrees_with_python(program, bundle, [SCENE, tmp_path / "large.png"], threshold=0.05)
+
+
 def test_the_threshold_defaults_to_the_models_own(program):
     assert_agrees_with_python(program, FIXTURE, [SCENE])
 
@@ -62,7 +107,16 @@ def test_the_threshold_defaults_to_the_models_own(program):
 def test_faults_are_explained(program, bundle, regression, tmp_path):
     description = bundle / "infer_cfg.yml"
     description.write_text(description.read_text().replace("format_version: 1", "format_version: 2"))
+    posed = with_processor(tmp_path / "posed", find_boxes=KeypointPostProcess(NMS), keypoint_names=["nose"])
+    classifier = with_processor(tmp_path / "classifier") / "infer_cfg.yml"
+    classifier.write_text(classifier.read_text().replace("DetectionProcessor", "ImageClassProcessor"))
     for arguments, message in [
+        (
+            [with_processor(tmp_path / "turned", find_boxes=RotatedPostProcess(NMS)), SCENE],
+            "gives rotated boxes",
+        ),
+        ([posed, SCENE], "gives keypoints"),
+        ([classifier.parent, SCENE], "an image classifier's"),
         ([], "usage"),
         ([FIXTURE, SCENE, "--threshold"], "--threshold takes a number"),
         ([tmp_path, SCENE], "infer_cfg.yml: is missing"),

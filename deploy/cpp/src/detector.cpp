@@ -2,7 +2,6 @@
 
 #include <onnxruntime_cxx_api.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <opencv2/imgproc.hpp>
@@ -53,6 +52,10 @@ Ort::Value tensor(std::vector<float>& values, const std::vector<int64_t>& shape)
   return Ort::Value::CreateTensor<float>(host, values.data(), values.size(), shape.data(), shape.size());
 }
 
+Tensor view(const Ort::Value& output) {
+  return {output.GetTensorData<float>(), output.GetTensorTypeAndShapeInfo().GetShape()};
+}
+
 }  // namespace
 
 struct Detector::Parts {
@@ -61,9 +64,13 @@ struct Detector::Parts {
     if (version == 0) throw std::runtime_error("has no format_version. Make the bundle with `ppcore export`");
     if (version > kFormatVersion) throw std::runtime_error("was written by a newer ppcore. Build its deploy/cpp");
     const YAML::Node processor = description["processor"];
-    if (processor["name"].as<std::string>() != "DetectionProcessor") {
-      throw std::runtime_error("is not a detector's. Run this bundle from Python");
+    if (const auto name = processor["name"].as<std::string>(); name != "DetectionProcessor") {
+      const std::string kind = name == "ImageClassProcessor" ? "an image classifier's" : "one with a " + name;
+      throw std::runtime_error("is not a detector's, but " + kind + ". Run this bundle from Python");
     }
+    const YAML::Node find_boxes = processor["find_boxes"];
+    postprocess = make_postprocess(find_boxes);
+    if (find_boxes["name"].as<std::string>() == "MaskPostProcess") mask_stride = find_boxes["stride"].as<int>();
     // A setting that is passed over, such as slicing, would give other boxes than Python with no sign.
     const std::set<std::string> known{"name",       "sample_transforms", "batch_transforms",
                                       "find_boxes", "class_names",       "threshold"};
@@ -76,16 +83,18 @@ struct Detector::Parts {
     for (const char* key : {"sample_transforms", "batch_transforms"}) {
       for (const auto& settings : processor[key]) transforms.push_back(make_transform(settings));
     }
-    postprocess = make_postprocess(processor["find_boxes"]);
     class_names = processor["class_names"].as<std::vector<std::string>>();
     threshold = processor["threshold"].as<float>();
     for (const auto& input : description["inputs"]) inputs.push_back(input.first.as<std::string>());
   }
 
+  std::vector<Instance> find(const cv::Mat& bgr, std::optional<float> least_score, bool with_masks);
+
   std::vector<Transform> transforms;
   PostProcess postprocess;
   std::vector<std::string> class_names, inputs;
   float threshold = 0;
+  int mask_stride = 0;  // for a model that has masks
   Ort::Env environment = quiet_environment();
   Ort::Session session{nullptr};
 };
@@ -105,38 +114,54 @@ Detector::~Detector() = default;
 
 const std::vector<std::string>& Detector::class_names() const { return parts_->class_names; }
 
+bool Detector::has_masks() const { return parts_->mask_stride > 0; }
+
 std::vector<Detection> Detector::detect(const cv::Mat& bgr, std::optional<float> threshold) const {
-  if (bgr.empty() || bgr.type() != CV_8UC3) throw std::runtime_error("detect takes an 8-bit BGR image");
+  std::vector<Detection> found;
+  for (const Instance& each : parts_->find(bgr, threshold, /*with_masks=*/false)) found.push_back(each.detection);
+  return found;
+}
+
+std::vector<Instance> Detector::segment(const cv::Mat& bgr, std::optional<float> threshold) const {
+  if (!has_masks()) throw std::runtime_error("this model has no masks. Call detect, or train quick_seg");
+  return parts_->find(bgr, threshold, /*with_masks=*/true);
+}
+
+std::vector<Instance> Detector::Parts::find(const cv::Mat& bgr, std::optional<float> least_score, bool with_masks) {
+  if (bgr.empty() || bgr.type() != CV_8UC3) throw std::runtime_error("the image must be 8-bit BGR");
   Sample sample{{}, bgr.size(), {1, 1}};
   cv::cvtColor(bgr, sample.image, cv::COLOR_BGR2RGB);
-  for (const Transform& transform : parts_->transforms) transform(sample);
+  for (const Transform& transform : transforms) transform(sample);
 
   std::vector<float> image = channels_first(sample.image);
   std::vector<float> size{sample.size.height, sample.size.width}, scale{sample.scale.height, sample.scale.width};
   std::vector<const char*> names;
-  std::vector<Ort::Value> inputs;
-  for (const std::string& name : parts_->inputs) {
+  std::vector<Ort::Value> values;
+  for (const std::string& name : inputs) {
     names.push_back(name.c_str());
     if (name == "image") {
-      inputs.push_back(tensor(image, {1, 3, sample.image.rows, sample.image.cols}));
+      values.push_back(tensor(image, {1, 3, sample.image.rows, sample.image.cols}));
     } else if (name == "im_shape" || name == "scale_factor") {
-      inputs.push_back(tensor(name == "im_shape" ? size : scale, {1, 2}));
+      values.push_back(tensor(name == "im_shape" ? size : scale, {1, 2}));
     } else {
       throw std::runtime_error("the network's input " + name + " has no C++ form");
     }
   }
-  const char* wanted[] = {"boxes", "scores"};
-  const auto outputs = parts_->session.Run({}, names.data(), inputs.data(), inputs.size(), wanted, 2);
+  const char* wanted[] = {"boxes", "scores", "codes", "maps"};
+  const auto outputs = session.Run({}, names.data(), values.data(), values.size(), wanted, with_masks ? 4 : 2);
 
-  const auto shape = outputs[1].GetTensorTypeAndShapeInfo().GetShape();
-  if (shape.at(2) != int64_t(class_names().size())) {
+  const Tensor scores = view(outputs[1]);
+  if (scores.shape.at(2) != int64_t(class_names.size())) {
     throw std::runtime_error("the network's classes are not those of infer_cfg.yml. Export the model again");
   }
-  Dense dense{std::vector<Box>(shape[1]), outputs[1].GetTensorData<float>(), int(shape[2])};
-  std::memcpy(dense.boxes.data(), outputs[0].GetTensorData<float>(), dense.boxes.size() * sizeof(Box));
-  std::vector<Detection> found = parts_->postprocess(std::move(dense), sample);
-  const auto is_weak = [&](const Detection& each) { return each.score < threshold.value_or(parts_->threshold); };
-  found.erase(std::remove_if(found.begin(), found.end(), is_weak), found.end());
+  Dense dense{std::vector<Box>(scores.shape[1]), scores.values, int(scores.shape[2])};
+  std::memcpy(dense.boxes.data(), view(outputs[0]).values, dense.boxes.size() * sizeof(Box));
+  std::vector<Instance> found;
+  for (const Candidate& each : postprocess(std::move(dense), sample)) {
+    if (each.score < least_score.value_or(threshold)) continue;
+    found.push_back(with_masks ? with_mask(each, view(outputs[2]), view(outputs[3]), sample.scale / float(mask_stride))
+                               : Instance{each, {}, {}});
+  }
   return found;
 }
 

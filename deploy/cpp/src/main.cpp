@@ -1,4 +1,5 @@
 // Prints a line for each object: image, class id, label, score, left, top, right and bottom, between tabs.
+// A model with masks adds each one, as JSON in COCO's uncompressed run-length encoding.
 #include <cstdio>
 #include <iostream>
 #include <opencv2/imgcodecs.hpp>
@@ -46,15 +47,48 @@ Arguments parse_arguments(int count, char** words) {
   return arguments;
 }
 
+// The lengths of the runs of background and object in turn, down each column of the image.
+std::string run_lengths(const ppcore::Instance& object, cv::Size image) {
+  std::ostringstream text;
+  text << R"({"size": [)" << image.height << ", " << image.width << R"(], "counts": [)";
+  int64_t written = 0, start = 0, end = 0;  // the object's latest run is from `start` up to `end`
+  const auto write_run = [&] {
+    if (end > written) text << (written ? ", " : "") << start - written << ", " << end - start;
+    written = end;
+  };
+  for (int x = 0; x < object.mask.cols; ++x) {
+    for (int y = 0; y < object.mask.rows; ++y) {
+      if (!object.mask.at<uchar>(y, x)) continue;
+      const int64_t place = int64_t(object.window.x + x) * image.height + object.window.y + y;
+      if (place != end) {
+        write_run();
+        start = place;
+      }
+      end = place + 1;
+    }
+  }
+  write_run();
+  if (const int64_t rest = int64_t(image.width) * image.height - end) text << (end ? ", " : "") << rest;
+  return text.str() + "]}";
+}
+
 bool print_detections(const ppcore::Detector& detector, const std::string& path, std::optional<float> threshold) {
   const cv::Mat image = std::filesystem::is_regular_file(path) ? cv::imread(path) : cv::Mat();
   if (image.empty()) {
     std::cerr << path << ": cannot be read as an image. Check the path and the format.\n";
     return false;
   }
-  for (const auto& [box, score, class_id] : detector.detect(image, threshold)) {
-    std::printf("%s\t%d\t%s\t%.4f\t%.2f\t%.2f\t%.2f\t%.2f\n", path.c_str(), class_id,
-                detector.class_names()[class_id].c_str(), score, box[0], box[1], box[2], box[3]);
+  const auto print = [&](const ppcore::Detection& found, const std::string& more) {
+    const auto& [box, score, class_id] = found;
+    std::printf("%s\t%d\t%s\t%.4f\t%.2f\t%.2f\t%.2f\t%.2f%s\n", path.c_str(), class_id,
+                detector.class_names()[class_id].c_str(), score, box[0], box[1], box[2], box[3], more.c_str());
+  };
+  if (detector.has_masks()) {
+    for (const auto& each : detector.segment(image, threshold)) {
+      print(each.detection, "\t" + run_lengths(each, image.size()));
+    }
+  } else {
+    for (const auto& each : detector.detect(image, threshold)) print(each, "");
   }
   return true;
 }

@@ -7,8 +7,8 @@
 namespace ppcore {
 namespace {
 
-using Detections = std::vector<Detection>;
-using Nms = std::function<Detections(const Dense&)>;
+using Candidates = std::vector<Candidate>;
+using Nms = std::function<Candidates(const Dense&)>;
 
 float area(float width, float height, float pixel) {
   return width < 0 || height < 0 ? 0 : (width + pixel) * (height + pixel);
@@ -23,23 +23,23 @@ float iou(const Box& a, const Box& b, float pixel) {
 }
 
 // A negative count keeps all.
-Detections best(Detections found, int count) {
+Candidates best(Candidates found, int count) {
   std::stable_sort(found.begin(), found.end(), [](const auto& a, const auto& b) { return a.score > b.score; });
   if (count >= 0 && size_t(count) < found.size()) found.resize(count);
   return found;
 }
 
 // Every (box, class) pair above the threshold, best first, with at most `per_class` of a class.
-Detections candidates(const Dense& dense, float threshold, int per_class) {
-  Detections found, allowed;
+Candidates candidates(const Dense& dense, float threshold, int per_class) {
+  Candidates found, allowed;
   const float* score = dense.scores;
-  for (const Box& box : dense.boxes) {
+  for (int row = 0; row < int(dense.boxes.size()); ++row) {
     for (int class_id = 0; class_id < dense.classes; ++class_id, ++score) {
-      if (*score > threshold) found.push_back({box, *score, class_id});
+      if (*score > threshold) found.push_back({{dense.boxes[row], *score, class_id}, row});
     }
   }
   std::vector<int> counts(dense.classes);
-  for (const Detection& each : best(std::move(found), -1)) {
+  for (const Candidate& each : best(std::move(found), -1)) {
     if (per_class < 0 || counts[each.class_id]++ < per_class) allowed.push_back(each);
   }
   return allowed;
@@ -61,10 +61,10 @@ Nms multiclass_nms(const YAML::Node& settings) {
   const NmsSettings nms(settings);
   const float most_overlap = settings["nms_threshold"].as<float>();
   return [=](const Dense& dense) {
-    Detections kept;
-    for (const Detection& each : candidates(dense, nms.score_threshold, nms.per_class)) {
+    Candidates kept;
+    for (const Candidate& each : candidates(dense, nms.score_threshold, nms.per_class)) {
       if (int(kept.size()) == nms.limit) break;
-      const auto clashes = [&](const Detection& better) {
+      const auto clashes = [&](const Candidate& better) {
         return better.class_id == each.class_id && iou(better.box, each.box, nms.pixel) > most_overlap;
       };
       if (std::none_of(kept.begin(), kept.end(), clashes)) kept.push_back(each);
@@ -84,8 +84,8 @@ Nms matrix_nms(const YAML::Node& settings) {
   };
   return [=](const Dense& dense) {
     std::vector<std::vector<Rival>> rivals(dense.classes);
-    Detections kept;  // best first
-    for (Detection each : candidates(dense, nms.score_threshold, nms.per_class)) {
+    Candidates kept;  // best first
+    for (Candidate each : candidates(dense, nms.score_threshold, nms.per_class)) {
       if (each.class_id == background) continue;
       // Scores only fall, so no later candidate can displace a full list.
       if (int(kept.size()) == nms.limit && (kept.empty() || kept.back().score >= each.score)) break;
@@ -102,7 +102,7 @@ Nms matrix_nms(const YAML::Node& settings) {
       rivals[each.class_id].push_back({each.box, crowding});
       each.score *= decay;
       if (each.score <= least) continue;
-      const auto is_worse = [&](const Detection& other) { return other.score < each.score; };
+      const auto is_worse = [&](const Candidate& other) { return other.score < each.score; };
       kept.insert(std::find_if(kept.begin(), kept.end(), is_worse), each);
       if (nms.limit >= 0 && int(kept.size()) > nms.limit) kept.pop_back();
     }
@@ -128,8 +128,8 @@ void move_sides(Dense& dense, Move move) {
   }
 }
 
-PostProcess anchor_free(const YAML::Node& settings) {
-  return [nms = make_nms(settings["nms"]), clip = settings["clip"].as<bool>()](Dense dense, const Sample& sample) {
+PostProcess anchor_free(const YAML::Node& settings, bool clip) {
+  return [nms = make_nms(settings["nms"]), clip](Dense dense, const Sample& sample) {
     move_sides(dense, [&](float value, int side) {
       return (clip ? std::clamp(value, 0.0f, size_at(sample, side)) : value) / scale_at(sample, side);
     });
@@ -158,11 +158,11 @@ PostProcess queries(const YAML::Node& settings) {
       return value * (std::floor(size_at(sample, side) / scale_at(sample, side) + 0.5f) / size_at(sample, side));
     });
     if (has_many_classes) return best(candidates(dense, -1, -1), limit);
-    Detections found;
+    Candidates found;
     const float* row = dense.scores;
     for (const Box& box : dense.boxes) {
       const float* top = std::max_element(row, row + dense.classes);
-      found.push_back({box, *top, int(top - row)});
+      found.push_back({{box, *top, int(top - row)}, int(found.size())});
       row += dense.classes;
     }
     return best(std::move(found), limit);
@@ -173,9 +173,14 @@ PostProcess queries(const YAML::Node& settings) {
 
 PostProcess make_postprocess(const YAML::Node& settings) {
   const auto name = settings["name"].as<std::string>();
-  if (name == "DensePostProcess") return anchor_free(settings);
+  if (name == "DensePostProcess") return anchor_free(settings, settings["clip"].as<bool>());
+  if (name == "MaskPostProcess") return anchor_free(settings, /*clip=*/true);
   if (name == "BBoxPostProcess") return anchor_based(settings);
   if (name == "DETRPostProcess") return queries(settings);
+  if (name == "RotatedPostProcess" || name == "KeypointPostProcess") {
+    const std::string shapes = name == "RotatedPostProcess" ? "rotated boxes" : "keypoints";
+    throw std::runtime_error("gives " + shapes + ", which have no C++ form. Run this bundle from Python");
+  }
   throw std::runtime_error(name + " has no C++ form. Add it to postprocess.cpp");
 }
 

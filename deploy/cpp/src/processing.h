@@ -23,11 +23,24 @@ struct Dense {
   int classes;
 };
 
+// One of the network's outputs, for a batch of one.
+struct Tensor {
+  const float* values;
+  std::vector<int64_t> shape;
+};
+
+struct Candidate : Detection {
+  int row;  // of the network's outputs
+};
+
 using Transform = std::function<void(Sample&)>;
-using PostProcess = std::function<std::vector<Detection>(Dense, const Sample&)>;
+using PostProcess = std::function<std::vector<Candidate>(Dense, const Sample&)>;
 
 // Each takes an entry of the bundle's infer_cfg.yml, and throws std::runtime_error for an unknown one.
 Transform make_transform(const YAML::Node& settings);
 PostProcess make_postprocess(const YAML::Node& settings);
+
+// The mask as MaskPostProcess makes it. `scale` is the maps' cells for one of the original's pixels.
+Instance with_mask(const Candidate& found, const Tensor& codes, const Tensor& maps, cv::Size2f scale);
 
 }  // namespace ppcore

@@ -19,6 +19,12 @@ struct Detection {
   int class_id;
 };
 
+struct Instance {
+  Detection detection;
+  cv::Rect window;  // the box, in whole pixels
+  cv::Mat mask;  // 8-bit and of the window's size: 255 on the object, and 0 elsewhere
+};
+
 class Detector {
  public:
   // Throws std::runtime_error, with the file and the cause, if the bundle cannot be used.
@@ -32,6 +38,10 @@ class Detector {
   // the model's own. Several threads may call this at once.
   std::vector<Detection> detect(const cv::Mat& bgr, std::optional<float> threshold = std::nullopt) const;
 
+  // The same objects with their masks. Throws std::runtime_error unless the model has_masks().
+  std::vector<Instance> segment(const cv::Mat& bgr, std::optional<float> threshold = std::nullopt) const;
+
+  bool has_masks() const;
   const std::vector<std::string>& class_names() const;
 
  private:
