@@ -6,6 +6,7 @@ import sys
 from tqdm import tqdm
 
 _YELLOW, _PLAIN = "\033[1;33m", "\033[0m"
+_MOST_REMEMBERED = 10_000
 
 
 class _Console(logging.Handler):
@@ -20,6 +21,8 @@ class _Console(logging.Handler):
         if record.levelno >= logging.WARNING:
             if text in self.warned:
                 return
+            if len(self.warned) >= _MOST_REMEMBERED:  # a server's warnings can quote its clients' values
+                self.warned.clear()
             self.warned.add(text)
             text = f"{_YELLOW}Warning: {text}{_PLAIN}" if sys.stderr.isatty() else f"Warning: {text}"
         tqdm.write(text, sys.stderr)

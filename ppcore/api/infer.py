@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -159,7 +159,7 @@ def infer(
         )
         output = DetectionOutput(predictor, model.facts, wanted)
         if inputs.infer_video is not None:
-            output.for_video(open_video(inputs.infer_video, reading))
+            output.for_video(open_video(inputs.infer_video, replace(reading, stretch=predictor.stretch)))
         else:
             top = None if inputs.infer_img or inputs.infer_list else inputs.infer_dir
             output.for_images(inputs.images(model, folder), top)

@@ -173,6 +173,7 @@ class Request:
         if name is not None:  # unset weights are looked for under the old name
             source = replace(self, weights=source.weights_location).experiment(name=name)
         source.trained_model()
+        source.note_training_files()
         return source
 
     def _split(self, key: str) -> tuple[Any, Overrides]:

@@ -17,7 +17,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, NamedTuple
 
 from ppcore.errors import UserError
-from ppcore.files import cache_dir, decode_text
+from ppcore.files import cache_dir, decode_text, shared_encoding
 
 log = logging.getLogger(__name__)
 
@@ -97,9 +97,10 @@ def _vetted(members: Iterator[_Member], archive: Path) -> list[_Member]:
 def _members(archive: Path) -> Iterator[Iterator[_Member]]:
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
+            encoding = shared_encoding(filter(None, map(_unflagged_name, zipped.infolist())))
             yield (
                 _Member(
-                    _zip_name(i),
+                    _zip_name(i, encoding),
                     i.file_size,
                     not stat.S_ISLNK(i.external_attr >> 16),
                     partial(zipped.open, i),
@@ -114,11 +115,15 @@ def _members(archive: Path) -> Iterator[Iterator[_Member]]:
             )
 
 
-def _zip_name(member: zipfile.ZipInfo) -> str:
+def _unflagged_name(member: zipfile.ZipInfo) -> bytes | None:
     """Windows and macOS write names in their own encoding, without the flag that says UTF-8."""
-    if member.flag_bits & 0x800:
-        return member.filename
-    try:
-        return decode_text(member.filename.encode("cp437"), member.filename)[0]
-    except (UserError, UnicodeError):
-        return member.filename
+    with suppress(UnicodeError):
+        return None if member.flag_bits & 0x800 else member.filename.encode("cp437")
+    return None
+
+
+def _zip_name(member: zipfile.ZipInfo, encoding: str | None) -> str:
+    with suppress(UserError):
+        if raw := _unflagged_name(member):
+            return decode_text(raw, member.filename, encoding)[0]
+    return member.filename

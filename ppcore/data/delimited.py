@@ -4,10 +4,12 @@ import csv
 import io
 import logging
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ppcore.data.tabular.cells import is_number
 from ppcore.errors import UserError
@@ -18,42 +20,81 @@ log = logging.getLogger(__name__)
 Line: TypeAlias = tuple[int, list[str]]  # its number in the file, and its cells
 
 
-def read_delimited(path: Path) -> str:
+def read_delimited(path: Path, encoding: str | None = None) -> str:
     """The file's text, less Excel's hint at the delimiter."""
-    return re.sub(r'\A"?sep=."?(?=\n)', "", read_text(path))
+    return re.sub(r'\A"?sep=."?[,;\t]*(?=\n)', "", read_text(path, encoding))
+
+
+def composed(text: str) -> str:
+    """With a letter and its accent as one character (NFC), where macOS and some exports write two."""
+    return unicodedata.normalize("NFC", text)
 
 
 def split_cells(path: Path, text: str, delimiter: str, *, is_prose: bool = False) -> list[Line]:
     """The lines that hold anything. In prose, a quote after a space is text, and a stray one is refused."""
     if delimiter == " ":
-        text = "\n".join(line.replace("\t", " ").strip() for line in text.split("\n"))
-    if is_prose:  # in a table, a huge cell is the sign of a quote that is not closed
-        csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
-    reader = csv.reader(
-        io.StringIO(text), delimiter=delimiter, strict=is_prose, skipinitialspace=not is_prose
-    )
-    lines, start = [], 1
+        text = _single_spaced(text)
+    written, lines, start = text.split("\n"), [], 1
+    # A table may have `"Big" house` in a cell, but a quote that runs on past its line must be sound.
+    reader = _reader(text + "\n\n", delimiter, strict=is_prose, skipinitialspace=not is_prose)
     try:
-        for cells in reader:
-            lines.append((start, [cell.strip().strip("" if is_prose else "\u200b") for cell in cells]))
-            start = reader.line_num + 1
+        with _cells_up_to(len(text) + 2):
+            for cells in reader:
+                if reader.line_num > start and not is_prose:
+                    row = "\n".join(written[start - 1 : reader.line_num])
+                    list(_reader(row.replace('" ', '"'), delimiter, strict=True, skipinitialspace=True))
+                    _note_swallowed_rows(path, start, row, delimiter, len(cells))
+                lines.append((start, [cell.strip().strip("" if is_prose else "\u200b") for cell in cells]))
+                start = reader.line_num + 1
     except csv.Error:
         raise UserError(
-            f"{path}:{start}: a quote is out of place. Quote the whole cell, and double the quotes inside."
+            f"{path}:{start}: a quote is out of place, or never closed. Quote the whole cell, and double "
+            "the quotes inside."
         ) from None
     return [line for line in lines if any(line[1])]
 
 
-def likeliest_delimiter(path: Path, text: str, candidates: Iterable[str]) -> str:
+def _reader(text: str, delimiter: str, **dialect: Any) -> Any:
+    return csv.reader(io.StringIO(text), delimiter=delimiter, **dialect)
+
+
+def _single_spaced(text: str) -> str:
+    return "\n".join(line.replace("\t", " ").strip() for line in text.split("\n"))
+
+
+@contextmanager
+def _cells_up_to(length: int) -> Iterator[None]:
+    """The limit belongs to the whole process, so it is put back."""
+    before = csv.field_size_limit(max(csv.field_size_limit(), min(length, 2**31 - 1)))
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+def _note_swallowed_rows(path: Path, start: int, row: str, delimiter: str, width: int) -> None:
+    """Two stray quotes, such as ditto marks, make one sound cell of all the rows between them."""
+    lines = row.split("\n")
+    if width > 1 and all(line.count(delimiter) == width - 1 for line in lines):
+        log.warning(
+            "%s:%d: a quote opens here and closes on line %d, so those lines are read as one row. If they "
+            "are rows of their own, remove the quotes.",
+            *(path, start, start + len(lines) - 1),
+        )
+
+
+def likeliest_delimiter(text: str, candidates: Iterable[str]) -> str:
     """The first of those that give most lines the same number of cells."""
     head = "\n".join(text.split("\n", 200)[:200])
 
     def regularity(delimiter: str) -> float:
-        widths = Counter(len(cells) for _, cells in split_cells(path, head, delimiter))
+        rows = _reader(_single_spaced(head) if delimiter == " " else head, delimiter, skipinitialspace=True)
+        widths = Counter(len(cells) for cells in rows if any(map(str.strip, cells)))
         alike = max((count for width, count in widths.items() if width > 1), default=0)
         return round(alike / max(widths.total(), 1), 1)
 
-    return max(candidates, key=regularity)
+    with _cells_up_to(len(head)):
+        return max(candidates, key=regularity)
 
 
 def usual_width(lines: Sequence[Line]) -> int:

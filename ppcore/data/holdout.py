@@ -5,6 +5,7 @@ import re
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -15,6 +16,7 @@ from ppcore.files import read_bytes
 log = logging.getLogger(__name__)
 
 Split: TypeAlias = Literal["train", "val", "all", "unseen"]
+SplitBy: TypeAlias = Literal["auto", "image", "group", "folder"]
 Item = TypeVar("Item")
 
 _WORDS = {
@@ -109,9 +111,11 @@ def identity_of(path: Path) -> dict[str, Any]:
     return {"name": path.name, "checksum": zlib.crc32(read_bytes(path))}
 
 
-def learnt_from(paths: Iterable[Path]) -> dict[str, Any]:
-    """The fact that `settled` reads."""
-    return {"learnt_from": one_or_list([identity_of(path) for path in dict.fromkeys(paths)])}
+def learnt_from(paths: Iterable[Path], earlier: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The fact that `settled` reads, with the files that a model's `earlier` facts name."""
+    known = as_list((earlier or {}).get("learnt_from", []))
+    fresh = [identity for identity in map(identity_of, dict.fromkeys(paths)) if identity not in known]
+    return {"learnt_from": one_or_list([*known, *fresh])}
 
 
 def settled(
@@ -132,6 +136,13 @@ def _settled(split: Split, path: Path, facts: Mapping[str, Any] | None) -> Split
     known = as_list((facts or {}).get("learnt_from", {}))
     is_known = facts is None or any(file.items() & identity_of(path).items() for file in known)
     return "val" if is_known else "all"
+
+
+def split_as_trained(source: Any, facts: Mapping[str, Any] | None) -> Any:
+    """The source, split as it was for the model that has these facts. Release 0.1.0 split by image."""
+    if facts and getattr(source, "split_by", None) == "auto":
+        return replace(source, split_by=facts.get("split_by", "image"))
+    return source
 
 
 def split_of_each(split: Split | Sequence[Split], count: int) -> list[Split]:
@@ -155,13 +166,12 @@ def side_of(
     held_out = first_share(keys, share)
     side = [item for item in items if (key(item) in held_out) == (split != "train")]
     if split != "train":
-        log.info(
-            "Evaluating on the %d of %d examples of %s that training leaves out.",
-            len(side),
-            len(items),
-            place,
-        )
+        note_held_out(len(side), len(items), place)
     return side
+
+
+def note_held_out(count: int, total: int, place: Path) -> None:
+    log.info("Evaluating on the %d of %d examples of %s that training leaves out.", count, total, place)
 
 
 def check_share(share: float) -> None:

@@ -54,6 +54,10 @@ def compose_config(
     # Without a task, checking the config will say what is wrong with its architecture.
     if data is not None and (task_class := _task_class(config, overrides)):
         settings = task_class.data_settings(data_paths(data))
+        if partition(overrides, ["EvalDataset"])[0] and not settings.get("EvalDataset"):
+            settings["EvalDataset"] = settings.get(
+                "TrainDataset"
+            )  # too small to split, and still to be scored
         given = {key: value for key, value in settings.items() if value is not None}
         config = config.without(*settings).override(given, flag_origin("data"))
     return config.with_flags({**(flags or {}), "weights": weights}).with_overrides(overrides)

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from ppcore.config import Config
 from ppcore.data.dataset import Dataset
 from ppcore.data.detection.recipe import Choice, QuickRecipe
+from ppcore.data.holdout import learnt_from, split_as_trained
 from ppcore.engine.device import choose_workers, gpu_is_available, on_gpu, use_device
 from ppcore.engine.distributed import Ranks
 from ppcore.engine.live import LiveModel
@@ -45,6 +46,7 @@ class Experiment:
         self._reconfigure(config)
         self.folder = RunFolder(self.settings.save_dir.expanduser() / config.name)
         self.facts: Facts = {}
+        self._resumed_facts: Facts = {}
         self.plan = SlimPlan()
         self.loaded: set[str] = set()  # the tensors that pretrained weights filled
 
@@ -89,10 +91,19 @@ class Experiment:
             config, choices = fitted(self.checked, examples)
             self._reconfigure(config)
         facts = self.task.learn_facts(examples, self.checked.plans)
+        if split_by := getattr(self.source("TrainDataset"), "split_by", None):
+            facts = {**facts, "split_by": split_by}
         self.adopt({**facts, "recipe": [choice._asdict() for choice in choices]} if choices else facts)
 
+    def note_training_files(self) -> None:
+        """For a trained model that is to learn more: score it only on what these files hold out."""
+        paths = self.task.training_files(self.checked.parts.get("TrainDataset"))
+        if present := [path for path in paths if path.is_file()]:
+            self.facts = {**self.facts, **learnt_from(present, self.facts)}
+
     def follow_checkpoint(self, description: Mapping[str, Any]) -> None:
-        """If the config has a recipe, take what it chose for this checkpoint, and do not choose again."""
+        """Take the split that this checkpoint was trained with, and what a recipe chose for it."""
+        self._resumed_facts = description.get("facts") or {}
         if "recipe" in self.checked.plans:
             self._reconfigure(as_trained(self.checked, description))
 
@@ -116,7 +127,7 @@ class Experiment:
         if key not in self.checked.parts:
             origin = self.config.origin(key)
             raise UserError(f"{origin}: there is no {key}. Pass --data with a set that has that split.")
-        return self.checked.parts[key]
+        return split_as_trained(self.checked.parts[key], self.facts or self._resumed_facts)
 
     def dataset(self, key: str) -> Dataset:
         """Read a data set, in the terms of the facts once there are any."""

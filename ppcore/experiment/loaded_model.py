@@ -20,6 +20,7 @@ from ppcore.config.planner import Planner
 from ppcore.config.reflect import arguments_of
 from ppcore.config.registry import register_packages, registered
 from ppcore.data.dataset import Dataset
+from ppcore.data.holdout import split_as_trained
 from ppcore.errors import UserError, raise_together
 from ppcore.experiment.compose import Paths, data_paths
 from ppcore.experiment.settings import Settings
@@ -113,7 +114,7 @@ class BundleModel:
         if task_name not in registered:
             raise UserError(f"{origin}: ppcore has no task {task_name}. Upgrade it, or pass the --plugin.")
         task_class: type[Task] = registered[task_name]
-        readable = (*_BUNDLE_SOURCES, "output_eval", *arguments_of(task_class))
+        readable = dict.fromkeys([*_BUNDLE_SOURCES, "output_eval", "encoding", *arguments_of(task_class)])
 
         chosen = Config(Node.of(stored, origin), self.bundle.description.name)
         if config is not None:
@@ -155,7 +156,7 @@ class BundleModel:
             raise UserError(
                 f"{self.bundle.folder}: names no {key}. Pass --data with a set that has that split."
             )
-        return self.task.load(source, self.facts)
+        return self.task.load(split_as_trained(source, self.facts), self.facts)
 
     def predictor(self, reader_key: str = "TestReader") -> Predictor:
         predictor = copy(self._predictor)

@@ -73,7 +73,7 @@ def _written_scores(folder: Path) -> dict[str, float]:
     path = folder / "metrics.json"
     try:
         return {key: float(v) for key, v in json.loads(read_text(path)).items()} if path.is_file() else {}
-    except (ValueError, TypeError, AttributeError):
+    except (ValueError, TypeError, AttributeError, RecursionError):
         raise UserError(f"{path}: is not a table of scores. Remove it, or evaluate the run again.") from None
 
 

@@ -66,7 +66,8 @@ def nudged(values: Array, attempt: int) -> Array:
 
 def part_of(sample: Sample, size: Size) -> Sample:
     """At most (height, width) of an image, around its first label, or else its centre."""
-    image, boxes = as_image(sample.get("image", sample.get("im_file"))), labels_of(sample).boxes
+    image = as_image(sample.get("image", sample.get("im_file")), stretch="auto")
+    boxes = labels_of(sample).boxes
     extent = np.array(image.shape[:2])
     centre = boxes[0].reshape(2, 2).mean(axis=0)[::-1] if len(boxes) else extent / 2
     top, left = np.clip(centre - np.divide(size, 2), 0, np.maximum(extent - size, 0)).astype(int)

@@ -12,6 +12,7 @@ from ppcore.config import register
 from ppcore.errors import UserError
 from ppcore.processing.collate import Transform, collate, make_batch
 from ppcore.processing.image import as_image
+from ppcore.processing.transforms import stretch_of
 from ppcore.structures import Array, Batch, Sample
 
 
@@ -59,7 +60,7 @@ class ImageClassProcessor:
     def sample(self, source: Any) -> Sample:
         if isinstance(source, str | os.PathLike):
             return {"im_file": Path(source)}
-        return {"image": as_image(source)}
+        return {"image": as_image(source, stretch=stretch_of(self))}
 
     def preprocess(self, samples: Sequence[Sample]) -> Batch:
         if "features" in samples[0]:  # cached by a training run

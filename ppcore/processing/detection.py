@@ -14,7 +14,7 @@ from ppcore.errors import UserError, did_you_mean
 from ppcore.processing.collate import Transform, make_batch
 from ppcore.processing.image import as_image
 from ppcore.processing.slicing import Slicing, as_pair
-from ppcore.processing.transforms import PadBatch, Resize
+from ppcore.processing.transforms import PadBatch, Resize, stretch_of
 from ppcore.structures import Array, Batch, Detections, Sample
 
 _STRIDE = 32  # a neck can join the levels of an image whose sides are multiples of this
@@ -56,7 +56,7 @@ class DetectionProcessor:
     def sample(self, source: Any) -> Sample:
         if isinstance(source, str | os.PathLike):
             return {"im_file": Path(source)}
-        return {"image": as_image(source)}
+        return {"image": as_image(source, stretch=stretch_of(self))}
 
     def preprocess(self, samples: Sequence[Sample]) -> Batch:
         unlabelled = [{k: v for k, v in sample.items() if not k.startswith("gt_")} for sample in samples]

@@ -40,7 +40,7 @@ _LEAST_KEYPOINT_SCORE = 0.5
 
 def drawn(source: object, detections: Detections, bgr: bool) -> Image.Image:
     """What `Detections.draw` gives."""
-    return Image.fromarray(draw_detections(as_image(source, bgr), detections))
+    return Image.fromarray(draw_detections(as_image(source, bgr, "auto"), detections))
 
 
 def draw_detections(image: Array, detections: Detections) -> Array:

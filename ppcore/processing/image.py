@@ -1,6 +1,7 @@
 """The one image decoder, shared by training, evaluation, drawing and deployment."""
 
 import io
+import logging
 import os
 import struct
 import threading
@@ -13,26 +14,18 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from ppcore.errors import UserError
+from ppcore.errors import UserError, missing_extra
 from ppcore.files import read_bytes, write_atomically
+from ppcore.processing.image_types import FORMAT_OF, HEIC_SUFFIXES, PILLOW_FORMATS, is_heic, unread_type
+from ppcore.processing.levels import Stretch, is_flat, to_eight_bits
 from ppcore.structures import Array
+
+log = logging.getLogger(__name__)
 
 MAX_PIXELS = 300_000_000
 THUMBNAIL_SIDE = 16
 
-_FORMAT_SUFFIXES = {
-    "JPEG": ".jpg .jpeg .jpe .jfif",
-    "PNG": ".png",
-    "BMP": ".bmp",
-    "TIFF": ".tif .tiff",
-    "WEBP": ".webp",
-    "GIF": ".gif",
-    "PPM": ".ppm .pgm .pbm .pnm",
-    "JPEG2000": ".jp2",
-    "AVIF": ".avif",
-}
-_FORMAT_OF = {suffix: name for name, suffixes in _FORMAT_SUFFIXES.items() for suffix in suffixes.split()}
-IMAGE_SUFFIXES = frozenset(_FORMAT_OF)
+IMAGE_SUFFIXES = HEIC_SUFFIXES | frozenset(FORMAT_OF)
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -55,24 +48,46 @@ class ImageFacts:
     height: int
     orientation: int  # the EXIF code; 5 to 8 swap width and height
     thumbnail: bytes  # THUMBNAIL_SIDE squared grey levels
+    is_flat: bool = False  # it has more than 8 bits, and loses its contrast with them
 
 
 class TooManyPixels(UserError):
     """An image is past the pixel limit, and was not decoded."""
 
 
-def read_image(source: Path | str | bytes, *, name: str | None = None, max_pixels: int = MAX_PIXELS) -> Array:
+def read_image(
+    source: Path | str | bytes,
+    *,
+    name: str | None = None,
+    max_pixels: int = MAX_PIXELS,
+    stretch: Stretch = None,
+) -> Array:
     """Decode a file or its bytes to upright RGB: [H, W, 3] uint8. Alpha is dropped. Messages use `name`."""
     raw, own_name = (source, "the image") if isinstance(source, bytes) else (read_bytes(Path(source)), source)
     with _opened(raw, name or str(own_name), max_pixels) as image:
-        return as_rgb(image)
+        if stretch and _has_deep_colour(image):  # Pillow keeps only the high byte of each channel
+            levels = cv2.imdecode(np.frombuffer(raw, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
+            if levels is not None:
+                return as_rgb(levels[..., ::-1], stretch)
+        return as_rgb(image, stretch)
 
 
-def as_rgb(image: object) -> Array:
-    """Another program's picture as [H, W, 3] uint8: a Pillow image, or a grey, RGB or RGBA array of bytes."""
+def as_rgb(image: object, stretch: Stretch = None) -> Array:
+    """Another program's picture as [H, W, 3] uint8: a Pillow image, or a grey, RGB or RGBA array of bytes.
+
+    With a `stretch`, an array may have 16 bits too.
+    """
     if isinstance(image, Image.Image):
-        return np.array(_upright(_eight_bit(image, "RGB"), _orientation(image)))
+        is_deep, rgb = _is_deep(image), _eight_bit(image, "RGB", stretch)
+        if is_deep and not stretch and is_flat(rgb.convert("L").histogram()):
+            log.warning(
+                "Some 16-bit images use so few of their levels that they come out flat in 8 bits. Train "
+                "with -o stretch=auto, which the model then keeps."
+            )
+        return np.array(_upright(rgb, _orientation(image)))
     array = np.asarray(image)
+    if stretch and array.dtype == np.uint16 and array.size:
+        array = to_eight_bits(array, stretch)
     if (
         array.dtype != np.uint8
         or array.ndim < 2
@@ -87,18 +102,18 @@ def as_rgb(image: object) -> Array:
     return np.ascontiguousarray(array.repeat(3, axis=2) if array.shape[2] == 1 else array[..., :3])
 
 
-def as_image(source: object, bgr: bool = False) -> Array:
+def as_image(source: object, bgr: bool = False, stretch: Stretch = None) -> Array:
     """Upright RGB from a path, a file's bytes, a Pillow image or an array. `bgr` describes an array."""
     if isinstance(source, str | os.PathLike | bytes):
-        return read_image(source if isinstance(source, bytes) else Path(source))
-    is_swapped = bgr and not isinstance(source, Image.Image)
-    return cv2.cvtColor(as_rgb(source), cv2.COLOR_BGR2RGB) if is_swapped else as_rgb(source)
+        return read_image(source if isinstance(source, bytes) else Path(source), stretch=stretch)
+    image = as_rgb(source, stretch)
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if bgr and not isinstance(source, Image.Image) else image
 
 
 def probe_image(raw: bytes, name: str) -> ImageFacts:
     """Prove that `read_image` can decode these bytes, at a fraction of its cost."""
     with _opened(raw, name) as image:
-        stored_size = image.size
+        stored_size, is_deep = image.size, _is_deep(image)
         # A JPEG can be decoded at an eighth of its size. Its last pixels then reach past the true `extent`.
         _, extent = image.draft("L", (4 * THUMBNAIL_SIDE, 4 * THUMBNAIL_SIDE)) or (None, None)
         grey = _eight_bit(image, "L")
@@ -107,15 +122,16 @@ def probe_image(raw: bytes, name: str) -> ImageFacts:
         small = grey.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR, extent)
     if orientation >= 5:
         width, height = height, width
-    return ImageFacts(width, height, orientation, _upright(small, orientation).tobytes())
+    thumbnail = _upright(small, orientation).tobytes()
+    return ImageFacts(width, height, orientation, thumbnail, is_deep and is_flat(grey.histogram()))
 
 
 def encode_image(image: Array, suffix: str = ".jpg", quality: int = 95) -> bytes:
     """Encode RGB [H, W, 3] uint8 in the format that `suffix` names."""
-    if suffix.lower() not in _FORMAT_OF:
+    if suffix.lower() not in FORMAT_OF:
         raise UserError(f"'{suffix}' is not an image format. End the name in .jpg or .png.")
     encoded = io.BytesIO()
-    Image.fromarray(image).save(encoded, _FORMAT_OF[suffix.lower()], quality=quality)
+    Image.fromarray(image).save(encoded, FORMAT_OF[suffix.lower()], quality=quality)
     return encoded.getvalue()
 
 
@@ -130,36 +146,52 @@ def write_image(path: Path | str, image: Array) -> None:
 def _opened(raw: bytes, name: str, max_pixels: int = MAX_PIXELS) -> Iterator[Image.Image]:
     """Open an image, turning every decoding fault inside the block into a `UserError`."""
     too_large = f"{name}: has more than {max_pixels:,} pixels, the limit. Cut it into tiles."
+    unread = UserError(f"{name}: is {unread_type(name)}, which is not read. Convert it to JPEG or PNG.")
     try:
-        with _opened_at_any_size(raw) as image:
+        with _opened_at_any_size(raw, name) as image:
+            if image.format == "TIFF" and unread_type(name):  # it would be read as its small preview
+                raise unread
             if image.width * image.height > max_pixels:
                 raise TooManyPixels(too_large)
             yield image
     except Image.DecompressionBombError:
         raise TooManyPixels(too_large) from None
     except UnidentifiedImageError:
+        if unread_type(name):
+            raise unread from None
         what = "is not an image in a known format" if raw else "is empty"
         raise UserError(f"{name}: {what}. Save it as JPEG or PNG.") from None
-    except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
-        raise UserError(f"{name}: is damaged or cut short ({error}). Copy it again.") from None
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error) as error:
+        fix = "Copy it again" + ", or convert it from HEIC to JPEG" * is_heic(raw)
+        raise UserError(f"{name}: is damaged or cut short ({str(error).strip()}). {fix}.") from None
 
 
 @contextmanager
-def _opened_at_any_size(raw: bytes) -> Iterator[Image.Image]:
+def _opened_at_any_size(raw: bytes, name: str) -> Iterator[Image.Image]:
     """Pillow's limit is below what some phones shoot, but is the host's: it is lifted for one such image."""
     with ExitStack() as scope:
         try:
-            image = _open(raw)
+            image = _open(raw, name)
         except (Image.DecompressionBombError, Image.DecompressionBombWarning):
             scope.enter_context(_past_pillows_limit)
             scope.callback(setattr, Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)
             Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-            image = _open(raw)
+            image = _open(raw, name)
         yield scope.enter_context(image)
 
 
-def _open(raw: bytes) -> Image.Image:
-    return Image.open(io.BytesIO(raw), formats=list(_FORMAT_SUFFIXES))
+def _open(raw: bytes, name: str) -> Image.Image:
+    try:
+        return Image.open(io.BytesIO(raw), formats=PILLOW_FORMATS)
+    except UnidentifiedImageError:
+        if not is_heic(raw):
+            raise
+    try:
+        from pillow_heif import HeifImageFile  # used directly: to register it would change the host's Pillow
+    except ModuleNotFoundError:
+        install = missing_extra("HEIC's decoder", "heic")
+        raise UserError(f"{name}: is a HEIC photo. Convert it to JPEG, or add the extra. {install}") from None
+    return HeifImageFile(io.BytesIO(raw))
 
 
 def _orientation(decoded: Image.Image) -> int:
@@ -175,15 +207,21 @@ def _upright(image: Image.Image, orientation: int) -> Image.Image:
     return image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image
 
 
-def _eight_bit(image: Image.Image, mode: str) -> Image.Image:
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F")) or _has_deep_colour(image)
+
+
+def _has_deep_colour(image: Image.Image) -> bool:
+    """Only a file that has not been decoded yet shows it."""
+    is_colour = image.format in ("PNG", "TIFF") and not image.mode.startswith(("I", "F"))
+    return is_colour and ";16" in str(getattr(image, "tile", [])[:1])
+
+
+def _eight_bit(image: Image.Image, mode: str, stretch: Stretch = None) -> Image.Image:
     """Decode to `mode`. Pillow would clip deep grey images, so those are scaled here."""
     image.load()
     if image.mode.startswith(("I", "F")):
-        levels = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-        peak = float(levels.max())
-        ranges = (1, 255, 65535) if image.mode == "F" else (255, 65535)
-        white = next((top for top in ranges if peak <= top), peak)
-        image = Image.fromarray(np.rint(levels.clip(0) * (255 / white)).astype(np.uint8))
+        image = Image.fromarray(to_eight_bits(np.asarray(image), stretch))
     elif image.mode == "LAB":
         image = image.convert("RGB")
     return image if image.mode == mode else image.convert(mode)

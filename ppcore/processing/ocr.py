@@ -13,7 +13,8 @@ import numpy as np
 from ppcore.config import register
 from ppcore.errors import UserError
 from ppcore.processing.collate import Transform, make_batch
-from ppcore.processing.image import as_rgb, read_image
+from ppcore.processing.image import as_image
+from ppcore.processing.transforms import stretch_of
 from ppcore.structures import Array, Batch, Sample
 
 BLANK = 0
@@ -93,7 +94,7 @@ class LineProcessor:
     def sample(self, source: Any) -> Sample:
         if isinstance(source, str | os.PathLike):
             return {"im_file": Path(source)}
-        return {"image": read_image(source) if isinstance(source, bytes) else as_rgb(source)}
+        return {"image": as_image(source, stretch=stretch_of(self))}
 
     def preprocess(self, samples: Sequence[Sample]) -> Batch:
         batch = make_batch(samples, self.sample_transforms, self.batch_transforms)

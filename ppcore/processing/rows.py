@@ -1,8 +1,12 @@
 """A regression model's work on either side of the network: table rows to numbers, and back."""
 
+import logging
 import math
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,10 +16,14 @@ from ppcore.errors import UserError, did_you_mean
 from ppcore.processing.collate import collate
 from ppcore.structures import Array, Batch, Sample
 
+log = logging.getLogger(__name__)
+
 Row = Mapping[str, float | str | None]
 """Values by column name. None is a missing one."""
 
 MAX_CATEGORIES = 100
+_SHOWN = 40  # characters of a value in a message
+_MOST_REMARKS = 5  # on one column of a table
 
 
 @register
@@ -26,7 +34,8 @@ class RowProcessor:
     Args:
         numbers: The [mean, deviation] of each numeric column. A missing value counts as the mean.
         gaps: Numeric columns that had missing values, each of which gets a "was missing" feature.
-        categories: The known values of each text column. Any other counts as none of them.
+        categories: The known values of each text column, which match in any case and spacing. Any other
+            counts as none of them.
         targets: The [mean, deviation] of each column to predict.
     """
 
@@ -61,8 +70,48 @@ class RowProcessor:
         values = {name: _number(row[name], name) for name in self.numbers}
         scaled = [(values[name] - mean) / deviation for name, (mean, deviation) in self.numbers.items()]
         missing = [math.isnan(values[name]) for name in self.gaps]
-        one_hot = [row[name] == value for name, known in self.categories.items() for value in known]
+        matched = {name: self._category(name, row[name]) for name in self.categories}
+        one_hot = [matched[name] == value for name, known in self.categories.items() for value in known]
         return np.nan_to_num(np.array([*scaled, *missing, *one_hot], np.float32))
+
+    def remarks(self, row: Row) -> Iterator[str]:
+        """A sentence for each text that is not a known one as it stands."""
+        for name in (name for name in self.categories if name in row):
+            value, match = row[name], self._category(name, row[name])
+            if match is None and not _is_blank(value):
+                yield (
+                    f"{name} is {_shown(value)}, which the model does not know, so the prediction may be "
+                    f"far off. It knows {_some(self.categories[name])}."
+                )
+            elif match is not None and isinstance(value, str) and match != value:
+                yield f"{name} is {_shown(value)}, which is taken for {_shown(match)}."
+
+    def log_remarks(self, rows: Iterable[Row], places: Iterable[str]) -> None:
+        """The commonest remarks on each column, with their first places."""
+        found: dict[str, dict[str, list[str]]] = {name: {} for name in self.categories}
+        for row, place in zip(rows, places, strict=True):
+            for name in found:
+                for remark in self.remarks({name: row.get(name)}):
+                    found[name].setdefault(remark, []).append(place)
+        for name, by_remark in found.items():
+            ranked = sorted(by_remark.items(), key=lambda item: -len(item[1]))
+            for remark, own in ranked[:_MOST_REMARKS]:
+                log.warning("%s: %s (Rows with this value: %d.)", own[0], remark, len(own))
+            if others := ranked[_MOST_REMARKS:]:
+                log.warning("%s has %d more values that are unknown or spelt otherwise.", name, len(others))
+
+    def _category(self, name: str, value: Any) -> str | None:
+        if _is_blank(value):
+            return None
+        spellings = self._spellings[name]
+        return spellings.get(str(value)) or spellings.get(folded(value))
+
+    @cached_property
+    def _spellings(self) -> dict[str, dict[str, str]]:
+        return {
+            name: {**{folded(value): value for value in known}, **{value: value for value in known}}
+            for name, known in self.categories.items()
+        }
 
     def scaled_targets(self, row: Row) -> Array:
         """[T] float32."""
@@ -72,6 +121,8 @@ class RowProcessor:
     def sample(self, source: Any) -> Sample:
         if not isinstance(source, Mapping):
             raise UserError(f"A row is a mapping from column name to value, not {type(source).__name__}.")
+        for remark in self.remarks(source):
+            log.warning("%s", remark)
         return {"row": source}
 
     def preprocess(self, samples: Sequence[Sample]) -> Batch:
@@ -102,5 +153,23 @@ def _mean_and_deviation(values: Sequence[Any]) -> list[float]:
 
 
 def _commonest(values: Sequence[Any]) -> list[str]:
-    names, counts = np.unique(values, return_counts=True)
-    return sorted(names[np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]].tolist())
+    counts = Counter(values)
+    return sorted(sorted(counts, key=lambda value: (-counts[value], value))[:MAX_CATEGORIES])
+
+
+def folded(value: Any) -> str:
+    """A category without what people vary in typing it. A code may come as a number, such as 1204.0."""
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return " ".join(unicodedata.normalize("NFKC", text[:1000]).casefold().split())
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value)) or not str(value).strip()
+
+
+def _shown(value: Any) -> str:
+    return repr(str(value)[:_SHOWN])
+
+
+def _some(known: Sequence[str]) -> str:
+    return ", ".join(value[:_SHOWN] for value in known[:8]) + (" and others" if known[8:] else "")

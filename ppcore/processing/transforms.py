@@ -15,16 +15,17 @@ from ppcore.config import register
 from ppcore.errors import UserError
 from ppcore.processing.image import read_image
 from ppcore.processing.labels import move_labels
+from ppcore.processing.levels import Stretch, check_stretch
 from ppcore.structures import Affine, Array, Sample
 
 Interpolation = Literal[0, 1, 2, 3, 4]
 
 
-def image_of(sample: Sample) -> Array:
+def image_of(sample: Sample, stretch: Stretch = None) -> Array:
     """A sample's pixels. Its file must still have the size that it had when its labels were read."""
     if "image" in sample:
         return sample["image"]
-    image = read_image(sample["im_file"])
+    image = read_image(sample["im_file"], stretch=stretch)
     height, width = sample.get("labelled_size", image.shape[:2])
     if (height, width) != image.shape[:2]:
         raise UserError(
@@ -37,14 +38,32 @@ def image_of(sample: Sample) -> Array:
 @register
 @dataclass(frozen=True)
 class Decode:
-    """Read `im_file` as an RGB image, unless the sample already holds an `image`."""
+    """Read `im_file` as an RGB image, unless the sample already holds an `image`.
+
+    Args:
+        stretch: For images of more than 8 bits, the levels that become black and white: `auto` for each
+            image's own, or [low, high]. Unset, they are the ends of the type's range.
+    """
+
+    __shared__ = ("stretch",)
+
+    stretch: Stretch = None
+
+    def __post_init__(self) -> None:
+        check_stretch(self.stretch)
 
     def __call__(self, sample: Sample) -> Sample:
-        sample["image"] = image_of(sample)
+        sample["image"] = image_of(sample, self.stretch)
         sample.pop("labelled_size", None)
         sample["im_shape"] = np.array(sample["image"].shape[:2], np.float32)
         sample["scale_factor"] = np.ones(2, np.float32)
         return sample
+
+
+def stretch_of(owner: object) -> Stretch:
+    """How a reader or a processor decodes deep images, for those who decode one on its behalf."""
+    steps = getattr(owner, "sample_transforms", ())
+    return next((step.stretch for step in steps if isinstance(step, Decode)), None)
 
 
 @register

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 UNKNOWN, START, SEPARATOR, MASK = "[UNK]", "[CLS]", "[SEP]", "[MASK]"
 ALWAYS_RESERVED = ("[PAD]", UNKNOWN, START, SEPARATOR, MASK, *(f"[unused{n}]" for n in range(100)))
+_LONGEST_WORD = 100  # characters; a longer one is unknown
 
 
 @dataclass(frozen=True)
@@ -89,15 +90,15 @@ class WordPiece:
         return replace(self, vocabulary="\n".join(tokens), reserved_tokens=kept)
 
     def encode(self, text: str, pair: str | None = None) -> Encoding:
-        parts = [
-            self._splitter.encode(t, add_special_tokens=False).ids for t in (text, pair) if t is not None
-        ]
+        texts = [each for each in (text, pair) if each is not None]
+        read = _LONGEST_WORD * max(self.max_length, 100)  # characters, so that a huge text costs no more
+        parts = [self._splitter.encode(each[:read], add_special_tokens=False).ids for each in texts]
         lengths = _longest_cut_first([len(part) for part in parts], self.max_length - len(parts) - 1)
         ids, segments = [self.ids[START]], [0]
         for segment, (part, length) in enumerate(zip(parts, lengths, strict=True)):
             ids += [*part[:length], self.ids[SEPARATOR]]
             segments += [segment] * (length + 1)
-        was_cut = sum(lengths) < sum(map(len, parts))
+        was_cut = sum(lengths) < sum(map(len, parts)) or max(map(len, texts)) > read
         return Encoding(np.array(ids, np.int64), np.array(segments, np.int64), was_cut)
 
     def to_json(self) -> str:

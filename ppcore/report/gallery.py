@@ -37,7 +37,7 @@ def picture(image: LabelledImage, layers: Sequence[Marks], side: int, zoom: bool
     width, height = max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale))
     x, y = (side - width) // 2, (side - height) // 2
     try:
-        pixels = read_image(image.path)[top:bottom, left:right]
+        pixels = read_image(image.path, stretch="auto")[top:bottom, left:right]
         pixels = cv2.resize(
             pixels, (width, height), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
         )

@@ -18,7 +18,7 @@ def read_history(path: Path) -> list[dict[str, Any]]:
     for line in path.read_text(encoding="utf-8", errors="replace").splitlines():
         try:
             records.append(json.loads(line))
-        except ValueError:
+        except (ValueError, RecursionError):
             continue  # a run that was killed leaves half a line
     return [record for record in records if isinstance(record, dict) and "step" in record]
 

@@ -23,6 +23,7 @@ from ppcore.data.detection.problems import is_too_many
 from ppcore.errors import UserError
 from ppcore.processing.address import Address
 from ppcore.processing.image import as_image
+from ppcore.processing.levels import Stretch
 from ppcore.processing.video import USUAL_FRAME_RATE, VIDEO_SUFFIXES, Camera, Decoded, VideoReader
 from ppcore.runtime.live import LiveFeed
 from ppcore.structures import Array
@@ -52,12 +53,14 @@ class Reading:
         fps: The frame rate of images, which gives them times. A video has its own.
         duration: Stop after this many seconds of the video.
         reconnects: Tries at a camera or a stream that is cut off, before giving up.
+        stretch: The model's own, for images of more than 8 bits.
     """
 
     stride: int = 1
     fps: float | None = None
     duration: float | None = None
     reconnects: int = 5
+    stretch: Stretch = None
 
     def __post_init__(self) -> None:
         for name, least in (("stride", 1), ("reconnects", 0)):
@@ -150,7 +153,7 @@ def frames_of(source: Any, bgr: bool = False, reading: Reading | None = None) ->
     return _still_frames([source] if is_one or not isinstance(source, Iterable) else source, reading, bgr)
 
 
-def image_frames(sources: Iterable[Any], bgr: bool = False) -> Iterator[Frame]:
+def image_frames(sources: Iterable[Any], bgr: bool = False, stretch: Stretch = None) -> Iterator[Frame]:
     """A frame for each image. Unreadable files are named and skipped; too many are an error at the end."""
     faults, index = [], -1
     for index, source in enumerate(sources):
@@ -158,7 +161,7 @@ def image_frames(sources: Iterable[Any], bgr: bool = False) -> Iterator[Frame]:
         try:
             if path and path.suffix.lower() in VIDEO_SUFFIXES:
                 raise UserError(f"{path}: is a video among images. Name it alone.")
-            image = as_image(source, bgr)
+            image = as_image(source, bgr, stretch)
         except UserError as error:
             if path is None:
                 raise
@@ -175,7 +178,8 @@ def _still_frames(sources: Iterable[Any], reading: Reading, bgr: bool = False) -
         index = frame.index * reading.stride
         return replace(frame, index=index, time=index / reading.fps if reading.fps else None)
 
-    return reading.within_duration(map(placed, image_frames(islice(sources, 0, None, reading.stride), bgr)))
+    frames = image_frames(islice(sources, 0, None, reading.stride), bgr, reading.stretch)
+    return reading.within_duration(map(placed, frames))
 
 
 def _images_at(path: Path) -> list[Path]:

@@ -12,8 +12,9 @@ import numpy as np
 
 from ppcore.errors import RunError, UserError, did_you_mean
 from ppcore.processing.image import as_image
+from ppcore.processing.levels import Stretch
 from ppcore.processing.slicing import Slicing
-from ppcore.processing.transforms import image_of
+from ppcore.processing.transforms import image_of, stretch_of
 from ppcore.runtime.frames import Frame, Reading, Video, frames_of, is_video, open_video
 from ppcore.structures import Array, Batch, Detections, Sample
 
@@ -70,6 +71,11 @@ class Predictor:
         """How large images are cut into tiles, if they are."""
         return getattr(self.processor, "slicing", None)
 
+    @property
+    def stretch(self) -> Stretch:
+        """The levels of a 16-bit image that become black and white, if the model was trained with any."""
+        return stretch_of(self.processor)
+
     def predict(
         self, source: Any, threshold: float | None = None, *, bgr: bool = False, **options: Unpack[Options]
     ) -> Any:
@@ -92,7 +98,10 @@ class Predictor:
         is_many = isinstance(source, list | tuple) or getattr(source, "ndim", 0) == 4
         sources = source if is_many else [source]
         if bgr:
-            sources = (as_image(each, bgr) if isinstance(each, np.ndarray) else each for each in sources)
+            sources = (
+                as_image(each, bgr, self.stretch) if isinstance(each, np.ndarray) else each
+                for each in sources
+            )
         found = model.run(map(model.processor.sample, sources))
         predictions = [model.processor.select(prediction, threshold) for prediction in found]
         return predictions if is_many else predictions[0]
@@ -119,7 +128,10 @@ class Predictor:
             duration: Stop after this many seconds of the video.
             reconnects: Tries at a camera or a stream that is cut off, before giving up.
         """
-        model, reading = self.with_options(**options), Reading(stride, fps, duration, reconnects)
+        model, reading = (
+            self.with_options(**options),
+            Reading(stride, fps, duration, reconnects, self.stretch),
+        )
         if is_video(source):
             frames = model.run_video(open_video(source, reading))
         else:
@@ -203,7 +215,7 @@ class Predictor:
                 yield from predictions
 
     def _run_sliced(self, sample: Sample, slicing: Slicing) -> Detections:
-        image = image_of(sample)
+        image = image_of(sample, self.stretch)
         windows = slicing.windows(*image.shape[:2])
         tiles = (self.processor.sample(image[top:bottom, left:right]) for left, top, right, bottom in windows)
         return slicing.join(windows, list(self._run_whole(tiles)))

@@ -105,6 +105,10 @@ class Task(ABC):
     def learn_facts(self, dataset: Any, plans: Mapping[str, Plan]) -> Facts:
         """The facts for a new model. `plans` has the config's parts by top-level key."""
 
+    def training_files(self, source: Any) -> Sequence[Path]:
+        """A source's files, for a task whose models remember which ones they learnt from."""
+        return ()
+
     @abstractmethod
     def stated_facts(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> Facts:
         """The facts for weights that bring none, from whatever the config and its sources say."""

@@ -17,7 +17,8 @@ from ppcore.data.detection.writers import LabelFormat, PreLabels, coco_shapes
 from ppcore.metrics.coco import result_rows
 from ppcore.outputs import replacing, write_drawing
 from ppcore.processing.draw import draw_detections
-from ppcore.processing.image import IMAGE_SUFFIXES, encode_image
+from ppcore.processing.image import encode_image
+from ppcore.processing.image_types import FORMAT_OF
 from ppcore.runtime.frames import Frame, Video, image_frames
 from ppcore.runtime.predictor import Predictor
 from ppcore.runtime.recording import Recorder, until_stopped
@@ -54,7 +55,8 @@ class DetectionOutput:
         top = absolute(top) if top else Path(commonpath([file.parent for file in files]))
         names = [_image_name(file.relative_to(top)) for file in files]
         with self._replacing(names, files), self._saving(_found_in_images) as save:
-            for frame in with_progress(self.predictor.run_frames(image_frames(files)), len(files)):
+            frames = image_frames(files, stretch=self.predictor.stretch)
+            for frame in with_progress(self.predictor.run_frames(frames), len(files)):
                 name = names[frame.index]
                 shown = save(frame, name)
                 if self.options.draws:
@@ -144,4 +146,4 @@ def with_progress(frames: Iterable[Frame], total: int) -> Iterable[Frame]:
 
 
 def _image_name(name: Path) -> Path:
-    return name if name.suffix.lower() in IMAGE_SUFFIXES else name.with_name(f"{name.name}.jpg")
+    return name if name.suffix.lower() in FORMAT_OF else name.with_name(f"{name.name}.jpg")

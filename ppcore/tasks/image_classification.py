@@ -174,7 +174,7 @@ class ImageClassificationTask(Task):
         )
 
     def infer_images(self, predictor: Predictor, paths: Sequence[Path], output_dir: Path) -> Path:
-        frames = predictor.run_frames(image_frames(paths))
+        frames = predictor.run_frames(image_frames(paths, stretch=predictor.stretch))
         rows = [[str(f.path), f.prediction.label, f"{f.prediction.score:.4f}"] for f in frames]
         write_table(output_dir / "predictions.csv", [["image", "prediction", "score"], *rows])
         return output_dir / "predictions.csv"

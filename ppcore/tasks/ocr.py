@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +17,8 @@ from ppcore.config import register
 from ppcore.config.plan import Plan
 from ppcore.data.holdout import assign_files, learnt_from, settled, sources_for
 from ppcore.data.ocr.dictionary import read_dictionary
-from ppcore.data.ocr.source import LabelledLine, LabelledLines, Omissions, SimpleDataSet, is_label_list
+from ppcore.data.ocr.lists import label_lists_in
+from ppcore.data.ocr.source import LabelledLine, LabelledLines, Omissions, SimpleDataSet
 from ppcore.data.reader import Reader
 from ppcore.errors import UserError
 from ppcore.files import write_atomically
@@ -55,9 +57,10 @@ class LineRecognitionTask(Task):
         use_space_char: Add the space after the dictionary's last line. Unset, that is done if labels need it.
         max_text_length: Longer labels are left out of training. Start and end marks do not count.
         ignore_space: Compare texts without their spaces.
+        encoding: That of a list or dictionary which is not Unicode; guessed if unset.
     """
 
-    __shared__ = ("dictionary", "use_space_char", "max_text_length", "ignore_space")
+    __shared__ = ("dictionary", "use_space_char", "max_text_length", "ignore_space", "encoding")
     score = "accuracy"
     higher_is_better = True
     infer_inputs = ("images",)
@@ -68,11 +71,12 @@ class LineRecognitionTask(Task):
         use_space_char: bool | None = None,
         max_text_length: int = 25,
         ignore_space: bool = False,
+        encoding: str | None = None,
     ) -> None:
         if max_text_length < 1:
             raise ValueError("max_text_length must be at least 1.")
         self.dictionary, self.use_space_char = dictionary, use_space_char
-        self.max_text_length, self.ignore_space = max_text_length, ignore_space
+        self.max_text_length, self.ignore_space, self.encoding = max_text_length, ignore_space, encoding
 
     @classmethod
     def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
@@ -86,7 +90,9 @@ class LineRecognitionTask(Task):
                 f"A line recogniser reads a SimpleDataSet, not {type(source).__name__}. Pass --data PATH."
             )
         dataset = replace(source, split=settled(source.split, source.lists, facts)).load()
+        _report_right_to_left(dataset)
         if facts:
+            dataset = dataset.spelt_with(facts["class_names"])
             self._report_strays(dataset, facts["class_names"], "can never be read rightly")
         return dataset
 
@@ -100,6 +106,7 @@ class LineRecognitionTask(Task):
             characters.append(" ")
         others = " and the other sets" * (len(dataset.owners) > 1 and not self.dictionary)
         log.info("The dictionary has %d characters, from %s%s.", len(characters), path, others)
+        dataset = dataset.spelt_with(characters)
         if 2 * self._report_strays(dataset, characters, "are learnt without them") > len(dataset):
             raise UserError(
                 f"{path}: most labels have characters that it lacks, so it is not theirs. {_NAME_IT}"
@@ -109,6 +116,9 @@ class LineRecognitionTask(Task):
             "ctc_steps": _ctc_steps(plans),
             **learnt_from(dataset.owners),
         }
+
+    def training_files(self, source: Any) -> Sequence[Path]:
+        return source.lists if isinstance(source, SimpleDataSet) else ()
 
     def stated_facts(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> Facts:
         if self.dictionary:
@@ -133,7 +143,7 @@ class LineRecognitionTask(Task):
         if not path.expanduser().is_file():
             place = plans["task"].origins["dictionary"]
             raise UserError(f"{place}: there is no dictionary at {path}. {_NAME_IT}")
-        return read_dictionary(path)
+        return read_dictionary(path, self.encoding)
 
     def _report_strays(self, dataset: LabelledLines, characters: Sequence[str], effect: str) -> int:
         """Say how many labels have characters outside the dictionary, and return that number."""
@@ -166,7 +176,7 @@ class LineRecognitionTask(Task):
     def for_training(self, dataset: LabelledLines, facts: Facts) -> _EncodedLines:
         ids = {character: index for index, character in enumerate(facts["class_names"], 1)}
         omissions, examples = Omissions(), []
-        for line in dataset.lines:
+        for line in dataset.spelt_with(ids).lines:
             label = np.array([ids[character] for character in line.text if character in ids], np.int64)
             steps = len(label) + np.sum(label[1:] == label[:-1])  # CTC parts twin characters with a blank
             if not len(label):
@@ -220,7 +230,19 @@ class LineRecognitionTask(Task):
 
 
 def _label_lists(path: Path) -> list[Path]:
-    return [path] if path.is_file() else list(filter(is_label_list, sorted(path.glob("*.t[xs][tv]"))))
+    return [path] if path.is_file() else label_lists_in(path)
+
+
+def _report_right_to_left(dataset: LabelledLines) -> None:
+    used = {character for line in dataset.lines for character in line.text}
+    letters = {character for character in used if unicodedata.bidirectional(character) in ("R", "AL")}
+    if affected := [line for line in dataset.lines if not letters.isdisjoint(line.text)]:
+        log.warning(
+            "%s: %d of %d labels have right-to-left text, which ppcore does not reorder. The model reads "
+            "from the left, so write each label's characters in the order in which the picture shows them "
+            "from the left, and turn its readings back.",
+            *(affected[0].place, len(affected), len(dataset)),
+        )
 
 
 def _ctc_steps(plans: Mapping[str, Plan]) -> int:
@@ -252,7 +274,7 @@ def _sections(wrong: Sequence[tuple[LabelledLine, Reading]]) -> list[Markup]:
 
 
 def _picture(path: Path) -> Markup:
-    image = read_image(path)
+    image = read_image(path, stretch="auto")
     width = int(np.clip(40 * image.shape[1] / image.shape[0], 8, 480))
     encoded = base64.b64encode(
         encode_image(cv2.resize(image, (width, 40), interpolation=cv2.INTER_AREA), quality=80)

@@ -11,7 +11,7 @@ from ppcore.config.plan import Plan
 from ppcore.data.holdout import assign_files, learnt_from, settled, sources_for
 from ppcore.data.reader import Reader
 from ppcore.data.tabular.table import write_table
-from ppcore.data.text.files import TEXT_SUFFIXES, first_place, read_texts
+from ppcore.data.text.files import TEXT_SUFFIXES, TextRow, first_place, read_texts
 from ppcore.data.text.source import TextDataSet, Texts
 from ppcore.errors import UserError
 from ppcore.processing.wordpiece import WordPiece
@@ -31,9 +31,16 @@ class TextTask(Task):
         reserved_tokens: Tokens to keep whole, besides BERT's own and `[unused0]` to `[unused99]`.
         text_columns: The column of the text, or the two of a pair; found by their names if unset.
         label_column: The column of the label; found by its name or its few values if unset.
+        encoding: That of a file which is not Unicode; guessed if unset.
     """
 
-    __shared__: ClassVar[Sequence[str]] = ("max_length", "reserved_tokens", "text_columns", "label_column")
+    __shared__: ClassVar[Sequence[str]] = (
+        "max_length",
+        "reserved_tokens",
+        "text_columns",
+        "label_column",
+        "encoding",
+    )
     score = "accuracy"
     higher_is_better = True
     is_labelled: ClassVar[bool]
@@ -45,13 +52,14 @@ class TextTask(Task):
         reserved_tokens: Sequence[str] = (),
         text_columns: Sequence[str] = (),
         label_column: str | None = None,
+        encoding: str | None = None,
     ) -> None:
         if max_length is not None and max_length < 5:
             raise ValueError(f"max_length is {max_length}, which leaves no room for text. Give at least 5.")
         if any(token.split() != [token] for token in reserved_tokens):
             raise ValueError("reserved_tokens cannot be empty or hold white space.")
         self.max_length, self.reserved_tokens = max_length, reserved_tokens
-        self.text_columns, self.label_column = text_columns, label_column
+        self.text_columns, self.label_column, self.encoding = text_columns, label_column, encoding
 
     @classmethod
     def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
@@ -83,6 +91,9 @@ class TextTask(Task):
             "tokenizer": facts["tokenizer"],
             **learnt_from([dataset.path, *sorted({row.path for row in dataset.rows})]),
         }
+
+    def training_files(self, source: Any) -> Sequence[Path]:
+        return source.paths if isinstance(source, TextDataSet) else ()
 
     def stated_facts(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> Facts:
         return self._pretrained_facts(plans, "weights", "pretrain_weights")
@@ -136,8 +147,8 @@ class TextTask(Task):
 
     def infer_file(self, predictor: Predictor, path: Path, output_dir: Path) -> Path:
         """Write the file again as CSV, with the prediction and its score in two more columns."""
-        file, samples = read_texts(path, self.text_columns, labelled=False), []
-        for row in file.rows:
+        file, samples = read_texts(path, self.text_columns, labelled=False, encoding=self.encoding), []
+        for row in map(TextRow.composed, file.rows):
             try:
                 samples.append(predictor.processor.sample({"text": row.text, "text_pair": row.text_pair}))
             except UserError as error:

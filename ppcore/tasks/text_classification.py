@@ -53,8 +53,9 @@ class TextClassificationTask(TextTask):
         drop_classes: Sequence[Name] | None = None,
         rename_classes: Mapping[Name, Name] | None = None,
         merge_classes: Mapping[Name, Sequence[Name]] | None = None,
+        encoding: str | None = None,
     ) -> None:
-        super().__init__(max_length, reserved_tokens, text_columns, label_column)
+        super().__init__(max_length, reserved_tokens, text_columns, label_column, encoding)
         self.class_names = distinct_names(class_names)
         self.class_changes = ClassChanges.of(keep_classes, drop_classes, rename_classes, merge_classes)
 

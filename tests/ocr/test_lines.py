@@ -100,6 +100,47 @@ def test_lists_as_people_write_them(listed):
         listed('my crops/a.png\t[{"transcription": "a", "points": []}]')
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["Crops of March", "image\tlabel", 'my crops/a.png\tsay "hi", é'],
+        ['MY CROPS\\A.PNG\tsay "hi", e\u0301'],
+        ['D:\\work\\my crops\\a.png\tsay "hi", é'],
+        ['/home/me/set/my crops/a.png\tsay "hi", é'],
+        ['"my crops/a.png"\t"say ""hi"", é"'],
+        ["sep=;", 'my crops/a.png;"say ""hi"", é"', ";"],
+        ['"my crops/a.png","say ""hi"", é"'],
+        ['my crops/a.png \\t say "hi", é'],
+        ['say "hi", é\tmy crops/a.png'],
+    ],
+)
+def test_a_list_reads_the_same_however_it_was_saved(listed, tmp_path, rows):
+    assert [(line.image, line.text) for line in listed(*rows).lines] == [
+        (tmp_path / "my crops/a.png", 'say "hi", é')
+    ]
+
+
+def test_a_texts_own_quotes_stay_and_an_open_one_is_refused(listed):
+    texts = ['"Stop"', "go", '"a,b"']
+    assert [line.text for line in listed(*(f"my crops/a.png\t{text}" for text in texts)).lines] == texts
+    with pytest.raises(UserError, match=r"list.txt:2: a quote is never closed"):
+        listed('"my crops/a.png","a"', '"my crops/a.png","b')
+
+
+def test_a_missing_image_is_not_replaced_by_a_namesake(listed, tmp_path):
+    write_image(tmp_path / "b.png", np.zeros((20, 40, 3), np.uint8))
+    rows = ["my crops/a.png\ta"] * 3 + ["my crops/b.png\tb", "[" * 100_000 + ".png\tc"]
+    assert [line.text for line in listed(*rows).lines] == ["a"] * 3
+
+
+def test_a_dictionary_of_separate_accents_still_fits(listed):
+    facts = {"class_names": ["e", "\u0301"]}
+    assert LineRecognitionTask().for_training(listed("my crops/a.png\té"), facts)[0]["label"].tolist() == [
+        1,
+        2,
+    ]
+
+
 def test_bad_lines_are_counted_before_training(listed, tmp_path, caplog):
     (tmp_path / "cut.png").write_bytes(b"\x89PNG")
     good = ["my crops/a.png\t" + "ab" * 3] * 6  # exactly max_text_length

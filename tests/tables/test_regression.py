@@ -7,6 +7,7 @@ import ppcore
 from ppcore import UserError
 from ppcore.cli.main import main
 from ppcore.data.tabular.source import CSVDataSet
+from ppcore.tasks.regression import RegressionTask
 from ppcore.weights.files import read_weights
 from tests.support import write_table
 
@@ -71,3 +72,52 @@ def test_several_targets_are_predicted_in_their_own_units_and_written_back(tmp_p
 def test_a_misspelt_target_names_the_nearest_column(shared, tmp_path):
     with pytest.raises(UserError, match=r"boston.csv: has no column medv. Did you mean MEDV\?"):
         ppcore.train("housing", shared / "data/housing/boston.csv", {"save_dir": tmp_path, "target": "medv"})
+
+
+def write_houses(path, rows, seed=0):
+    rng = np.random.default_rng(seed)
+    towns, zones = rng.choice(["Bath", "New York"], rows), rng.choice([1204, 1310], rows)
+    lines = [f"{t},{z},{(t == 'Bath') * 200 + rng.normal():.3f}" for t, z in zip(towns, zones, strict=True)]
+    path.write_text("\n".join(["town,zone,price", *lines]))
+    return path
+
+
+@pytest.fixture(scope="module")
+def houses(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("houses")
+    settings = {"save_dir": folder, "max_iters": 5, "text_columns": ["zone"]}
+    return ppcore.train("housing", write_houses(folder / "houses.csv", 50), settings)
+
+
+def test_a_category_matches_in_any_case_and_spacing(houses, caplog):
+    model = ppcore.load(houses.final)
+    exact = model.predict({"town": "New York", "zone": "1204"})
+    assert "town" not in caplog.text
+    for town, zone in (("new  york ", 1204), ("NEW\xa0YORK", 1204.0)):
+        assert model.predict({"town": town, "zone": zone}) == exact
+    assert "town is 'new  york ', which is taken for 'New York'" in caplog.text
+    assert model.predict({"town": "Oxford", "zone": "1204"}) != exact
+    assert "town is 'Oxford', which the model does not know" in caplog.text
+
+
+def test_a_files_unknown_categories_are_named_with_their_line(houses, tmp_path, capsys):
+    rows = ["Bath,1204,1", "Oxford,1204,1", "Oxford,1310,1", *(f"town {n},1310,1" for n in range(500))]
+    (tmp_path / "new.csv").write_text("\n".join(["town,zone,price", *rows]))
+    ppcore.infer(houses.final, infer_file=tmp_path / "new.csv", output_dir=tmp_path)
+    ppcore.evaluate(houses.final, tmp_path / "new.csv")
+    said = capsys.readouterr().err
+    assert said.count("new.csv:3: town is 'Oxford', which the model does not know") == 2
+    assert len(said.splitlines()) < 20
+
+
+@pytest.mark.parametrize("remembers", [True, False])
+def test_only_the_table_that_a_model_learnt_from_is_scored_in_part(houses, tmp_path, remembers):
+    facts = read_weights(houses.final).description["facts"]
+    facts = {key: value for key, value in facts.items() if remembers or key != "learnt_from"}
+
+    def scored(path):
+        source = RegressionTask.data_settings([path])["EvalDataset"]
+        return len(RegressionTask().load(CSVDataSet(source["path"], source["split"]), facts))
+
+    assert scored(write_houses(tmp_path / "renamed.csv", 50)) == 10
+    assert scored(write_houses(tmp_path / "new.csv", 50, seed=1)) == 50

@@ -30,6 +30,10 @@ def read(folder, name, contents, encoding="utf-8", labelled=True, **columns):
         ("a.csv", "id;review;stars;sentiment\n7;good, very;5;1\n9;bad;1;0\n"),
         ("a.csv", "sep=;\ntext;label\ngood, very;1\nbad;0\n"),
         ("a.csv", 'Reviews,\n\ntext,label\n"good, very",1\nbad,0\n'),
+        ("a.csv", "Reviews of March\nby us, for you\ntext;label\ngood, very;1\nbad;0\n"),
+        ("a.csv", "text|label\ngood, very|1\nbad|0\n"),
+        ("a.csv", '"Best" reviews\ntext,label\n"good, very",1\nbad,0\n'),
+        ("a.tsv", "Reviews\nof\nMarch\ntext\tlabel\ngood, very\t1\nbad\t0\n"),
         ("a.jsonl", '{"text": "good, very", "label": 1}\n\n{"label": 0, "text": "bad", "by": "x"}\n'),
         ("a.json", '[{"text": "good, very", "label": 1},\n{"text": "bad", "label": "0"}]'),
     ],
@@ -50,6 +54,13 @@ def test_pairs_chinese_and_unknown_headers(tmp_path):
         ("one, two", None, ""),
         ("three", None, ""),
     ]
+
+
+def test_an_accent_is_the_same_however_it_is_stored(tmp_path):
+    (tmp_path / "a.tsv").write_text("text\tlabel\ncafe\u0301\tde\u0301çu\nthé noir\tdéçu\n")
+    texts = TextDataSet(tmp_path / "a.tsv").load(labelled=True)
+    assert (texts.class_names(), texts.rows[0].text) == (["déçu"], "café")
+    assert texts.class_ids(["x", "de\u0301c\u0327u"]) == [1, 1]
 
 
 def test_stray_quotes_in_a_tsv_swallow_no_rows(tmp_path):
@@ -75,6 +86,9 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, texts, de
         ("a.csv", 'text,label\ngood,1\n"open,0\nbad,0\n', r"a.csv:3: a quote is out of place"),
         ("a.jsonl", '{"text": "a", "label": 1}\n{"text": \n', r"a.jsonl:2: is not JSON"),
         ("a.jsonl", json.dumps({"text": "a", "labels": [1, 2]}), "list of labels"),
+        pytest.param("a.jsonl", "{}\n" + "[" * 100_000, "a.jsonl:2: is nested too deeply", id="deep lines"),
+        pytest.param("a.json", '[{"a":' * 100_000, "a.json:1: is nested too deeply", id="deep list"),
+        pytest.param("a.jsonl", '{"label": ' + "9" * 5000 + "}", "a.jsonl:1: has a number", id="long number"),
         ("a.tsv", "text\tlabel\n", "holds no examples"),
         ("a.txt", "good\nbad\n", "no column looks like the labels"),
         ("a.csv", "a,b,c,label\np,q,r,1\n", "not clear which of a, b, c, label holds the text"),

@@ -119,3 +119,26 @@ def test_macro_f1_by_hand():
     assert found["accuracy"] == pytest.approx(4 / 6)
     assert found["macro_F1"] == pytest.approx(np.mean([0.8, 2 / 3, 0]))
     assert (found["precision/b"], found["recall/b"]) == (0.5, 1)
+
+
+@pytest.mark.parametrize("verb", ["prune", "quantize"])
+def test_slimming_on_a_new_file_is_scored_on_rows_that_it_leaves_out(
+    run, reviews, tmp_path, monkeypatch, verb
+):
+    rows = (reviews / "train.tsv").read_text("utf-8").splitlines()
+    (tmp_path / "new.tsv").write_text(
+        "\n".join([rows[0], *(f"{n} {row}" for n, row in enumerate(rows[1:]))]), "utf-8"
+    )
+
+    def stop(experiment, **_):
+        raise LookupError(
+            *({row.text for row in experiment.dataset(key).rows} for key in ("TrainDataset", "EvalDataset"))
+        )
+
+    monkeypatch.setattr("ppcore.experiment.training.train", stop)
+    with pytest.raises(LookupError) as stopped:
+        getattr(ppcore, verb)(
+            run.final, tmp_path / "new.tsv", **({"ratio": 0.2} if verb == "prune" else {"qat": True})
+        )
+    learnt, scored = stopped.value.args
+    assert scored and not learnt & scored

@@ -1,4 +1,5 @@
 import json
+import time
 
 import numpy as np
 import pytest
@@ -82,3 +83,13 @@ def test_grouping_keeps_every_example_and_removes_most_padding():
     assert 16 * longest.sum() < 1.05 * lengths.sum()
     assert abs(np.corrcoef(longest[:50], np.arange(50))[0, 1]) < 0.5
     assert grouped_by_length(np.arange(3), [5, 1, 2], 16).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("filler", ["hello bert ", "中文", "a", " "])
+def test_a_huge_text_costs_no_more_than_max_length_allows(tokenizer, filler):
+    huge = "good " + filler * (20_000_000 // len(filler))
+    start = time.process_time()
+    encoding = tokenizer.encode(huge, huge)
+    assert time.process_time() - start < 2
+    assert encoding.was_cut
+    assert encoding.ids[:5].tolist() == tokenizer.encode(huge[:5000], huge[:5000]).ids[:5].tolist()

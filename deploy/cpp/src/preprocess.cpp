@@ -60,6 +60,9 @@ Transform make_transform(const YAML::Node& settings) {
   if (name == "Resize") return resize(settings);
   if (name == "NormalizeImage") return normalize(settings);
   if (name == "PadBatch") return pad(settings);
+  if (name == "Decode" && settings["stretch"] && !settings["stretch"].IsNull()) {
+    throw std::runtime_error("sets a stretch for 16-bit images, which has no C++ form. Run this bundle from Python");
+  }
   // The caller decodes, and the channels are moved first once all the transforms are done.
   if (name == "Decode" || name == "Permute") return [](Sample&) {};
   throw std::runtime_error("the transform " + name + " has no C++ form. Add it to preprocess.cpp");

@@ -54,8 +54,10 @@ class CheckCache:
                     _from_json(stored["probed"]), stored["probes"].tolist(), stored["thumbnails"], strict=True
                 )
                 return {
-                    path: Probe(stamp, digest, ImageFacts(width, height, orientation, thumbnail.tobytes()))
-                    for path, (stamp, digest, width, height, orientation), thumbnail in rows
+                    path: Probe(
+                        stamp, digest, ImageFacts(width, height, turn, thumbnail.tobytes(), bool(is_flat))
+                    )
+                    for path, (stamp, digest, width, height, turn, is_flat), thumbnail in rows
                 }
         except _DAMAGED:
             return {}
@@ -68,7 +70,8 @@ class CheckCache:
             "problems": [(problem.cause.name, problem.count, problem.places) for problem in checked.problems],
         }
         rows = [
-            (p.stamp, p.digest, p.facts.width, p.facts.height, p.facts.orientation) for p in probes.values()
+            (p.stamp, p.digest, p.facts.width, p.facts.height, p.facts.orientation, p.facts.is_flat)
+            for p in probes.values()
         ]
         thumbnails = np.frombuffer(b"".join(probe.facts.thumbnail for probe in probes.values()), np.uint8)
         arrays: dict[str, Any] = {
@@ -103,7 +106,9 @@ def _version() -> str:
     code = [
         *sorted(Path(__file__).parent.rglob("*.py")),
         package / "files.py",
-        package / "processing/image.py",
+        *sorted(package.glob("processing/image*.py")),
+        package / "processing/levels.py",
+        package / "data/holdout.py",
     ]
     return hashlib.sha256(b"".join(file.read_bytes() for file in code)).hexdigest()
 

@@ -1,5 +1,6 @@
 """Unlabelled images to predict on."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from ppcore.data.detection.lists import list_lines, listed_paths
 from ppcore.data.detection.naming import is_image
 from ppcore.data.detection.problems import Problems
 from ppcore.errors import UserError, raise_together
+from ppcore.processing.image_types import unread_type
+
+log = logging.getLogger(__name__)
 
 
 @register
@@ -51,7 +55,14 @@ def images_in(folder: Path) -> list[Path]:
     """The images in a folder and below it, without system litter."""
     if not folder.is_dir():
         raise UserError(f"{folder}: is not a folder. Check the path.")
-    found = list(filter(is_image, Disk(absolute(folder), Problems()).files))
+    files = Disk(absolute(folder), Problems()).files
+    found = list(filter(is_image, files))
+    stems = {file.stem for file in found}
+    if unread := [file for file in files if unread_type(file.name) and file.stem not in stems]:
+        log.warning(
+            "%s: is %s, which is not read. Convert such files to JPEG or PNG; there are %d.",
+            *(unread[0], unread_type(unread[0].name), len(unread)),
+        )
     if not found:
         raise UserError(f"{folder}: holds no images. Name a folder of JPEG, PNG, BMP, TIFF or WebP files.")
     return found

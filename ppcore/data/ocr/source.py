@@ -1,25 +1,23 @@
-"""PaddleOCR's label lists: on each line, an image's path, a tab, and the text in the image."""
+"""Images of single lines and their texts, as a data set."""
 
-import json
 import logging
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tqdm import tqdm
 
 from ppcore.config import register
 from ppcore.data.holdout import Split, check_share, side_of, split_of_each
+from ppcore.data.ocr.lists import Entry, ImageFinder, read_entries
 from ppcore.errors import UserError
-from ppcore.files import read_bytes, read_text
-from ppcore.processing.image import IMAGE_SUFFIXES, probe_image
+from ppcore.files import read_bytes
+from ppcore.processing.image import probe_image
 from ppcore.structures import Sample
 
 log = logging.getLogger(__name__)
-
-_SUFFIX = "|".join(map(re.escape, sorted(IMAGE_SUFFIXES)))
-_LOOSE_LINE = re.compile(rf"(.*?(?:{_SUFFIX}))(?:,? +|,)(.*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +40,16 @@ class LabelledLines:
     def owners(self) -> list[Path]:
         """A list for each of the sets that were joined."""
         return list(dict.fromkeys([self.path, *sorted({line.owner for line in self.lines if line.owner})]))
+
+    def spelt_with(self, characters: Iterable[str]) -> "LabelledLines":
+        """With a letter and its accent taken apart where the dictionary has them only so."""
+        known = set(characters)
+        used = {character for line in self.lines for character in line.text}
+        apart = {ord(character): unicodedata.normalize("NFD", character) for character in used - known}
+        table = {code: parts for code, parts in apart.items() if known.issuperset(parts)}
+        if not table:
+            return self
+        return replace(self, lines=[replace(line, text=line.text.translate(table)) for line in self.lines])
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -72,13 +80,6 @@ class Omissions:
             log.warning("%s; left out.", line)
 
 
-def is_label_list(path: Path) -> bool:
-    """Whether a file starts with lines that name images."""
-    with path.open("rb") as file:
-        head = file.read(4096).replace(b"\0", b"").decode(errors="replace")
-    return re.search(rf"(?:{_SUFFIX})[\"\]]*[\t ,]", head, re.IGNORECASE) is not None
-
-
 @register
 @dataclass(frozen=True)
 class SimpleDataSet:
@@ -93,9 +94,10 @@ class SimpleDataSet:
             a model that learnt from this list, and `all` for any other. With one for each list, the lists are
             separate sets, and each brings its own dictionary.
         val_fraction: The share of lines that the split holds out.
+        encoding: That of a list which is not Unicode; guessed if unset.
     """
 
-    __shared__ = ("val_fraction",)
+    __shared__ = ("val_fraction", "encoding")
 
     label_file_list: str | Sequence[str]
     data_dir: Path | None = None
@@ -103,6 +105,7 @@ class SimpleDataSet:
     ratio_list: float | Sequence[float] = 1.0
     split: Split | Sequence[Split] = "all"
     val_fraction: float = 0.1
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         check_share(self.val_fraction)
@@ -133,17 +136,19 @@ class SimpleDataSet:
             entries = [
                 entry for i, entry in enumerate(entries) if int(i * ratio) != int((i - 1) * ratio) or not i
             ]
-            for name, text, place in tqdm(
-                entries, f"checking {path.name}", leave=False, disable=None, delay=2
-            ):
-                image = self._locate(name, path)
+            finder = ImageFinder(
+                [self.data_dir.expanduser()] if self.data_dir else [path.parent, path.parent.parent]
+            )
+            for entry in tqdm(entries, f"checking {path.name}", leave=False, disable=None, delay=2):
+                image = finder.find(entry)
                 try:
-                    size = probe_image(read_bytes(image), name)
-                except UserError:
-                    cause = "cannot be decoded" if image.is_file() else "is missing. Check data_dir"
-                    omissions.add(f"the image {cause}", f"{place}: {image}")
+                    size = probe_image(read_bytes(image), str(image))
+                except UserError as error:
+                    omissions.add(_cause(image, error), f"{entry.place}: {image}")
                 else:
-                    lines.append(LabelledLine(image, text, place, size.width / size.height, owner))
+                    lines.append(
+                        LabelledLine(image, entry.text, entry.place, size.width / size.height, owner)
+                    )
         omissions.report(len(lines))
         if not lines:
             raise UserError(
@@ -151,35 +156,19 @@ class SimpleDataSet:
             )
         return LabelledLines(sorted(lines, key=lambda line: line.aspect), self.lists[0])
 
-    def _entries(self, path: Path, omissions: Omissions) -> Iterator[tuple[str, str, str]]:
-        for number, line in enumerate(read_text(path).split("\n"), 1):
-            place = f"{path}:{number}"
-            name, found, text = line.partition(self.delimiter)
-            if not found and (loose := _LOOSE_LINE.fullmatch(line)):
-                name, text = loose.groups()
-            text = text.partition("\t")[0].strip()
-            if text.startswith('[{"transcription"'):
-                raise UserError(f"{place}: has boxes, for text detection. Give a list of cropped lines.")
-            if text:
-                yield from ((each, text, place) for each in _names(name.strip()))
-            elif line.strip():
-                omissions.add("there is no text after the path and a tab", place)
-
-    def _locate(self, name: str, list_file: Path) -> Path:
-        folders = (
-            [self.data_dir.expanduser()] if self.data_dir else [list_file.parent, list_file.parent.parent]
-        )
-        candidates = [folder / name.replace("\\", "/") for folder in folders]
-        return next((path for path in candidates if path.is_file()), candidates[0])
+    def _entries(self, path: Path, omissions: Omissions) -> Iterator[Entry]:
+        for entry in read_entries(path, self.delimiter, self.encoding):
+            if entry.text:
+                yield entry
+            else:
+                omissions.add("there is no text after the path and a tab", entry.place)
 
 
-def _name(entry: tuple[str, str, str]) -> str:
-    return entry[0]
+def _name(entry: Entry) -> str:
+    return entry.name
 
 
-def _names(written: str) -> list[str]:
-    """Several images of one text may be given as a JSON list."""
-    try:
-        return list(map(str, json.loads(written))) if written.startswith("[") else [written]
-    except ValueError:
-        return [written]
+def _cause(image: Path, error: UserError) -> str:
+    if not os.path.isfile(image):  # noqa: PTH113 (a name may be too long for a path)
+        return "the image is missing. Check data_dir"
+    return f"the image cannot be decoded: it {str(error).removeprefix(f'{image}: ').rstrip('.')}"

@@ -5,12 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from ppcore.config import register
-from ppcore.data.holdout import check_share, first_share
+from ppcore.data.holdout import Split, check_share, first_share, note_held_out, split_of_each
 from ppcore.data.several import as_list
 from ppcore.data.tabular.cells import DecimalMark
 from ppcore.data.tabular.table import Table, read_table
@@ -29,6 +28,11 @@ class Rows:
     features: Sequence[str]
     targets: Sequence[str]
     line_numbers: Sequence[int]
+    paths: Sequence[Path]  # each row's file
+
+    @property
+    def places(self) -> list[str]:
+        return [f"{path}:{line}" for path, line in zip(self.paths, self.line_numbers, strict=True)]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -44,33 +48,41 @@ class CSVDataSet:
 
     Args:
         path: The file, or several with the same columns in any order.
-        split: All its rows, or one side of a split that is the same in every run.
+        split: All its rows, or one side of a split that is the same in every run. `unseen` is `val` for
+            a model that learnt from this file, and `all` for any other. A list has one for each file.
         target: The column or columns to predict; the last numeric one if unset.
         ignore_columns: Columns that are not features, such as an id.
         text_columns: Columns to treat as categories although they hold numbers, such as a postcode.
         val_fraction: The share of rows that the split holds out.
         decimal: The decimal mark, for a file whose numbers could be read both ways.
+        encoding: That of a file which is not Unicode; guessed if unset.
     """
 
-    __shared__ = ("target", "ignore_columns", "text_columns", "val_fraction", "decimal")
+    __shared__ = ("target", "ignore_columns", "text_columns", "val_fraction", "decimal", "encoding")
 
     path: Path | Sequence[str]
-    split: Literal["train", "val", "all"] = "all"
+    split: Split | Sequence[Split] = "all"
     target: str | Sequence[str] = ()
     ignore_columns: Sequence[str] = ()
     text_columns: Sequence[str] = ()
     val_fraction: float = 0.2
     decimal: DecimalMark | None = None
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         check_share(self.val_fraction)
         if not as_list(self.path):
             raise ValueError("path is an empty list. Name a file.")
+        split_of_each(self.split, len(self.paths))
+
+    @property
+    def paths(self) -> list[Path]:
+        return [Path(path).expanduser() for path in as_list(self.path)]
 
     def load(self, targets: Sequence[str] = (), text_columns: Collection[str] = ()) -> Rows:
         """Read the split. A trained model passes the targets and the text columns that it knows."""
         as_text = {*self.text_columns, *text_columns}
-        tables = {path: read_table(path, self.decimal, as_text) for path in map(Path, as_list(self.path))}
+        tables = {path: read_table(path, self.decimal, as_text, self.encoding) for path in self.paths}
         stated = [self.target] if isinstance(self.target, str) else list(self.target)
         if stated and targets and stated != list(targets):
             raise UserError(f"target is {stated}, but the model predicts {list(targets)}. Leave it unset.")
@@ -81,17 +93,22 @@ class CSVDataSet:
         if not is_trained:  # a model checks each row against its own columns
             self._check_alike(tables)
 
-        chosen = [(table, i) for path, table in tables.items() for i in self._chosen(path, table, targets)]
+        splits = dict(zip(self.paths, split_of_each(self.split, len(self.paths)), strict=True))
+        chosen = [(p, i) for p, table in tables.items() for i in self._chosen(p, table, targets, splits[p])]
         features = [name for name in first.columns if name not in (*targets, *self.ignore_columns)]
-        return Rows([t.rows[i] for t, i in chosen], features, targets, [t.line_numbers[i] for t, i in chosen])
+        rows = [tables[path].rows[index] for path, index in chosen]
+        lines = [tables[path].line_numbers[index] for path, index in chosen]
+        return Rows(rows, features, targets, lines, [path for path, _ in chosen])
 
-    def _chosen(self, path: Path, table: Table, targets: Sequence[str]) -> list[int]:
+    def _chosen(self, path: Path, table: Table, targets: Sequence[str], split: Split) -> list[int]:
         usable = [i for i, row in enumerate(table.rows) if all(row[name] is not None for name in targets)]
         if skipped := sorted(set(range(len(table.rows))) - set(usable)):
             line = table.line_numbers[skipped[0]]
             log.warning("%s:%d: rows with no target are left out; there are %d.", path, line, len(skipped))
-        if not (chosen := self._side(usable)):
+        if not (chosen := self._side(usable, split)):
             raise UserError(f"{path}: has too few rows with a value for {', '.join(targets)}.")
+        if split in ("val", "unseen"):
+            note_held_out(len(chosen), len(usable), path)
         return chosen
 
     def _check_columns(self, tables: Mapping[Path, Table], targets: Sequence[str]) -> None:
@@ -125,9 +142,9 @@ class CSVDataSet:
                     )
         raise_together(faults)
 
-    def _side(self, indices: list[int]) -> list[int]:
-        if self.split == "all":
+    def _side(self, indices: list[int], split: Split) -> list[int]:
+        if split == "all":
             return indices
         shuffled = np.random.RandomState(0).permutation(indices).tolist()  # a stream that NumPy keeps fixed
         held_out = first_share(shuffled, self.val_fraction) or set(indices)  # a lone row can still be scored
-        return [index for index in indices if (index in held_out) == (self.split == "val")]
+        return [index for index in indices if (index in held_out) == (split != "train")]

@@ -16,6 +16,7 @@ from ppcore.data.delimited import (
     without_remarks,
 )
 from ppcore.data.tabular.cells import DecimalMark, is_missing, is_number, marks_shown, parse_number
+from ppcore.data.tabular.totals import without_totals
 from ppcore.errors import UserError
 from ppcore.files import write_atomically
 from ppcore.processing.rows import Row
@@ -32,11 +33,17 @@ class Table:
     cells: list[list[str]]  # as they were written
 
 
-def read_table(path: Path, decimal: DecimalMark | None = None, text_columns: Collection[str] = ()) -> Table:
+def read_table(
+    path: Path,
+    decimal: DecimalMark | None = None,
+    text_columns: Collection[str] = (),
+    encoding: str | None = None,
+) -> Table:
     """Find the delimiter, the header and each column's type. What would be a guess is refused."""
-    text = read_delimited(path)
-    delimiter = likeliest_delimiter(path, text, "\t;|, ")
+    text = read_delimited(path, encoding)
+    delimiter = likeliest_delimiter(text, "\t;|, ")
     columns, body = _columns_and_rows(path, split_cells(path, text, delimiter))
+    body = without_totals(path, body)
     by_column = {name: [cells[index] for _, cells in body] for index, name in enumerate(columns)}
     numeric = [name for name in columns if name not in text_columns and _is_numeric(by_column[name])]
     line_numbers = [number for number, _ in body]

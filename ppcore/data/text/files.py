@@ -1,17 +1,31 @@
 """Texts and their labels, from TSV, CSV, JSON Lines or plain lines."""
 
 import json
+import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ppcore.data.delimited import Line, header_and_body, read_delimited, split_cells, without_remarks
+from ppcore.data.delimited import (
+    Line,
+    composed,
+    header_and_body,
+    likeliest_delimiter,
+    read_delimited,
+    split_cells,
+    without_remarks,
+)
 from ppcore.errors import UserError, did_you_mean, raise_together
 from ppcore.files import read_text
 
+log = logging.getLogger(__name__)
+
 TEXT_SUFFIXES = (".tsv", ".csv", ".jsonl", ".json", ".txt")
+
+_MOST_TITLES = 8
+_MOST_KEYS = 1000  # each is a column, with a cell in every row
 
 _PAIRS = (
     *(("text", "text_pair"), ("text_a", "text_b"), ("text1", "text2"), ("sentence1", "sentence2")),
@@ -25,13 +39,16 @@ _KNOWN = {*_SINGLES, *_LABELS, *(name for pair in _PAIRS for name in pair)}
 
 @dataclass(frozen=True, slots=True)
 class TextRow:
-    """One example. Its label is as the file spells it, and empty if it has none."""
+    """One example. Its label is as the file spells it (in NFC), and empty if it has none."""
 
     path: Path
     line: int
     text: str
     text_pair: str | None = None
     label: str = ""
+
+    def composed(self) -> "TextRow":
+        return replace(self, text=composed(self.text), text_pair=self.text_pair and composed(self.text_pair))
 
     @property
     def place(self) -> str:
@@ -52,14 +69,19 @@ class TextFile:
 
 
 def read_texts(
-    path: Path, text_columns: Sequence[str] = (), label_column: str | None = None, *, labelled: bool
+    path: Path,
+    text_columns: Sequence[str] = (),
+    label_column: str | None = None,
+    *,
+    labelled: bool,
+    encoding: str | None = None,
 ) -> TextFile:
     """Find the text and label columns, unless they are named. With no header they are `column_1` etc."""
     if path.suffix.lower() in (".jsonl", ".json"):
-        columns, body = _json_rows(path, read_text(path))
+        columns, body = _json_rows(path, read_text(path, encoding))
     else:
         stated = {*text_columns, label_column or ""} - {""}
-        columns, body = _delimited_rows(path, stated)
+        columns, body = _delimited_rows(path, read_delimited(path, encoding), stated)
     if not body:
         raise UserError(f"{path}: holds no examples. Give one a line.")
     raise_together(
@@ -84,7 +106,7 @@ def read_texts(
             "Name it, or the two of a pair, with -o text_columns=[NAME]."
         )
     firsts, seconds = values[texts[0]], values[texts[1]] if texts[1:] else [""] * len(body)
-    labels = values[label] if label else [""] * len(body)
+    labels = list(map(composed, values[label])) if label else [""] * len(body)
     rows = [TextRow(path, line, firsts[i], seconds[i] or None, labels[i]) for i, (line, _) in enumerate(body)]
     return TextFile(rows, columns, [cells for _, cells in body])
 
@@ -113,24 +135,50 @@ def _is_id(name: str, cells: Sequence[str]) -> bool:
     return name.casefold() in _IDS or counts_up
 
 
-def _delimited_rows(path: Path, stated: set[str]) -> tuple[list[str], list[Line]]:
-    lines = _split(path, read_delimited(path))
-    # A row with one cell filled may be a text with no label. Above a header, it is a title.
-    headers = [not _KNOWN.isdisjoint(map(str.casefold, cells)) for _, cells in lines[:5]]
-    if not _is_even(lines) or (any(headers) and not headers[0]):
+def _delimited_rows(path: Path, text: str, stated: set[str]) -> tuple[list[str], list[Line]]:
+    plain = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    names = _KNOWN | {name.casefold() for name in stated}
+    header_line, delimiter = _known_header(path, plain, names) or (0, _delimiter(path, text, plain))
+    titles = [number for number, _ in plain if number < header_line]
+    for number in titles:
+        log.warning("%s:%d is not a row of the table, and was left out.", path, number)
+    if titles:
+        text = "\n" * (header_line - 1) + text.split("\n", header_line - 1)[-1]
+    lines = _split(path, text, plain[len(titles) :], delimiter)
+    # A row with one cell filled may be a text with no label, so only an uneven table can have remarks.
+    if not _is_even(lines):
         lines = without_remarks(path, lines)
     return header_and_body(path, lines, partial(_is_header, stated=stated)) if lines else ([], [])
 
 
-def _split(path: Path, text: str) -> list[Line]:
-    """Texts are full of commas and spaces, so the file's suffix and first line choose the delimiter."""
-    plain = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+def _known_header(path: Path, plain: Sequence[tuple[int, str]], names: set[str]) -> tuple[int, str] | None:
+    """The line and delimiter of a header with a known name, if one is among the first lines."""
+    for index, (number, line) in enumerate(plain[: _MOST_TITLES + 1]):
+        for delimiter in "\t,;|" if path.suffix.lower() == ".csv" else "\t":
+            cells = [cell.strip(' "').casefold() for cell in line.split(delimiter)]
+            known = len(names.intersection(cells))
+            # Below the first line, one known word could be an example's label.
+            above = (text.strip(f'{delimiter} "') for _, text in plain[:index])
+            if len(cells) > 1 and (known > 1 or (known and not any(delimiter in text for text in above))):
+                return number, delimiter
+    return None
+
+
+def _delimiter(path: Path, text: str, plain: Sequence[tuple[int, str]]) -> str | None:
+    """Texts are full of commas and spaces, so only a .csv file is cut at anything but tabs."""
     first = plain[0][1] if plain else ""
-    if path.suffix.lower() == ".csv" and "\t" not in first:
-        is_semicolon = first.count(";") > first.count(",")
-        return split_cells(path, text, ";" if is_semicolon else ",", is_prose=True)
-    if 2 * sum("\t" in line for _, line in plain) <= len(plain) and "\t" not in first:
+    if "\t" in first or 2 * sum("\t" in line for _, line in plain) > len(plain):
+        return "\t"
+    if path.suffix.lower() != ".csv":
+        return None
+    return likeliest_delimiter(text, ";,|" if first.count(";") > first.count(",") else ",;|")
+
+
+def _split(path: Path, text: str, plain: Sequence[tuple[int, str]], delimiter: str | None) -> list[Line]:
+    if delimiter is None:
         return [(number, [line.strip()]) for number, line in plain]
+    if delimiter != "\t":
+        return split_cells(path, text, delimiter, is_prose=True)
 
     # Spreadsheets quote a TSV's cells. Most published sets do not, and their texts hold stray quotes.
     raw = [(number, [cell.strip() for cell in line.split("\t")]) for number, line in plain]
@@ -166,15 +214,21 @@ def _json_rows(path: Path, text: str) -> tuple[list[str], list[Line]]:
                 records = list(enumerate(json.loads(line), 1))
             elif line.strip():
                 records.append((number, json.loads(line)))
+        except RecursionError:
+            raise UserError(f"{path}:{number}: is nested too deeply. Write flat objects.") from None
         except json.JSONDecodeError as error:
             place = f"{path}:{number + error.lineno - 1}"
             raise UserError(f"{place}: is not JSON ({error.msg}). Write one object a line.") from None
+        except ValueError:
+            raise UserError(f"{path}:{number}: has a number that is too long. Put it in quotes.") from None
     for number, record in records:
         if not isinstance(record, dict):
             raise UserError(f'{path}:{number}: is not an object, such as {{"text": "...", "label": "..."}}.')
         if any(isinstance(record.get(name), list) for name in _LABELS):
             raise UserError(f"{path}:{number}: has a list of labels. Give each text one label.")
     columns = list(dict.fromkeys(key for _, record in records for key in record))
+    if len(columns) > _MOST_KEYS:
+        raise UserError(f"{path}: its objects have over {_MOST_KEYS} different keys. Give each the same few.")
     return columns, [(number, [_as_cell(record.get(key)) for key in columns]) for number, record in records]
 
 

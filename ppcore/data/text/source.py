@@ -12,6 +12,7 @@ import numpy as np
 from ppcore.config import register
 from ppcore.data.augment import Augmentation, Context
 from ppcore.data.classes import ClassChanges, listed, note_left_out
+from ppcore.data.delimited import composed
 from ppcore.data.holdout import Split, check_share, side_of, split_of_each
 from ppcore.data.several import as_list
 from ppcore.data.text.files import TextRow, first_place, read_texts
@@ -67,6 +68,7 @@ class Texts:
 
     def _ids(self, class_names: Sequence[str]) -> list[int]:
         """A label is a class's name, in any case. If no name is a number, it may be a class's index."""
+        class_names = list(map(composed, class_names))
         known = {name.casefold(): index for index, name in enumerate(class_names)}
         known |= {name: index for index, name in enumerate(class_names)}
         if not any(name.isdecimal() for name in class_names):
@@ -105,13 +107,15 @@ class TextDataSet:
         split: All its rows, or one side of a split that is the same in every run. `unseen` is `val` for
             a model that learnt from this file, and `all` for any other. A list has one for each file.
         val_fraction: The share of rows that the split holds out.
+        encoding: That of a file which is not Unicode; guessed if unset.
     """
 
-    __shared__ = ("val_fraction",)
+    __shared__ = ("val_fraction", "encoding")
 
     path: Path | Sequence[str]
     split: Split | Sequence[Split] = "all"
     val_fraction: float = 0.1
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         check_share(self.val_fraction)
@@ -126,8 +130,11 @@ class TextDataSet:
     ) -> Texts:
         chosen = []
         for path, split in zip(self.paths, split_of_each(self.split, len(self.paths)), strict=True):
-            rows = _usable(read_texts(path, text_columns, label_column, labelled=labelled).rows, labelled)
-            chosen += side_of(rows, lambda row: row.text, split, self.val_fraction, path)
+            file = read_texts(path, text_columns, label_column, labelled=labelled, encoding=self.encoding)
+            side = side_of(_usable(file.rows, labelled), lambda row: row.text, split, self.val_fraction, path)
+            chosen += [
+                row.composed() for row in side
+            ]  # only now: the split goes by the text as it is written
         chosen.sort(key=lambda row: len(row.text) + len(row.text_pair or ""))
         return Texts(self.paths[0], chosen, needs_masking=not labelled)
 

@@ -50,7 +50,9 @@ def _extended(labelled: Any, path: Path, teacher: Predictor, known: list[Any], t
 def _(labelled: LabelledImages, path: Path, teacher: Predictor, known: list[Any], task: Any) -> Dataset:
     guessed = [
         LabelledImage.from_prediction(file, file.name, pixels.shape[:2], teacher.predict(pixels))
-        for file, pixels in _new_images(path, (image.path for each in known for image in each.images))
+        for file, pixels in _new_images(
+            path, teacher, (image.path for each in known for image in each.images)
+        )
     ]
     return replace(labelled, images=[*labelled.images, *guessed])
 
@@ -59,7 +61,9 @@ def _(labelled: LabelledImages, path: Path, teacher: Predictor, known: list[Any]
 def _(labelled: ClassedImages, path: Path, teacher: Predictor, known: list[Any], task: Any) -> Dataset:
     guessed = [
         classed_image(file, 0, pixels.shape[:2], teacher.predict(pixels).class_id)
-        for file, pixels in _new_images(path, (image.path for each in known for image in each.images))
+        for file, pixels in _new_images(
+            path, teacher, (image.path for each in known for image in each.images)
+        )
     ]
     return replace(labelled, images=[*labelled.images, *guessed])
 
@@ -67,7 +71,7 @@ def _(labelled: ClassedImages, path: Path, teacher: Predictor, known: list[Any],
 @_extended.register
 def _(labelled: LabelledLines, path: Path, teacher: Predictor, known: list[Any], task: Any) -> Dataset:
     lines = list(labelled.lines)
-    for file, pixels in _new_images(path, (line.image for each in known for line in each.lines)):
+    for file, pixels in _new_images(path, teacher, (line.image for each in known for line in each.lines)):
         if text := teacher.predict(pixels).text:
             lines.append(LabelledLine(file, text, str(file), pixels.shape[1] / pixels.shape[0]))
     return replace(labelled, lines=lines)
@@ -78,7 +82,7 @@ def _(labelled: Texts, path: Path, teacher: Predictor, known: list[Any], task: A
     if labelled.needs_masking:
         return _extended.dispatch(object)(labelled, path, teacher, known, task)
     seen = {(row.text, row.text_pair) for dataset in known for row in dataset.rows}
-    files = map(TextDataSet, _files(path, TEXT_SUFFIXES))
+    files = (TextDataSet(file, encoding=task.encoding) for file in _files(path, TEXT_SUFFIXES))
     rows = [row for file in files for row in file.load(task.text_columns, labelled=False).rows]
     rows = [row for row in rows if (row.text, row.text_pair) not in seen]
     found = teacher.run(_progress([Texts(path, [row])[0] for row in rows]))
@@ -93,18 +97,19 @@ def _(labelled: Rows, path: Path, teacher: Predictor, known: list[Any], task: An
 
     seen = {inputs(row) for dataset in known for row in dataset.rows}
     categories = getattr(teacher.processor, "categories", ())
-    tables = [read_table(file, task.decimal, categories) for file in _files(path, (".csv", ".tsv"))]
+    tables = [
+        read_table(file, task.decimal, categories, task.encoding) for file in _files(path, (".csv", ".tsv"))
+    ]
     rows = [row for table in tables for row in table.rows if inputs(row) not in seen]
     guessed = [{**row, **found} for row, found in zip(rows, teacher.predict(rows), strict=True)]
-    return replace(
-        labelled, rows=[*labelled.rows, *guessed], line_numbers=[*labelled.line_numbers, *[0] * len(rows)]
-    )
+    lines, paths = [*labelled.line_numbers, *[0] * len(rows)], [*labelled.paths, *[path] * len(rows)]
+    return replace(labelled, rows=[*labelled.rows, *guessed], line_numbers=lines, paths=paths)
 
 
-def _new_images(folder: Path, known: Iterable[Path]) -> Iterator[tuple[Path, Array]]:
+def _new_images(folder: Path, teacher: Predictor, known: Iterable[Path]) -> Iterator[tuple[Path, Array]]:
     seen = {file.resolve() for file in known}
     for file in _progress([file for file in images_in(folder) if file.resolve() not in seen]):
-        yield file, read_image(file)
+        yield file, read_image(file, stretch=teacher.stretch)
 
 
 def _files(path: Path, suffixes: Any) -> list[Path]:
