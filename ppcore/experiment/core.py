@@ -55,6 +55,11 @@ class Experiment:
         """The resolved config, with what the facts have added."""
         return self.checked.config
 
+    @property
+    def model_name(self) -> str:
+        """For reports: the config's name, and its network's."""
+        return f"{self.config.name} ({self.checked.plans['architecture'].cls.__name__})"
+
     @cached_property
     def ranks(self) -> Ranks:
         """Choose the device, and meet the other processes if this one was launched with any."""

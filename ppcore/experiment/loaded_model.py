@@ -38,6 +38,8 @@ _BUNDLE_SOURCES = ("EvalDataset", "TestDataset")
 class LoadedModel(Protocol):
     """What evaluation and inference ask of a model."""
 
+    name: str
+    path: Path  # of the checkpoint or the bundle
     task: Task
     facts: Facts
     settings: Settings
@@ -61,6 +63,7 @@ class CheckpointModel:
         self.options: Options = options or {}
         self.experiment, self.model = experiment, experiment.trained_model()
         self.task, self.facts, self.settings = experiment.task, experiment.facts, experiment.settings
+        self.name, self.path = experiment.model_name, experiment.weights_file
         self.is_main = experiment.ranks.is_main
         self.history: Path | None = experiment.weights_file.with_name("metrics.jsonl")
 
@@ -107,6 +110,7 @@ class BundleModel:
             self.bundle = replace(
                 self.bundle, description=replace(self.bundle.description, processor=processor)
             )
+        self.name, self.path = self.bundle.description.name, self.bundle.folder
         self.facts: Facts = self.bundle.description.facts
         register_packages("ppcore.data", "ppcore.tasks")
         stored = {**self.bundle.description.task, **self.bundle.description.datasets}

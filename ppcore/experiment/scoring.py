@@ -9,7 +9,7 @@ from paddle import nn
 
 from ppcore.data.dataset import Dataset
 from ppcore.engine.live import as_saved
-from ppcore.engine.run_folder import BEST
+from ppcore.engine.run_folder import BEST, FINAL
 from ppcore.experiment.core import Experiment
 from ppcore.outputs import replacing
 from ppcore.tasks.base import RESULT_FILES, Evaluation
@@ -51,13 +51,18 @@ class RunScorer:
             is_earlier = self.ranks.is_main and read_description(path).get("step", last_step) != last_step
             weights = read_weights(path) if is_earlier else None
         if (weights := self.ranks.share(weights)) is None:
-            return replace(final, subject="These are the final weights.")
+            return self._named(final, FINAL, "These are the final weights.")
         score = self.experiment.task.selection_score
         subject = (
             f"This is {path.name}, from epoch {weights.description['epoch'] + 1}. The final weights, whose "
             f"scores are in metrics.json, have {score} {final.metrics[score]:.3f}."
         )
-        return replace(self._evaluate(model, weights.tensors), subject=subject)
+        return self._named(self._evaluate(model, weights.tensors), BEST, subject)
+
+    def _named(self, evaluation: Evaluation, checkpoint: str, subject: str) -> Evaluation:
+        experiment = self.experiment
+        weights, source = experiment.folder.weights(checkpoint).absolute(), experiment.source("EvalDataset")
+        return replace(evaluation, subject=subject).of(experiment.model_name, weights, source)
 
     def _evaluate(self, model: nn.Layer, tensors: Mapping[str, Any]) -> Evaluation:
         with as_saved(model, tensors, self.ranks):

@@ -3,14 +3,15 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 from ppcore.config.plan import Plan
 from ppcore.data.classes import UNCHANGED, ClassChanges
 from ppcore.data.dataset import Dataset
 from ppcore.data.reader import Reader
+from ppcore.data.several import as_list
 from ppcore.errors import UserError
 from ppcore.files import read_text, write_atomically
 from ppcore.outputs import replacing
@@ -40,6 +41,11 @@ class Evaluation:
     metrics: dict[str, float]
     facts: Facts = field(default_factory=dict)  # what it showed that the checkpoint should keep
     subject: str = field(default="", kw_only=True)  # which weights were scored, in a sentence
+    about: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # heads the report
+
+    def of(self, model: str, weights: str | Path, source: Any) -> Self:
+        """With the names of what was scored, and on which data."""
+        return replace(self, about={"Model": model, "Weights": str(weights), "Data": _place_of(source)})
 
     def summary(self) -> str:
         """The result, for the console."""
@@ -58,6 +64,15 @@ class Evaluation:
         """Write `metrics.json`, and the task's other files for programs."""
         with write_atomically(folder / "metrics.json") as file:
             file.write(json.dumps(self.metrics, indent=2, ensure_ascii=False).encode() + b"\n")
+
+
+def _place_of(source: Any) -> str:
+    """Where a data set is, from the settings by which sources name that."""
+    folder = Path(getattr(source, "dataset_dir", None) or "")
+    named = (getattr(source, key, None) for key in ("path", "anno_path", "label_file_list"))
+    paths = [str(folder / path) for each in named if each for path in as_list(each)]
+    splits = [split for split in dict.fromkeys(as_list(getattr(source, "split", "all"))) if split != "all"]
+    return (", ".join(paths) or type(source).__name__) + "".join(f" ({split} split)" for split in splits)
 
 
 class Task(ABC):

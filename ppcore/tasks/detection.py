@@ -88,7 +88,14 @@ class DetectionEvaluation(Evaluation):
     def write_report(self, folder: Path, history: Path | None = None) -> None:
         record = TrainingRecord.of(history, self.model_facts)
         report = DetectionReport(
-            self.dataset, self.found, self.metrics, self.map_type, self.diagnosis, record, self.subject
+            self.dataset,
+            self.found,
+            self.metrics,
+            self.map_type,
+            self.diagnosis,
+            record,
+            self.subject,
+            self.about,
         )
         report.write(folder, history)
         titles = "; ".join(advice.title for advice in report.advice)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ppcore.files import write_atomically
 from ppcore.report.charts import learning_curves
-from ppcore.report.markup import Markup, page, section, table, tag
+from ppcore.report.markup import Markup, page, provenance, section, table, tag
 from ppcore.tasks.base import Evaluation
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,7 @@ class ReportedEvaluation(Evaluation):
     def write_report(self, folder: Path, history: Path | None = None) -> None:
         scores = table(["score", "value"], [[name, f"{value:.4f}"] for name, value in self.headline.items()])
         parts = [
+            provenance(self.about),
             section("Scores", f"{self.note} {self.subject}".strip(), scores, id_="scores"),
             *self.sections(),
         ]
