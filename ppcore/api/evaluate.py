@@ -50,6 +50,7 @@ def evaluate(
     overrides: Overrides | None = None,
     *,
     config: Config | str | Path | None = None,
+    prompt: str | Sequence[str] | None = None,
     output_eval: str | Path | None = None,
     json_eval: str | Path | None = None,
     save_prediction_only: bool = False,
@@ -75,6 +76,7 @@ def evaluate(
 
     Args:
         weights: A checkpoint or a bundle.
+        prompt: For a model that takes prompts, the classes, each as `NAME` or `NAME=a description`.
         data: A data set or several, whose validation splits are scored; by default the model's own.
         output_eval: The folder for `metrics.json`, `report.html` and the task's other results.
         json_eval: Score this COCO results file instead of a model. "" is `bbox.json` in `output_eval`.
@@ -103,7 +105,9 @@ def evaluate(
         evaluation = task.evaluate_results(source, results)
         return _written(EvaluationResult(evaluation.metrics, folder, evaluation.summary, evaluation.write))
 
-    model = request.model(chosen_runtime(backend, providers, threads), options, output_eval=output_eval)
+    model = request.model(
+        chosen_runtime(backend, providers, threads), options, output_eval=output_eval, prompt=prompt
+    )
     dataset, folder = model.dataset("EvalDataset"), model.settings.output_eval
     if save_prediction_only and not model.task.finds_objects:
         raise UserError("--save_prediction_only is for detectors. Use `ppcore infer` instead.")

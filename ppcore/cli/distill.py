@@ -6,6 +6,7 @@ from pathlib import Path
 from ppcore.api.distill import distill
 from ppcore.cli.options import (
     add_config_arguments,
+    add_prompt_argument,
     add_run_arguments,
     add_switch,
     keywords,
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser, weights=False)
     parser.add_argument("--teacher", "--teacher_pretrained", metavar="PATH", help="a checkpoint or a bundle")
     parser.add_argument("-t", "--teacher_config", metavar="CONFIG", help="for weights that hold no config")
+    add_prompt_argument(parser)
     parser.add_argument(
         "--unlabeled", type=Path, metavar="PATH", help="more examples, for the teacher to label"
     )

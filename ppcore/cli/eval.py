@@ -7,12 +7,14 @@ from ppcore.api.evaluate import evaluate
 from ppcore.cli.options import (
     add_model_arguments,
     add_prediction_arguments,
+    add_prompt_argument,
     keywords,
 )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
+    add_prompt_argument(parser)
     parser.add_argument("--output_eval", metavar="DIR", help="where the results go")
     parser.add_argument(
         "--json_eval",

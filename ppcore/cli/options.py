@@ -107,6 +107,16 @@ def add_bundle_arguments(parser: argparse.ArgumentParser, max_drop: float) -> No
     parser.add_argument("--threads", type=int, metavar="N", help="time on this many threads; all by default")
 
 
+def add_prompt_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--prompt",
+        nargs="+",
+        action="extend",
+        metavar="NAME[=TEXT]",
+        help='what OWL-ViT is to find: cone "cube=a purple cube"',
+    )
+
+
 def add_size_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--image_size",
