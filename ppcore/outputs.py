@@ -89,6 +89,12 @@ def set_aside(folder: Path, paths: Iterable[Path]) -> Path:
     return shelf
 
 
+def unused_folder(parent: Path, name: str) -> Path:
+    """`name`, or else `name_2` and so on: an existing folder of pre-labels may hold corrections."""
+    paths = (parent / (name + f"_{number}" * (number > 1)) for number in itertools.count(1))
+    return next(path for path in paths if not path.exists())
+
+
 def new_shelf(folder: Path) -> Path:
     (folder / EARLIER).mkdir(exist_ok=True)
     numbers = itertools.count(1)

@@ -23,9 +23,13 @@ from ppcore.runtime.benchmark import benchmark as time_stages
 from ppcore.runtime.frames import Reading, open_video
 from ppcore.runtime.predictor import Options
 from ppcore.tasks.base import InputKind, Task
-from ppcore.tasks.detection_output import DetectionOutput, OutputOptions
+from ppcore.tasks.classification_output import ClassOutput
+from ppcore.tasks.detection_output import DetectionOutput
+from ppcore.tasks.image_output import OutputOptions
 
 log = logging.getLogger(__name__)
+
+SavedLabels = Literal[LabelFormat, "folders"]
 
 _BENCHMARK_FRAMES = 20
 _LISTS_OF_PREDICTIONS = ("predictions.txt", "predictions.csv")
@@ -54,7 +58,7 @@ def infer(
     visualize: bool | None = None,
     draw_threshold: float | None = None,
     save_results: bool | None = None,
-    save_labels: LabelFormat | None = None,
+    save_labels: SavedLabels | None = None,
     save_threshold: float | None = None,
     benchmark: bool = False,
     stride: int = 1,
@@ -94,7 +98,7 @@ def infer(
         visualize: Draw the boxes; on unless it is False.
         draw_threshold: The least score drawn; by default the model's best.
         save_results: Also write `bbox.json`.
-        save_labels: Also write a model-labelled data set, in this format.
+        save_labels: Also write a model-labelled data set, in this format; a classifier's is `folders`.
         save_threshold: The least score saved; by default the least drawn.
         benchmark: Time each stage, and write nothing.
         stride: Take every nth frame of the video.
@@ -114,7 +118,7 @@ def infer(
     """
     require_share("draw_threshold", draw_threshold)
     require_share("save_threshold", save_threshold)
-    require_choice("save_labels", save_labels, get_args(LabelFormat))
+    require_choice("save_labels", save_labels, get_args(SavedLabels))
     options: Options = {
         "image_size": image_size,
         "iou": iou,
@@ -135,20 +139,21 @@ def infer(
     model = request.model(request.sharing_cores(runtime) if is_video and not benchmark else runtime, options)
     task, predictor = model.task, model.predictor()
     predictor = predictor.with_options(classes=with_class_ids(classes, predictor.class_names))
-    for_objects = {
+    for_drawn = {
         "visualize": visualize,
         "draw_threshold": draw_threshold,
         "save_results": save_results,
         "save_labels": save_labels,
         "save_threshold": save_threshold,
     }
-    for flag, value in (vars(inputs) | ({} if task.finds_objects else for_objects)).items():
+    is_drawn = task.finds_objects or "video" in task.infer_inputs
+    for flag, value in (vars(inputs) | ({} if is_drawn else for_drawn)).items():
         if value is not None and flag not in _flags_of(task):
             raise _no_input(task, f"--{flag} is not for a model of {type(task).__name__}. ")
 
     if benchmark:
         return time_stages(predictor, inputs.for_benchmark(model, folder))
-    if task.finds_objects:
+    if is_drawn:
         wanted = OutputOptions(
             folder=folder,
             draws=visualize is not False,
@@ -157,7 +162,11 @@ def infer(
             save_threshold=draw_threshold if save_threshold is None else save_threshold,
             label_format=save_labels,
         )
-        output = DetectionOutput(predictor, model.facts, wanted)
+        output = (
+            DetectionOutput(predictor, model.facts, wanted)
+            if task.finds_objects
+            else ClassOutput(predictor, wanted)
+        )
         if inputs.infer_video is not None:
             output.for_video(open_video(inputs.infer_video, replace(reading, stretch=predictor.stretch)))
         else:

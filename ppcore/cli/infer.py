@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import get_args
 
-from ppcore.api.infer import infer
+from ppcore.api.infer import SavedLabels, infer
 from ppcore.cli.options import (
     add_model_arguments,
     add_prediction_arguments,
@@ -12,7 +12,6 @@ from ppcore.cli.options import (
     add_video_arguments,
     keywords,
 )
-from ppcore.data.detection.writers import LabelFormat
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_switch(parser, "--save_results", "also write bbox.json")
     parser.add_argument(
-        "--save_labels", choices=get_args(LabelFormat), help="also write a model-labelled data set"
+        "--save_labels", choices=get_args(SavedLabels), help="also write a model-labelled data set"
     )
     parser.add_argument(
         "--save_threshold", type=float, help="the least score saved; by default the least drawn"

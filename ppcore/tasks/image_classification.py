@@ -22,8 +22,6 @@ from ppcore.errors import UserError, did_you_mean, raise_together
 from ppcore.metrics.classification import confusion_counts, score_classes, top_accuracy
 from ppcore.processing.classification import Classification, ImageClassProcessor
 from ppcore.report.classification import ImageClassReport
-from ppcore.runtime.frames import image_frames
-from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array
 from ppcore.tasks.base import Facts, Task
 from ppcore.tasks.detection import SPLIT_KEYS
@@ -59,7 +57,7 @@ class ImageClassificationTask(Task):
     __shared__ = ("class_names", *CLASS_SETTINGS)
     score = "accuracy"
     higher_is_better = True
-    infer_inputs = ("images",)
+    infer_inputs = ("images", "video")
     slim_settings: ClassVar = {"freeze": None}  # a backbone that is cut or rounded must learn again
 
     def __init__(
@@ -172,12 +170,6 @@ class ImageClassificationTask(Task):
             sections=report.sections,
             report=report,
         )
-
-    def infer_images(self, predictor: Predictor, paths: Sequence[Path], output_dir: Path) -> Path:
-        frames = predictor.run_frames(image_frames(paths, stretch=predictor.stretch))
-        rows = [[str(f.path), f.prediction.label, f"{f.prediction.score:.4f}"] for f in frames]
-        write_table(output_dir / "predictions.csv", [["image", "prediction", "score"], *rows])
-        return output_dir / "predictions.csv"
 
 
 def _is_all_unsplit(checked: CheckedSet) -> bool:

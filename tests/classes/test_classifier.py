@@ -122,6 +122,29 @@ def test_the_bundle_answers_as_the_checkpoint_does(trained, bundle, colours):
     assert ppcore.evaluate(bundle).metrics == trained.metrics
 
 
+def test_infer_lists_draws_and_sorts_into_a_set_that_reads_back(bundle, colours, tmp_path):
+    names = ["../blue", "green: 50%", "red"]
+    photos, renaming = colours / "val", {"processor.class_names": names}
+    ppcore.infer(bundle, None, renaming, infer_dir=photos, output_dir=tmp_path, save_labels="folders")
+    rows = rows_of(tmp_path / "predictions.csv")
+    assert [row["prediction"] for row in rows] == np.repeat(names, 3).tolist()
+    assert Image.open(tmp_path / "red/red_0.png").tobytes() != Image.open(photos / "red/red_0.png").tobytes()
+    assert (tmp_path / "folders_labels/red/red_red_0.png").read_bytes() == (
+        photos / "red/red_0.png"
+    ).read_bytes()
+    result = ppcore.check(tmp_path / "folders_labels")
+    assert (result.classes, result.to_dict()["images"]) == (names, 9)
+    assert "model-labelled" in str(result)
+    with pytest.raises(ppcore.UserError, match="--save_labels folders"):
+        ppcore.infer(bundle, infer_dir=photos, output_dir=tmp_path, save_labels="coco")
+
+
+def test_a_video_gets_a_class_for_each_frame(bundle, colours, tmp_path):
+    ppcore.infer(bundle, infer_video=colours / "val/red", output_dir=tmp_path)
+    assert [row["prediction"] for row in rows_of(tmp_path / "predictions.csv")] == ["red"] * 3
+    assert (tmp_path / "red.mp4").is_file()
+
+
 def test_pruning_thaws_the_backbone_and_a_teacher_labels_more(trained, bundle, colours, tmp_path, capfd):
     write_photo(tmp_path / "more/new.png", 1001, COLOURS["red"])
     overrides = {"save_dir": str(tmp_path), "epoch": 2, "Distill.unlabeled": str(tmp_path / "more")}

@@ -17,7 +17,8 @@ from ppcore.processing.transforms import Decode, Resize
 from ppcore.processing.video import VideoReader, VideoWriter
 from ppcore.runtime.frames import open_video
 from ppcore.runtime.predictor import Predictor
-from ppcore.tasks.detection_output import DetectionOutput, OutputOptions
+from ppcore.tasks.detection_output import DetectionOutput
+from ppcore.tasks.image_output import OutputOptions
 from tests.data.builders import detections, read_back
 from tests.processing.objects import SIZE, every_field
 

@@ -12,10 +12,11 @@ from ppcore.data.detection.annotations import MODEL_LABELLED, clean_name
 from ppcore.data.detection.disk import Disk
 from ppcore.data.detection.naming import UNSPLIT, fold, is_image, is_plain_split, split_of
 from ppcore.data.detection.problems import Cause
+from ppcore.outputs import unused_folder
 from ppcore.processing.image import write_image
 from ppcore.structures import Array
 
-_MARK = f"{MODEL_LABELLED}.txt"
+_MARK = f"{MODEL_LABELLED}.md"
 _UNREAD_PHOTOS = (".heic", ".heif", ".dng", ".cr2", ".nef", ".arw")  # taken along, so that they are named
 _UNFIT_FOR_A_FOLDER = re.compile(r'[%/\\:*?"<>|]')
 
@@ -84,13 +85,13 @@ def _class_name(folder: Path) -> str:
 class FolderWriter:
     """A new set of model-labelled images, for a person to correct by moving them."""
 
-    def __init__(self, folder: Path, class_names: Sequence[str]) -> None:
-        self.folder = folder
-        self._homes = [folder / _folder_name(name) for name in class_names]
+    def __init__(self, parent: Path, class_names: Sequence[str]) -> None:
+        self.folder, self.count = unused_folder(parent, "folders_labels"), 0
+        self._homes = [self.folder / _folder_name(name) for name in class_names]
 
     def add(self, name: Path, class_id: int, pixels: Array, original: Path | None = None) -> None:
         """File an image under its class, as a copy of its `original` if it has one."""
-        if not self.folder.exists():
+        if not self.count:
             for home in self._homes:  # all of them, so that there is somewhere to move each image to
                 home.mkdir(parents=True, exist_ok=True)
             note = "A model chose these classes. Move the wrong images, then remove this file.\n"
@@ -102,6 +103,7 @@ class FolderWriter:
             shutil.copyfile(original, path)
         else:
             write_image(path, pixels)
+        self.count += 1
 
 
 def _folder_name(class_name: str) -> str:
