@@ -14,7 +14,7 @@ from tqdm import tqdm
 from ppcore.config import Config
 from ppcore.data.dataset import Dataset
 from ppcore.data.detection.recipe import Choice, QuickRecipe
-from ppcore.data.holdout import learnt_from, split_as_trained
+from ppcore.data.holdout import split_as_trained
 from ppcore.engine.device import choose_workers, gpu_is_available, on_gpu, use_device
 from ppcore.engine.distributed import Ranks
 from ppcore.engine.live import LiveModel
@@ -102,9 +102,10 @@ class Experiment:
 
     def note_training_files(self) -> None:
         """For a trained model that is to learn more: score it only on what these files hold out."""
-        paths = self.task.training_files(self.checked.parts.get("TrainDataset"))
-        if present := [path for path in paths if path.is_file()]:
-            self.facts = {**self.facts, **learnt_from(present, self.facts)}
+        self.facts = {
+            **self.facts,
+            **self.task.also_learnt(self.checked.parts.get("TrainDataset"), self.facts),
+        }
 
     def follow_checkpoint(self, description: Mapping[str, Any]) -> None:
         """Take the split that this checkpoint was trained with, and what a recipe chose for it."""

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 from ppcore.config.plan import Plan
 from ppcore.data.classes import UNCHANGED, ClassChanges
 from ppcore.data.dataset import Dataset
+from ppcore.data.holdout import learnt_from
 from ppcore.data.reader import Reader
 from ppcore.data.several import as_list
 from ppcore.errors import UserError
@@ -87,7 +88,7 @@ class Task(ABC):
     higher_is_better: bool
 
     infer_inputs: ClassVar[Sequence[InputKind]] = ()
-    """What `infer` takes. The task defines `infer_<kind>` for each, unless it finds objects."""
+    """What `infer` takes. The task defines `infer_<kind>` for each, unless its answers are drawn."""
 
     finds_objects: ClassVar[bool] = False
     """Whether a prediction is a `Detections`, which `infer` draws and saves."""
@@ -123,6 +124,11 @@ class Task(ABC):
     def training_files(self, source: Any) -> Sequence[Path]:
         """A source's files, for a task whose models remember which ones they learnt from."""
         return ()
+
+    def also_learnt(self, source: Any, facts: Facts) -> Facts:
+        """The facts that change once a trained model has learnt from this source too."""
+        present = [path for path in self.training_files(source) if path.is_file()]
+        return learnt_from(present, facts) if present else {}
 
     @abstractmethod
     def stated_facts(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> Facts:

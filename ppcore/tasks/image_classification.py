@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -133,9 +134,15 @@ class ImageClassificationTask(Task):
         log.info("The %d classes are %s.", len(counts), listed([f"{k} ({n})" for k, n in counts.items()]))
         return {
             "class_names": list(dataset.class_names),
-            "learnt_from": sorted({image.image_id for image in dataset.images})[:_REMEMBERED],
+            "learnt_from": _remembered(dataset),
             **self.class_changes.as_facts(),
         }
+
+    def also_learnt(self, source: Any, facts: Facts) -> Facts:
+        with suppress(UserError):  # whatever needs the data will say so
+            more = _remembered(self._split(source, facts)[0])
+            return {"learnt_from": sorted({*facts.get("learnt_from", ()), *more})}
+        return {}
 
     def stated_facts(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> Facts:
         names: Sequence[str] = self.class_names
@@ -170,6 +177,10 @@ class ImageClassificationTask(Task):
             sections=report.sections,
             report=report,
         )
+
+
+def _remembered(dataset: ClassedImages) -> list[Any]:
+    return sorted({image.image_id for image in dataset.images})[:_REMEMBERED]
 
 
 def _is_all_unsplit(checked: CheckedSet) -> bool:

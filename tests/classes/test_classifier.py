@@ -145,11 +145,13 @@ def test_a_video_gets_a_class_for_each_frame(bundle, colours, tmp_path):
     assert (tmp_path / "red.mp4").is_file()
 
 
-def test_pruning_thaws_the_backbone_and_a_teacher_labels_more(trained, bundle, colours, tmp_path, capfd):
+def test_pruning_thaws_the_backbone_and_a_teacher_labels_more(trained, colours, tmp_path, capfd):
     write_photo(tmp_path / "more/new.png", 1001, COLOURS["red"])
     overrides = {"save_dir": str(tmp_path), "epoch": 2, "Distill.unlabeled": str(tmp_path / "more")}
-    pruned = ppcore.prune(trained.final, overrides=overrides, ratio=0.1)
-    assert "Training on 25 examples" in capfd.readouterr().err
+    pruned = ppcore.prune(trained.final, colours / "val", overrides, ratio=0.1)
+    said = capfd.readouterr().err
+    assert "Training on 7 examples" in said
+    assert "of 3 images are right" in said  # not the 6 others of this new set, which it has now learnt
     before, after = tensors(trained.final), tensors(pruned.final)
     assert sum(a.size for a in after.values()) < sum(a.size for a in before.values())
     assert not np.array_equal(before["backbone.norm.weight"], after["backbone.norm.weight"])
