@@ -23,6 +23,7 @@ Row = Mapping[str, float | str | None]
 
 MAX_CATEGORIES = 100
 _SHOWN = 40  # characters of a value in a message
+_COMPARED = 1000  # characters, where a value is not a known one as it stands
 _MOST_REMARKS = 5  # on one column of a table
 
 
@@ -83,7 +84,7 @@ class RowProcessor:
                     f"{name} is {_shown(value)}, which the model does not know, so the prediction may be "
                     f"far off. It knows {_some(self.categories[name])}."
                 )
-            elif match is not None and isinstance(value, str) and match != value:
+            elif match is not None and isinstance(value, str) and _composed(match) != _composed(value):
                 yield f"{name} is {_shown(value)}, which is taken for {_shown(match)}."
 
     def log_remarks(self, rows: Iterable[Row], places: Iterable[str]) -> None:
@@ -160,7 +161,11 @@ def _commonest(values: Sequence[Any]) -> list[str]:
 def folded(value: Any) -> str:
     """A category without what people vary in typing it. A code may come as a number, such as 1204.0."""
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    return " ".join(unicodedata.normalize("NFKC", text[:1000]).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text[:_COMPARED]).casefold().split())
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text[:_COMPARED])
 
 
 def _is_blank(value: Any) -> bool:

@@ -110,7 +110,7 @@ def test_lists_as_people_write_them(listed):
         ['"my crops/a.png"\t"say ""hi"", é"'],
         ["sep=;", 'my crops/a.png;"say ""hi"", é"', ";"],
         ['"my crops/a.png","say ""hi"", é"'],
-        ['my crops/a.png \\t say "hi", é'],
+        ['my crops/a.png \\t say\xa0"hi", é'],
         ['say "hi", é\tmy crops/a.png'],
     ],
 )

@@ -50,7 +50,8 @@ def read_entries(path: Path, delimiter: str, encoding: str | None = None) -> Ite
     for entry in _unquoted(_without_titles(written)):
         if entry.text.startswith(_BOXES):
             raise UserError(f"{entry.place}: has boxes, for text detection. Give a list of cropped lines.")
-        yield from (Entry(name, composed(entry.text), entry.place) for name in _names(entry.name))
+        text = re.sub("[\xa0\u202f]", " ", composed(entry.text))  # no picture shows a space not breaking
+        yield from (Entry(name, text, entry.place) for name in _names(entry.name))
 
 
 def _entry(line: str, delimiter: str, place: str) -> Entry:
