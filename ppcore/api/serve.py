@@ -14,7 +14,7 @@ from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle
 from ppcore.runtime.server.limits import Limits
 
-_NEEDED = ("fastapi", "uvicorn", "python_multipart", "prometheus_client")
+_NEEDED = ("fastapi", "fastapi_offline", "uvicorn", "httptools", "python_multipart", "prometheus_client")
 
 
 @verb
@@ -29,6 +29,7 @@ def serve(
     max_body_mb: float = Limits.max_body_mb,
     max_megapixels: float = Limits.max_megapixels,
     upload_seconds: float = Limits.upload_seconds,
+    max_text_mb: float = Limits.max_text_mb,
     image_size: int | Sequence[int] | None = None,
     iou: float | None = None,
     slice_infer: bool | None = None,
@@ -55,7 +56,8 @@ def serve(
         max_queue: Requests in the server at once.
         max_body_mb: Megabytes in a request's body.
         max_megapixels: Millions of pixels in an image.
-        upload_seconds: The time in which a body must arrive.
+        upload_seconds: The time in which a request's headers must arrive, and then its body.
+        max_text_mb: Megabytes in one text, or in the cells of one row.
         plugin: A Python file or module, or several, that registers the bundle's own parts.
     """
     if missing := [name for name in _NEEDED if importlib.util.find_spec(name) is None]:
@@ -66,7 +68,7 @@ def serve(
     key = os.environ.get("PPCORE_API_KEY") if api_key is None else api_key
     if key is not None and not (key := key.strip()):
         raise UserError("The API key is empty. Give one, or unset PPCORE_API_KEY to serve without.")
-    limits = Limits(max_batch, max_queue, max_body_mb, max_megapixels, upload_seconds)
+    limits = Limits(max_batch, max_queue, max_body_mb, max_megapixels, upload_seconds, max_text_mb)
     runtime = replace(chosen_runtime(backend, providers, threads) or Runtime(), shares_cores=True)
     Request(plugin=plugin).load_plugins()
     served = Bundle.open(bundle)
@@ -82,4 +84,4 @@ def serve(
     )
     app = create_app(served.description, predictor, limits, key)
     with running.listen(host, port) as listener:
-        running.serve(app, listener, has_key=key is not None)
+        running.serve(app, listener, limits, has_key=key is not None)

@@ -16,7 +16,8 @@ import numpy as np
 
 from ppcore.errors import UserError
 from ppcore.files import decode_text
-from ppcore.processing.image import MAX_PIXELS, TooManyPixels, read_image
+from ppcore.processing.image import MAX_PIXELS, TooManyPixels, encode_image, read_image
+from ppcore.processing.levels import Stretch
 from ppcore.structures import Array
 
 
@@ -44,7 +45,12 @@ class InputKind(ABC):
 
 @dataclass(frozen=True)
 class ImageInput(InputKind):
-    json_example = "an image file, in base64"
+    stretch: Stretch = None  # the model's own, for files of more than 8 bits
+
+    @property
+    def json_example(self) -> str:
+        """A small grey file, in base64."""
+        return base64.b64encode(encode_image(np.full((32, 32, 3), 128, np.uint8), ".png")).decode()
 
     def source(self, item: Any, name: str, max_pixels: int = MAX_PIXELS) -> Array:
         if isinstance(item, np.ndarray):
@@ -54,7 +60,7 @@ class ImageInput(InputKind):
                 )
             return item
         raw = item if isinstance(item, bytes) else _from_base64(item, name)
-        return read_image(raw, name=name, max_pixels=max_pixels)
+        return read_image(raw, name=name, max_pixels=max_pixels, stretch=self.stretch)
 
     def tensors(self) -> dict[str, str]:
         return {"image": "BYTES"}

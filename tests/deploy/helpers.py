@@ -1,16 +1,19 @@
 import shutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+import ppcore
 from ppcore.processing.nms import MatrixNMS, MultiClassNMS
 from ppcore.processing.postprocess import BBoxPostProcess, DensePostProcess, DETRPostProcess, YOLOBox
 from ppcore.runtime.bundle import Bundle
 from ppcore.structures import Detections
+from tests.processing.objects import every_field
 
 FIXTURES = Path(__file__).with_name("fixtures")
 CHECKPOINT, FIXTURE, SCENE = FIXTURES / "shapes.pdparams", FIXTURES / "v1", FIXTURES / "scene.png"
+RELEASED = Path(__file__).parents[1] / "released/stored/bundles"
 
 POST_PROCESSES = {
     "clipped": DensePostProcess(MultiClassNMS(0.02, 1000, 100, 0.55), clip=True),
@@ -22,6 +25,15 @@ POST_PROCESSES = {
     "detr": DETRPostProcess(20),
     "rtdetr": DETRPostProcess(20, use_focal_loss=True),
 }
+
+
+@ppcore.register
+@dataclass(frozen=True)
+class FindsEveryField:
+    """A post-process for tests."""
+
+    def __call__(self, decoded, batch):
+        return [every_field()] * len(decoded["boxes"])
 
 
 def with_processor(folder, **changes):

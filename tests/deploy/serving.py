@@ -5,13 +5,12 @@ import time
 from contextlib import contextmanager
 
 import httpx
-import uvicorn
 
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle
 from ppcore.runtime.server.app import create_app
 from ppcore.runtime.server.limits import Limits
-from ppcore.runtime.server.running import listen
+from ppcore.runtime.server.running import listen, server_for
 
 
 @contextmanager
@@ -22,7 +21,7 @@ def serving(folder, api_key=None, wrap_backend=None, **limits):
     app = create_app(bundle.description, predictor, Limits(**limits), api_key)
     if wrap_backend:
         predictor.backend = wrap_backend(predictor.backend)
-    server = uvicorn.Server(uvicorn.Config(app, log_level="critical", ws="none"))
+    server = server_for(app, Limits(**limits), "critical")
     with listen("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

@@ -6,8 +6,9 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import ExitStack
 
+import cv2
 import httpx
 import numpy as np
 import pytest
@@ -16,8 +17,17 @@ import ppcore
 from ppcore.cli.main import main
 from ppcore.errors import UserError
 from ppcore.processing.image import encode_image, read_image
+from ppcore.processing.transforms import Decode
 from ppcore.runtime.inputs import TextInput
-from tests.deploy.helpers import FIXTURE, SCENE, assert_same_boxes, detections, with_processor
+from tests.deploy.helpers import (
+    FIXTURE,
+    RELEASED,
+    SCENE,
+    FindsEveryField,
+    assert_same_boxes,
+    detections,
+    with_processor,
+)
 from tests.deploy.serving import metric, serving, wait_until
 from tests.processing.objects import EXTRAS, every_field
 
@@ -122,6 +132,14 @@ def test_a_bad_request_gets_its_cause(request_, status, cause, client):
     wait_until(lambda: metric(client, "ppcore_requests_in_flight") == 0)
 
 
+def test_a_16_bit_file_gets_the_models_own_stretch(model, tmp_path):
+    steps = [Decode([7000, 7255]), *model.processor.sample_transforms[1:]]
+    bundle = with_processor(tmp_path / "bundle", sample_transforms=steps)
+    narrow = cv2.imencode(".png", read_image(SCENE)[..., ::-1].astype(np.uint16) + 7000)[1].tobytes()
+    with serving(bundle) as client:
+        assert_same_boxes(model.predict(SCENE), *answers(client.post("/predict", content=narrow)))
+
+
 def test_a_url_in_a_request_is_not_fetched(client):
     with socket.create_server(("127.0.0.1", 0)) as own_listener:
         own_listener.setblocking(False)
@@ -195,6 +213,78 @@ def test_uploads_that_stall_or_stop_give_up_their_place():
         assert answers(client.post("/predict", content=PNG))
 
 
+def test_connections_that_never_finish_a_request_are_closed():
+    def is_closed(connection, trickle):
+        try:
+            connection.send(trickle)
+            return not connection.recv(9999)
+        except BlockingIOError:
+            return False
+        except ConnectionError:
+            return True
+
+    beginnings = {
+        b"": b"",
+        b"GET /health HTTP/1.1\r\nX: ": b"x",
+        b"GET /health HTTP/1.1\r\n\r\nGET /health HTTP/1.1\r\nX: ": b"x",
+        b"GET /health HTTP/1.1\r\nContent-Length: 99999\r\n\r\n": b"x",
+        b"POST /predict HTTP/1.1\r\nContent-Length: 99999999\r\n\r\n": b"x",  # refused at once
+    }
+    held = Held()
+    with serving(FIXTURE, wrap_backend=held, upload_seconds=1) as client, ExitStack() as stack:
+        assert client.get("/health").is_success
+        slow = stack.enter_context(started_upload(client.base_url.port, len(PNG)))
+        slow.sendall(PNG)
+        stalled = {}
+        for beginning, trickle in beginnings.items():
+            connection = stack.enter_context(socket.create_connection(("127.0.0.1", client.base_url.port)))
+            connection.sendall(beginning)
+            connection.setblocking(False)
+            stalled[connection] = trickle
+        wait_until(lambda: all([is_closed(*each) for each in stalled.items()]))  # noqa: C419
+        held.release.set()
+        assert slow.recv(100).startswith(b"HTTP/1.1 200"), "the model's own time does not count"
+
+
+def test_headers_that_never_end_are_cut_off(client):
+    with socket.create_connection(("127.0.0.1", client.base_url.port), 30) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nX: ")
+        with pytest.raises(ConnectionError):
+            connection.sendall(b"x" * 30_000_000)
+
+
+def test_a_huge_text_is_refused_in_every_form():
+    text = "字" * 400_000
+    tensor = {"name": "text", "shape": [1], "datatype": "BYTES", "data": [text]}
+    with serving(RELEASED / "bert_finetune") as client:
+        for route, request in [
+            ("/predict", {"content": text.encode()}),
+            ("/predict", {"files": {"file": text.encode()}}),
+            ("/predict", {"json": {"inputs": ["a", {"text": text[::2], "text_pair": text[::2]}]}}),
+            ("/v2/models/bert_finetune/infer", {"json": {"inputs": [tensor]}}),
+        ]:
+            response = client.post(route, **request)
+            assert (
+                response.status_code == 413 and "over 1 MB, the limit for a text" in response.json()["error"]
+            )
+
+
+@pytest.mark.parametrize("name", ["bert_finetune", "bert_mlm", "crnn", "housing"])
+def test_the_examples_in_the_docs_work(name):
+    with serving(RELEASED / name) as client:
+        paths = client.get("/openapi.json").json()["paths"]
+        for path in ("/predict", "/v2/models/{name}/infer"):
+            example = paths[path]["post"]["requestBody"]["content"]["application/json"]["example"]
+            assert client.post(path.format(name=name), json=example).status_code == 200
+        assert "parameters" not in paths["/predict"]["post"], "only detectors take a threshold"
+
+
+def test_a_key_outside_ascii_is_taken_as_each_client_sends_it():
+    with serving(FIXTURE, api_key="voilà") as client:
+        for key, status in [("voilà".encode(), 200), ("voilà".encode("latin-1"), 200), (b"voila", 401)]:
+            assert client.get("/classes", headers={"Authorization": b"Bearer " + key}).status_code == status
+
+
 def test_the_api_key_guards_all_but_health_and_the_pages():
     with serving(FIXTURE, api_key="sesame") as client:
         for headers in ({}, {"Authorization": "Bearer wrong"}, {"X-API-Key": "sésame".encode()}):
@@ -213,19 +303,16 @@ def test_rows_are_served_too(regression):
     with serving(regression[1]) as client:
         found = client.post("/predict", json={"inputs": [row] * 20}).json()["predictions"]
         assert found == [pytest.approx(ppcore.load(regression[1]).predict(row))] * 20
+        assert "warnings" not in client.post("/predict", json={"inputs": [row]}).json()
+        [warning] = client.post("/predict", json={"inputs": [row, row | {"name": "east"}]}).json()["warnings"]
+        assert warning.startswith("input 1: name is 'east', which the model does not know")
+        columns = [{"name": name, "shape": [1], "datatype": "FP64", "data": [7]} for name in row]
+        answer = client.post("/v2/models/housing/infer", json={"inputs": columns}).json()
+        assert "does not know" in answer["parameters"]["warnings"]
         for bad, cause in [({"name": "north"}, "needs a column a"), (row | {"a": "x"}, "takes numbers")]:
             assert cause in client.post("/predict", json={"inputs": [bad]}).json()["error"]
         for bad in (row | {"a": 10**400}, row | {"a": [1]}, "table.csv"):
             assert client.post("/predict", json={"inputs": [bad]}).status_code == 400
-
-
-@ppcore.register
-@dataclass(frozen=True)
-class FindsEveryField:
-    """A post-process for tests."""
-
-    def __call__(self, decoded, batch):
-        return [every_field()] * len(decoded["boxes"])
 
 
 def test_every_field_is_served_by_both_protocols(tmp_path):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from html import escape
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
@@ -18,7 +20,7 @@ from starlette.exceptions import HTTPException
 from ppcore.errors import UserError
 from ppcore.runtime.bundle import Description
 from ppcore.runtime.predictor import Predictor
-from ppcore.runtime.server.gate import Gate
+from ppcore.runtime.server.gate import STATIC, Gate
 from ppcore.runtime.server.limits import MAX_INPUTS, Limits
 from ppcore.runtime.server.open_inference import open_inference_routes
 from ppcore.runtime.server.service import Service, parse_json, validated
@@ -27,7 +29,7 @@ from ppcore.structures import as_json
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     400: {"description": "A bad input. `error` gives the cause."},
     401: {"description": "The API key is missing or wrong."},
-    413: {"description": "The body is too large, or an image has too many pixels."},
+    413: {"description": "The request or a text is too large, or an image has too many pixels."},
     503: {"description": "The queue is full. Try again shortly."},
 }
 
@@ -55,17 +57,20 @@ def create_app(
         yield
         service.batcher.close()
 
-    app = FastAPI(
+    app = FastAPIOffline(
         title=f"ppcore: {service.name}",
         version=version("ppcore"),
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
+        static_url=STATIC,
         # The gate checks the key. This gives the docs their field for it.
         dependencies=[Depends(HTTPBearer(auto_error=False))] if api_key else [],
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.add_middleware(Gate, limits=limits, api_key=api_key, metrics=service.metrics)
-    page = _page(service, takes=description.takes["kind"], needs_key=api_key is not None)
+    takes = description.takes["kind"]
+    page, docs = _page(service, takes, limits, needs_key=api_key is not None), _own_file("docs.html")
 
     @app.exception_handler(HTTPException)
     async def explain(_: Request, error: HTTPException) -> Response:
@@ -75,13 +80,19 @@ def create_app(
     async def apologise(_: Request, error: Exception) -> Response:
         return JSONResponse({"error": "The server failed on this request. Its log says why."}, 500)
 
-    @app.post("/predict", responses=_REFUSALS, openapi_extra=_predict_docs(service))
+    @app.post("/predict", responses=_REFUSALS, openapi_extra=_predict_docs(service, takes))
     async def predict(request: Request) -> Response:
         """Predict for form files, for JSON, or for one file sent as the whole body."""
         items, names, options = await _read_request(request)
         records = await service.predict(items, validated(options, _Options).threshold, names)
         predictions = [{key: as_json(array) for key, array in record.items()} for record in records]
-        return JSONResponse({"predictions": predictions})
+        warnings = service.warnings(items)
+        return JSONResponse({"predictions": predictions} | ({"warnings": warnings} if warnings else {}))
+
+    @app.get("/classes")
+    async def classes() -> dict[str, list[str]]:
+        """The names behind `class_ids` and `probabilities`, in order, if the model has classes."""
+        return {"class_names": list(predictor.class_names)}
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -96,6 +107,17 @@ def create_app(
     @app.get("/", include_in_schema=False)
     async def home() -> Response:
         return HTMLResponse(page)
+
+    @app.post("/preview", include_in_schema=False)
+    async def preview(request: Request) -> Response:
+        items, names, _ = await _read_request(request)
+        if takes != "image" or len(items) != 1 or not names:
+            raise UserError("A preview is of one image file, for a model that takes images.")
+        return JSONResponse(await service.batcher.submit(partial(service.preview, items[0], names[0])))
+
+    @app.get("/docs", include_in_schema=False)
+    async def documentation() -> Response:
+        return HTMLResponse(docs)
 
     app.include_router(open_inference_routes(service))
     return app
@@ -125,29 +147,34 @@ async def _read_request(request: Request) -> tuple[list[Any], list[str], dict[st
     return [body] if body else [], ["the body"], options
 
 
-def _predict_docs(service: Service) -> dict[str, Any]:
+def _predict_docs(service: Service, takes: str) -> dict[str, Any]:
+    """Only what this model takes, so that each form can be tried as it stands."""
+    schema = _Prediction.model_json_schema() | {"title": "Prediction request"}
+    threshold = schema["properties"].pop("threshold")
+    content = {"application/json": {"schema": schema, "example": {"inputs": [service.kind.json_example]}}}
     file = {"type": "string", "format": "binary"}
-    threshold = _Options.model_json_schema()["properties"]["threshold"]
-    content = {
-        "application/json": {
-            "schema": _Prediction.model_json_schema() | {"title": "Prediction request"},
-            "example": {"inputs": [service.kind.json_example]},
-        },
-        "multipart/form-data": {"schema": {"type": "object", "properties": {"file": file}}},
-        "application/octet-stream": {"schema": file},
-    }
-    return {
-        "parameters": [{"name": "threshold", "in": "query", "schema": threshold}],
-        "requestBody": {"required": True, "content": content},
-    }
+    if takes != "row":
+        form = {"type": "object", "properties": {"file": file}, "required": ["file"]}
+        content |= {"multipart/form-data": {"schema": form}, "application/octet-stream": {"schema": file}}
+    docs: dict[str, Any] = {"requestBody": {"required": True, "content": content}}
+    if "boxes" in service.example_record:
+        schema["properties"]["threshold"] = threshold
+        about = {"description": threshold["description"], "schema": threshold["anyOf"][0]}
+        docs["parameters"] = [{"name": "threshold", "in": "query", **about}]
+    return docs
 
 
-def _page(service: Service, takes: str, needs_key: bool) -> str:
+def _page(service: Service, takes: str, limits: Limits, needs_key: bool) -> str:
     settings = {
         "name": service.name,
         "takes": takes,
         "needsKey": needs_key,
         "example": service.kind.json_example,
+        "maxBodyMb": limits.max_body_mb,
     }
-    template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
-    return template.replace("SETTINGS_JSON", escape(json.dumps(settings)))
+    page = _own_file("page.html").replace("PAGE_SCRIPT", _own_file("page.js"))
+    return page.replace("SETTINGS_JSON", escape(json.dumps(settings)))
+
+
+def _own_file(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")

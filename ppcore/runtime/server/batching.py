@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,23 +43,33 @@ class Batcher:
         self._waiting: list[_Job] = []
         self._lock = threading.Lock()
 
-    async def predict(self, loaders: Sequence[Callable[[], Any]]) -> list[Any]:
-        """The whole prediction for the source that each loader gives."""
-        predictions = []
+    async def predict(self, loaders: Sequence[Callable[[], Any]], finish: Callable[[Any], Any]) -> list[Any]:
+        """What `finish` makes of the whole prediction for the source that each loader gives."""
+        answers = []
         for start in range(0, len(loaders), self.max_batch):  # so that a large request lets others in
-            begun = [self._inputs.submit(self._predict, load) for load in loaders[start:][: self.max_batch]]
-            await asyncio.gather(*map(asyncio.wrap_future, begun), return_exceptions=True)
-            predictions += [each.result() for each in begun]  # of several faults, always the first input's
-        return predictions
+            chunk = loaders[start:][: self.max_batch]
+            begun = [self.submit(partial(self._predict, load, finish)) for load in chunk]
+            await asyncio.gather(*begun, return_exceptions=True)
+            answers += [each.result() for each in begun]  # of several faults, always the first input's
+        return answers
+
+    def submit(self, work: Callable[[], Any]) -> asyncio.Future[Any]:
+        """Start work that needs a core and an image's memory, of which only so much runs at once."""
+
+        def in_turn() -> Any:
+            with self._at_work:
+                return work()
+
+        return asyncio.wrap_future(self._inputs.submit(in_turn))
 
     def close(self) -> None:
         """Finish the work that has begun."""
         self._inputs.shutdown()
         self._running.shutdown()
 
-    def _predict(self, load: Callable[[], Any]) -> Any:
-        with self._at_work:  # nothing here holds on to the decoded source
-            return next(self._batched.run(map(self._batched.processor.sample, map(operator.call, [load]))))
+    def _predict(self, load: Callable[[], Any], finish: Callable[[Any], Any]) -> Any:
+        samples = map(self._batched.processor.sample, map(operator.call, [load]))  # nothing keeps the source
+        return finish(next(self._batched.run(samples)))
 
     def _in_next_batch(self, batch: Batch) -> dict[str, Array]:
         job = _Job(batch)

@@ -15,6 +15,7 @@ from ppcore.runtime.server.limits import Limits, Refusal
 from ppcore.runtime.server.metrics import Metrics
 
 OPEN_PATHS = frozenset(["/", "/docs", "/openapi.json", "/health", "/v2/health/live", "/v2/health/ready"])
+STATIC = "/static"  # the viewer of the docs
 _CLIENT_LEFT = 499  # as nginx counts it
 
 
@@ -51,7 +52,8 @@ class Gate:
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
-        if self.api_key is not None and scope["path"] not in OPEN_PATHS:
+        is_open = scope["path"] in OPEN_PATHS or scope["path"].startswith(f"{STATIC}/")
+        if self.api_key is not None and not is_open:
             _check_key(headers, self.api_key)
         if scope["method"] != "POST":
             await self.app(scope, receive, send)
@@ -79,7 +81,7 @@ class Gate:
                     message = await receive()
             except TimeoutError:
                 raise Refusal(
-                    408, f"The body took over {seconds:g} s to arrive.", {"Connection": "close"}
+                    408, f"The request took over {seconds:g} s to arrive.", {"Connection": "close"}
                 ) from None
             size += len(message.get("body", b""))
             self._check_size(size)
@@ -90,14 +92,16 @@ class Gate:
     def _check_size(self, size: int) -> None:
         if size > self.limits.max_body_mb * 2**20:
             raise Refusal(
-                413, f"The body is over {self.limits.max_body_mb:g} MB, the limit. Send less at once."
+                413, f"The request is over {self.limits.max_body_mb:g} MB, the limit. Send less at once."
             )
 
 
 def _check_key(headers: Headers, key: str) -> None:
     scheme, _, token = headers.get("authorization", "").partition(" ")
-    given = token.strip() if scheme.lower() == "bearer" else headers.get("x-api-key", "")
-    if not hmac.compare_digest(given.encode("latin-1"), key.encode()):
+    given = token.strip(" \t") if scheme.lower() == "bearer" else headers.get("x-api-key", "")
+    # curl sends a key outside ASCII as UTF-8, and Python's clients as Latin-1.
+    forms = given.encode("latin-1"), given.encode()
+    if not any(hmac.compare_digest(form, key.encode(errors="surrogateescape")) for form in forms):
         message = "The API key is missing or wrong. Send it as `Authorization: Bearer KEY`."
         raise Refusal(401, message, {"WWW-Authenticate": "Bearer"})
 

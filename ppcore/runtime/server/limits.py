@@ -16,7 +16,8 @@ class Limits:
         max_queue: Requests in the server at once, from the first byte of the body to the answer.
         max_body_mb: Megabytes in a request's body.
         max_megapixels: Millions of pixels in an image.
-        upload_seconds: The time in which a body must arrive.
+        upload_seconds: The time in which a request's headers must arrive, and then its body.
+        max_text_mb: Megabytes in one text, or in the cells of one row.
     """
 
     max_batch: int = 8
@@ -24,6 +25,7 @@ class Limits:
     max_body_mb: float = 32
     max_megapixels: float = 64
     upload_seconds: float = 60
+    max_text_mb: float = 1
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -1,10 +1,11 @@
 """The Open Inference Protocol, version 2, over REST: what KServe's and Triton's clients speak."""
 
 import json
+from collections.abc import Mapping
 from importlib.metadata import version
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Path, Request, Response
 from pydantic import BaseModel, Field, NonNegativeInt
 
 from ppcore.errors import UserError, did_you_mean
@@ -45,7 +46,9 @@ class _Inference(BaseModel):
 
 
 def open_inference_routes(service: Service) -> APIRouter:
-    async def require_model(name: str, request: Request) -> None:
+    example_name = Path(openapi_examples={service.name: {"value": service.name}})
+
+    async def require_model(name: Annotated[str, example_name], request: Request) -> None:
         if name != service.name or request.path_params.get("version", VERSION) != VERSION:
             raise Refusal(404, f"There is no such model. This server has {service.name}, version {VERSION}.")
 
@@ -87,7 +90,7 @@ def open_inference_routes(service: Service) -> APIRouter:
             "outputs": outputs,
         }
 
-    @model.post("/infer")
+    @model.post("/infer", openapi_extra=_infer_docs(service))
     async def infer(request: Request) -> Response:
         """Predict. Tensors may be JSON or binary, and `parameters` may hold a `threshold`."""
         body = await request.body()
@@ -96,12 +99,24 @@ def open_inference_routes(service: Service) -> APIRouter:
             raise UserError(f"{HEADER_LENGTH} must be the JSON's length, at most {len(body)}.")
         asked = parse_json(body[: int(split)], _Inference)
         tensors = _read_inputs(asked.inputs, body[int(split) :], list(service.kind.tensors()))
-        records = await service.predict(service.kind.items(tensors), asked.parameters.threshold)
-        return _response(service.name, asked, stack_records(records))
+        items = service.kind.items(tensors)
+        records = await service.predict(items, asked.parameters.threshold)
+        return _response(service.name, asked, stack_records(records), service.warnings(items))
 
     server.include_router(model, prefix="/v2/models/{name}")
     server.include_router(model, prefix="/v2/models/{name}/versions/{version}", include_in_schema=False)
     return server
+
+
+def _infer_docs(service: Service) -> dict[str, Any]:
+    example, datatypes = service.kind.json_example, service.kind.tensors()
+    values = example if isinstance(example, Mapping) else dict.fromkeys(datatypes, example)
+    inputs = [
+        {"name": name, "shape": [1], "datatype": datatype, "data": [values[name]]}
+        for name, datatype in datatypes.items()
+    ]
+    content = {"application/json": {"schema": {"type": "object"}, "example": {"inputs": inputs}}}
+    return {"requestBody": {"required": True, "content": content}}
 
 
 def _read_inputs(inputs: list[_Input], binary: bytes, names: list[str]) -> dict[str, Array]:
@@ -122,7 +137,7 @@ def _read_inputs(inputs: list[_Input], binary: bytes, names: list[str]) -> dict[
     return tensors
 
 
-def _response(name: str, asked: _Inference, tensors: dict[str, Array]) -> Response:
+def _response(name: str, asked: _Inference, tensors: dict[str, Array], warnings: list[str]) -> Response:
     outputs, binary = [], []
     for output in {
         each.name: each for each in asked.outputs or [_Output(name=key) for key in tensors]
@@ -138,8 +153,12 @@ def _response(name: str, asked: _Inference, tensors: dict[str, Array]) -> Respon
         else:
             entry["data"] = as_json(array.ravel())
         outputs.append(entry)
-    echoed = {} if asked.id is None else {"id": asked.id}
-    header = json.dumps({"model_name": name, "model_version": VERSION, **echoed, "outputs": outputs}).encode()
+    answer: dict[str, Any] = {"model_name": name, "model_version": VERSION, "outputs": outputs}
+    if asked.id is not None:
+        answer["id"] = asked.id
+    if warnings:
+        answer["parameters"] = {"warnings": "\n".join(warnings)}  # a parameter cannot be a list
+    header = json.dumps(answer).encode()
     if not binary:
         return Response(header, media_type="application/json")
     return Response(

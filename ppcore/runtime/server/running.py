@@ -4,11 +4,15 @@ import ipaddress
 import logging
 import signal
 import socket
+from functools import partial
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from ppcore.errors import UserError
+from ppcore.runtime.server.connections import LimitedConnection
+from ppcore.runtime.server.limits import Limits
 from ppcore.signals import handling_signals
 
 log = logging.getLogger(__name__)
@@ -31,15 +35,23 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def serve(app: ASGIApp, listener: socket.socket, has_key: bool) -> None:
+def server_for(app: ASGIApp, limits: Limits, log_level: str = "warning") -> uvicorn.Server:
+    http: Any = partial(LimitedConnection, seconds=limits.upload_seconds)
+    return uvicorn.Server(
+        uvicorn.Config(
+            app, log_level=log_level, http=http, ws="none", timeout_graceful_shutdown=SHUTDOWN_SECONDS
+        )
+    )
+
+
+def serve(app: ASGIApp, listener: socket.socket, limits: Limits, has_key: bool) -> None:
     """Answer until SIGTERM or Ctrl-C. Then take no new connection, and finish the requests in hand."""
     host, port = listener.getsockname()[:2]
     if not has_key and not ipaddress.ip_address(host).is_loopback:
         log.warning(
             "Anyone who can reach this machine can use the model. Set PPCORE_API_KEY to ask for a key."
         )
-    config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=SHUTDOWN_SECONDS)
-    server = uvicorn.Server(config)
+    server = server_for(app, limits)
     # Once it has stopped, uvicorn raises the signal again. This is a normal end, so that must not kill.
     with handling_signals(lambda *_: setattr(server, "should_exit", True), signal.SIGINT, signal.SIGTERM):
         address = f"[{host}]" if ":" in host else host

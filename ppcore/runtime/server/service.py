@@ -1,16 +1,20 @@
 """The model behind both of the server's protocols."""
 
+import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+import cv2
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from ppcore.errors import UserError
+from ppcore.processing.image import encode_image
+from ppcore.processing.rows import RowProcessor
 from ppcore.runtime.bundle import Description, served_name
-from ppcore.runtime.inputs import input_kind
+from ppcore.runtime.inputs import ImageInput, input_kind
 from ppcore.runtime.predictor import Predictor
 from ppcore.runtime.records import as_record
 from ppcore.runtime.server.batching import Batcher
@@ -20,6 +24,8 @@ from ppcore.structures import Array
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
+_PREVIEW_SIDE = 1600
+
 
 class Service:
     """Turns the items of a request into records."""
@@ -27,6 +33,9 @@ class Service:
     def __init__(self, description: Description, predictor: Predictor, limits: Limits) -> None:
         self.name, self.kind = served_name(description.name), input_kind(description.takes)
         self.processor, self.max_pixels = predictor.processor, round(limits.max_megapixels * 1e6)
+        self.max_text_mb = limits.max_text_mb
+        if isinstance(self.kind, ImageInput):
+            self.kind = ImageInput(predictor.stretch)
         # It also warms the engine up, and stops a broken bundle before it listens.
         self.example_record = as_record(predictor.predict(self.kind.made_up(np.random.default_rng(0))))
         self.metrics = Metrics()
@@ -40,12 +49,45 @@ class Service:
         if len(items) > MAX_INPUTS:
             raise Refusal(413, f"The request holds {len(items)} inputs, and {MAX_INPUTS} is the limit.")
         names = names or [f"input {index}" for index in range(len(items))]
-        loaders = [
-            partial(self.kind.source, *pair, self.max_pixels) for pair in zip(items, names, strict=True)
-        ]
+        loaders = [partial(self._source, *pair) for pair in zip(items, names, strict=True)]
+        # Encoding masks takes a while, so that too stays off the thread that serves every client.
+        return await self.batcher.predict(
+            loaders, lambda each: as_record(self.processor.select(each, threshold))
+        )
+
+    def warnings(self, items: Sequence[Any]) -> list[str]:
+        """What a client should know of items that were answered. The log alone would not reach it."""
+        if not isinstance(self.processor, RowProcessor):
+            return []
         return [
-            as_record(self.processor.select(each, threshold)) for each in await self.batcher.predict(loaders)
+            f"input {index}: {text}"
+            for index, row in enumerate(items)
+            for text in self.processor.remarks(row)
         ]
+
+    def _source(self, item: Any, name: str) -> Any:
+        if not isinstance(self.kind, ImageInput) and _text_size(item) > self.max_text_mb * 2**20:
+            raise Refusal(
+                413, f"{name}: is over {self.max_text_mb:g} MB, the limit for a text. Send less of it."
+            )
+        return self.kind.source(item, name, self.max_pixels)
+
+    def preview(self, file: bytes, name: str) -> dict[str, Any]:
+        """An image's upright size, and a copy that any browser shows that way up."""
+        image = self._source(file, name)
+        height, width = image.shape[:2]
+        if (scale := _PREVIEW_SIDE / max(height, width)) < 1:
+            size = max(round(width * scale), 1), max(round(height * scale), 1)
+            image = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+        encoded = base64.b64encode(encode_image(image, quality=90)).decode()
+        return {"width": width, "height": height, "image": f"data:image/jpeg;base64,{encoded}"}
+
+
+def _text_size(item: Any) -> int:
+    """In bytes, of a text or of the texts in a pair or a row."""
+    parts = item.values() if isinstance(item, Mapping) else [item]
+    encoded = (part.encode(errors="replace") if isinstance(part, str) else part for part in parts)
+    return sum(len(part) for part in encoded if isinstance(part, bytes))
 
 
 def parse_json(body: bytes, schema: type[Schema]) -> Schema:
