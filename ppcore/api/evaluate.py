@@ -102,7 +102,7 @@ def evaluate(
                 raise UserError(f"--json_eval predicts nothing. Leave out --{flag}.")
         task, source, folder = _labels(request, output_eval)
         results = Path(json_eval).expanduser() if json_eval else (folder or Path()) / "bbox.json"
-        evaluation = task.evaluate_results(source, results)
+        evaluation = task.evaluate_results(source, results).of("a results file", results.absolute(), source)
         return _written(EvaluationResult(evaluation.metrics, folder, evaluation.summary, evaluation.write))
 
     model = request.model(
@@ -119,6 +119,7 @@ def evaluate(
     evaluation = model.task.evaluate(dataset, predictions, model.facts)
     if not model.is_main:
         return EvaluationResult(evaluation.metrics, folder, str, None)
+    evaluation = evaluation.of(model.name, model.path.absolute(), model.find_source("EvalDataset"))
     write = partial(evaluation.write, history=model.history)
     result = _written(EvaluationResult(evaluation.metrics, folder, evaluation.summary, write))
     threshold = evaluation.metrics.get("best_threshold")

@@ -32,6 +32,7 @@ def test_ap_picks_the_best_and_the_report_is_of_that(detect, scripted):
     assert run.metrics["AP"] == json.loads((run.folder / "metrics.json").read_text())["AP"] == 0.64
     page = (run.folder / "report.html").read_text()
     assert "This is best_model.pdparams, from epoch 1" in page
+    assert "best_model.pdparams</dd>" in page and "(val split)</dd>" in page
     assert "<b>0.660</b>" in page
 
 

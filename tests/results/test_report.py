@@ -3,12 +3,14 @@
 import csv
 import json
 from dataclasses import replace
+from datetime import date
 from itertools import combinations
 
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+import ppcore
 from ppcore.data.dataset import LabelledImage
 from ppcore.data.detection import LabelledFolder
 from ppcore.metrics.detection import score_detections
@@ -16,6 +18,7 @@ from ppcore.report.detection import DetectionReport
 from ppcore.report.slim import Measured, SlimReport
 from ppcore.tasks.detection import DetectionTask
 from tests.data.builders import detections, labelled_set, noisy_detections, write_set
+from tests.deploy.helpers import FIXTURE
 from tests.processing.objects import SIZE, every_field
 
 NAMES = ("<img src=x onerror=\"document.title='run'\">", "=1+1", "限速")
@@ -98,6 +101,20 @@ def cells(page, part):
     return page.locator(f"{part} tbody tr").evaluate_all(
         "rows => rows.map(row => [...row.children].map(cell => cell.textContent))"
     )
+
+
+def test_the_report_names_what_was_scored_and_each_image_by_its_path(browser, shapes, tmp_path):
+    days = {str(date.today())}
+    ppcore.evaluate(FIXTURE, shapes, output_eval=tmp_path)
+    page = shown(browser, tmp_path / "report.html")
+    model, weights, data, written = page.locator("header dd").all_inner_texts()
+    assert (model, weights, data) == ("shapes", str(FIXTURE), f"{shapes} (val split)")
+    assert written[:10] in days | {str(date.today())}
+
+    twins = labelled_set([[([0, 0, 9, 9], 0)]] * 2)
+    images = [replace(image, path=tmp_path / f"day{image.image_id}/a.jpg") for image in twins.images]
+    page = opened(browser, replace(twins, images=images), [detections()] * 2, tmp_path)
+    assert page.locator("#worst b").all_inner_texts() == [f"{tmp_path.name}/day{n}/a.jpg" for n in (0, 1)]
 
 
 def test_a_crowded_image_shows_its_errors_and_the_counts_add_up(browser, tmp_path):
