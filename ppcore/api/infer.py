@@ -48,6 +48,7 @@ def infer(
     overrides: Overrides | None = None,
     *,
     config: Config | str | Path | None = None,
+    prompt: str | Sequence[str] | None = None,
     infer_img: str | Path | None = None,
     infer_dir: str | Path | None = None,
     infer_list: str | Path | None = None,
@@ -88,6 +89,7 @@ def infer(
 
     Args:
         weights: A checkpoint or a bundle.
+        prompt: For a model that takes prompts, the classes, each as `NAME` or `NAME=a description`.
         infer_img: An image.
         infer_dir: A folder of images, with its subfolders.
         infer_list: A list of images, from `infer_dir` if that is given.
@@ -136,7 +138,9 @@ def infer(
         raise UserError("--stride, --fps, --duration and --reconnects go with --infer_video. Leave them out.")
     request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
     runtime = chosen_runtime(backend, providers, threads)
-    model = request.model(request.sharing_cores(runtime) if is_video and not benchmark else runtime, options)
+    model = request.model(
+        request.sharing_cores(runtime) if is_video and not benchmark else runtime, options, prompt=prompt
+    )
     task, predictor = model.task, model.predictor()
     predictor = predictor.with_options(classes=with_class_ids(classes, predictor.class_names))
     for_drawn = {

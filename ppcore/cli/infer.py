@@ -8,6 +8,7 @@ from ppcore.api.infer import SavedLabels, infer
 from ppcore.cli.options import (
     add_model_arguments,
     add_prediction_arguments,
+    add_prompt_argument,
     add_switch,
     add_video_arguments,
     keywords,
@@ -16,6 +17,7 @@ from ppcore.cli.options import (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
+    add_prompt_argument(parser)
     parser.add_argument(
         "--infer_dir", type=Path, metavar="DIR", help="a folder of images, with its subfolders"
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
@@ -47,6 +48,8 @@ class LabelledImage:
     areas: Array  # [N] float64, as COCO's size bands count them
     shapes: Mapping[str, Any] | None = field(default=None, kw_only=True)  # other fields of `Detections`
     packed_shapes: tuple[bytes, ...] = field(default=(), kw_only=True, repr=False)  # all that its file gives
+    is_model_labelled: bool = field(default=False, kw_only=True)  # and no person has corrected it
+    doubtful: Array | None = field(default=None, kw_only=True)  # [K, 4]: what that model was unsure of
 
     @classmethod
     def from_prediction(cls, path: Path, image_id: int | str, size: Size, found: Detections) -> Self:
@@ -88,4 +91,14 @@ class LabelledImages:
         objects = image.objects[~image.crowd]
         if self.has_crowd_masks and objects.compact_masks is not None:
             objects = replace(objects, compact_masks=None)
-        return {"im_file": image.path, "labelled_size": (image.height, image.width), **as_entries(objects)}
+        if image.doubtful is not None and not image.shapes:  # with a score of 0, they teach nothing
+            zeros = np.zeros(len(image.doubtful), np.float32)
+            objects = Detections.concatenate(
+                [objects, Detections(image.doubtful, zeros, zeros.astype(np.int64))]
+            )
+        sample = {"im_file": image.path, "labelled_size": (image.height, image.width), **as_entries(objects)}
+        return sample | {"gt_has_doubts": np.True_} if self._has_doubts else sample
+
+    @cached_property
+    def _has_doubts(self) -> bool:
+        return any(image.doubtful is not None and len(image.doubtful) for image in self.images)
