@@ -1,5 +1,6 @@
 """`ppcore.check`."""
 
+import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,14 +13,16 @@ from ppcore.config.overrides import Overrides
 from ppcore.config.plan import Plan
 from ppcore.config.planner import Planner
 from ppcore.config.registry import register_packages
+from ppcore.data.classes import listed
 from ppcore.data.classification.images import ClassedImages
 from ppcore.data.classification.source import CLASSIFIER, check_classes, holds_classes
-from ppcore.data.dataset import LabelledImages
+from ppcore.data.dataset import KeypointLayout, LabelledImages
 from ppcore.data.detection import CheckedSet, check_folders
 from ppcore.data.detection.checks import check_box_sizes, input_resize
 from ppcore.data.detection.preview import write_previews
 from ppcore.data.detection.problems import Cause, Problem, Problems
 from ppcore.data.detection.recipe import Choice, QuickRecipe, explained
+from ppcore.data.detection.shapes import CONFIGS, shape_counts, shapes_in_words, with_shape
 from ppcore.data.detection.writers import write_checked_coco
 from ppcore.data.reader import TrainReader
 from ppcore.errors import UserError
@@ -44,6 +47,7 @@ class CheckResult:
         )  # the `settings` that training would choose, and each `reason`
         self.usable: bool = not checked.problems.has_errors
         self.classes: list[str] = list(checked.class_names)
+        self.shapes: list[str] = list(shape_counts(*checked.splits.values()))  # besides boxes
         self.problems: list[Problem] = list(checked.problems)  # the gravest first
 
     def to_dict(self) -> dict[str, Any]:
@@ -145,7 +149,10 @@ def _preview(
         reader, seed = experiment.checked.parts["TrainReader"], experiment.settings.seed
     else:
         reader, seed = _default_reader(recipe).build(), 0
-    paths = write_previews(next(iter(checked.splits.values())), reader, folder, seed)
+    shape = getattr(experiment.task, "shape", "box") if experiment else "box"
+    paths = write_previews(
+        with_shape(next(iter(checked.splits.values())), shape, checked.place), reader, folder, seed
+    )
     log.info("Drew %d augmented batches in %s", len(paths), folder)
 
 
@@ -163,6 +170,7 @@ def _counts(split: LabelledImages) -> dict[str, Any]:
 
 def _as_data(checked: CheckedSet) -> dict[str, Any]:
     splits = {name: _counts(split) for name, split in checked.splits.items()}
+    counts, layout = shape_counts(*checked.splits.values()), _keypoints(checked)
     return {
         "format_version": 1,
         "usable": not checked.problems.has_errors,
@@ -170,10 +178,29 @@ def _as_data(checked: CheckedSet) -> dict[str, Any]:
         "paths": [str(root) for root, _ in checked.parts] or [str(checked.root)],
         "format": checked.format,
         "classes": list(checked.class_names),
+        "shapes": {kind: {"objects": count, "config": CONFIGS[kind]} for kind, count in counts.items()},
+        "keypoints": layout and json.loads(json.dumps(layout._asdict())),
         "images": len({image.path for split in checked.splits.values() for image in split.images}),
         "splits": splits,
         "problems": [problem.as_dict() for problem in checked.problems],
     }
+
+
+def _keypoints(checked: CheckedSet) -> KeypointLayout | None:
+    return next((split.keypoints for split in checked.splits.values() if split.keypoints), None)
+
+
+def _shapes_as_text(checked: CheckedSet) -> str:
+    lines = shapes_in_words(checked.splits.values())
+    if layout := _keypoints(checked):
+        names = layout.names
+        pairs = [
+            f"{names[one]} with {names[other]}" for one, other in enumerate(layout.flip_order) if one < other
+        ]
+        lines.append(
+            f"The keypoints are {listed(names)}. A mirror swaps {listed(pairs) if pairs else 'none'}."
+        )
+    return "\n".join(lines)
 
 
 def _as_text(checked: CheckedSet, recipe: Sequence[Choice]) -> str:
@@ -187,6 +214,7 @@ def _as_text(checked: CheckedSet, recipe: Sequence[Choice]) -> str:
             text_table(["", *splits], rows),
         ]
     parts += [f"Each image has one class, which -c {CLASSIFIER} learns."] * _has_classes(checked)
+    parts += filter(None, [_shapes_as_text(checked)])
     parts += [explained(recipe)] if recipe else []
     parts += [f"{problem.cause.severity.capitalize()}: {problem}" for problem in checked.problems]
     return "\n\n".join([*parts, "Not usable." if checked.problems.has_errors else "Usable."])

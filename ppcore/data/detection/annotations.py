@@ -13,6 +13,9 @@ from ppcore.data.detection.shape import Shape
 MODEL_LABELLED = "model-labelled"
 """The mark that ppcore's own pre-labels carry."""
 
+UNNAMED_CLASS = "object"
+"""The class of objects in a format that can do without classes."""
+
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b]")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -51,6 +54,7 @@ class Entry:
     stated_name: str = ""
     stated_size: tuple[int, int] | None = None  # width, height
     is_relative: bool = False  # the corners are fractions of the image's sides
+    is_picture: bool = False  # the labels are a mask, which fits only an image of its own size
     image: Path | None = None  # where the image is, or else the path that was tried
     image_id: int | str | None = None
     listed_at: str = ""  # the list file and line that named it

@@ -62,11 +62,11 @@ class CheckedSet:
 
 def log_problems(problems: Iterable[Problem]) -> None:
     for problem in problems:
-        _log_once(logging.INFO if problem.cause.severity == "note" else logging.WARNING, str(problem))
+        log_once(logging.INFO if problem.cause.severity == "note" else logging.WARNING, str(problem))
 
 
 @lru_cache(maxsize=64)
-def _log_once(level: int, message: str) -> None:
+def log_once(level: int, message: str) -> None:
     """Training loads a folder once for each split."""
     log.log(level, "%s", message)
 

@@ -24,12 +24,14 @@ def to_upright_pixels(pairs: Sequence[tuple[Entry, ImageFacts]], problems: Probl
         elif facts.orientation >= 5 and stated == real[::-1] and entry.boxes:
             sideways.append((entry, facts))
         else:
-            was_resized = _fit(entry.boxes, *stated) and not _fit(entry.boxes, *real)
+            was_resized = entry.is_picture or (_fit(entry.boxes, *stated) and not _fit(entry.boxes, *real))
             problems.add(Cause.OTHER_SIZE if was_resized else Cause.WRONG_SIZE, _sizes(entry, facts))
 
     # A tool that states the stored size may have shown either picture. One tool labelled them all,
     # so boxes that fit only one of the two decide for the whole set.
-    all_fit_upright = all(_fit(entry.boxes, facts.width, facts.height) for entry, facts in sideways)
+    all_fit_upright = all(
+        not e.is_picture and _fit(e.boxes, facts.width, facts.height) for e, facts in sideways
+    )
     all_fit_stored = all(_fit(entry.boxes, facts.height, facts.width) for entry, facts in sideways)
     for entry, facts in sideways:
         if all_fit_stored == all_fit_upright:

@@ -34,8 +34,8 @@ def _image_folders(description: YoloDescription, disk: Disk) -> set[Path]:
     """Nothing if a listed image is not where its line says."""
     folders = set()
     for place in (place for places in description.splits.values() for place in places):
-        if place.is_dir():
-            folders.add(place)
+        if place.is_dir() or is_image(place):
+            folders.add(place if place.is_dir() else place.parent)
             continue
         for _, line in list_lines(place, disk):
             if not (image := disk.resolve(place.parent, line) or disk.resolve(disk.root, line)):

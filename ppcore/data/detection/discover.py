@@ -1,7 +1,7 @@
 """From a folder to its raw annotations: its format, its splits and its class names."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -10,9 +10,10 @@ from ppcore.data.detection.annotations import Entry, RawAnnotations
 from ppcore.data.detection.class_list import PLACEHOLDERS, ClassLists
 from ppcore.data.detection.described import narrow_to_listed, own_class_lists
 from ppcore.data.detection.disk import Disk, portable
-from ppcore.data.detection.formats.coco import CocoFile, find_images, read_coco
+from ppcore.data.detection.foreign import name_foreign_labels, unread_splits
 from ppcore.data.detection.formats.dota import are_dota, read_dota
 from ppcore.data.detection.formats.labelme import extract_embedded_image, read_labelme
+from ppcore.data.detection.formats.png import MaskFiles
 from ppcore.data.detection.formats.voc import read_voc
 from ppcore.data.detection.formats.yolo import YoloDescription, read_description, read_yolo
 from ppcore.data.detection.lists import entry_for_image, read_list
@@ -20,10 +21,11 @@ from ppcore.data.detection.naming import UNSPLIT, fold, is_image
 from ppcore.data.detection.pairing import LabelFiles
 from ppcore.data.detection.problems import Cause, Problems, is_too_many
 from ppcore.data.detection.survey import Survey, is_coco, split_of_list, survey_folder
+from ppcore.data.detection.whole_files import from_set_files
 from ppcore.errors import UserError
 
 _DESCRIPTIONS = (".yaml", ".yml", ".data")
-_FORMATS = {".xml": "Pascal VOC", ".json": "LabelMe", ".txt": "YOLO"}
+_FORMATS = {".xml": "Pascal VOC", ".json": "LabelMe", ".txt": "YOLO", ".png": "PNG masks"}
 _SUFFIXES = {name: suffix for suffix, name in _FORMATS.items()} | {"DOTA": ".txt"}
 
 Splits = dict[str, list[Entry]]
@@ -39,25 +41,47 @@ def discover(disk: Disk, chosen: Path | None = None) -> RawAnnotations:
         found = survey_folder(disk)
         if chosen:
             _narrow(found, chosen)
-    most_labels = max(map(len, found.labels.values()), default=0)
-    is_described = bool(found.descriptions) and (".txt" in found.labels or not (found.coco or most_labels))
-    if found.coco and not is_described and not (found.lists and most_labels):
-        raw, unused = _from_coco(found.coco, disk), [files[0] for files in found.labels.values()]
-    elif is_described or most_labels or found.lists:
-        suffix = ".txt" if is_described else _main_suffix(found, disk)
-        raw = _from_label_files(suffix, found, disk)
-        unused = found.coco + [files[0] for kind, files in found.labels.items() if kind != suffix and files]
-    else:
-        images = sum(map(is_image, disk.files))
-        raise UserError(
-            f"{disk.root}: holds {images} images and no labels in Pascal VOC, COCO, YOLO or LabelMe format. "
-            + (found.foreign[0] if found.foreign else "Name the folder that holds both images and labels.")
-        )
+    raw, unused = _read(found, disk)
+    if not any(entry.boxes for entries in raw.splits.values() for entry in entries):
+        _refuse_foreign_labels(disk)
     _refuse_several_sets(raw, found, disk)
     for file in unused:
         disk.problems.add(Cause.UNUSED_LABELS, f"{file} and any like it: the set is read as {raw.format}")
     raw.splits = _settle(raw.splits, disk)
+    if "val" not in raw.splits and not chosen:
+        passed_over = [*unread_splits(disk), *(f for f in found.lists if split_of_list(f, disk) == "val")]
+        for file in (file for file in passed_over if file not in found.coco):
+            disk.problems.add(Cause.UNREAD_SPLIT, str(file))
     return raw
+
+
+def _read(found: Survey, disk: Disk) -> tuple[RawAnnotations, list[Path]]:
+    """The set in its main format, and a file of each other format."""
+    most_labels = max(map(len, found.labels.values()), default=0)
+    set_files = [("COCO", found.coco)] * bool(found.coco) + list(found.of_tools.items())
+    is_described = bool(found.descriptions) and (".txt" in found.labels or not (set_files or most_labels))
+    comes_first = not (found.lists and most_labels) if found.coco else not most_labels
+    if set_files and comes_first and not is_described:
+        others = [files for _, files in set_files[1:]] + list(found.labels.values())
+        return from_set_files(*set_files[0], disk), [files[0] for files in others]
+    if is_described or most_labels or found.lists:
+        suffix = ".txt" if is_described else _main_suffix(found, disk)
+        others = [files for kind, files in found.labels.items() if kind != suffix] + [
+            *found.of_tools.values()
+        ]
+        return _from_label_files(suffix, found, disk), found.coco + [files[0] for files in others if files]
+    raise UserError(
+        f"{disk.root}: holds {sum(map(is_image, disk.files))} images and no labels in Pascal VOC, COCO, "
+        "YOLO, DOTA, LabelMe, CVAT or VIA format, or as PNG masks. "
+        + (name_foreign_labels(disk) or "Name the folder that holds both images and labels.")
+    )
+
+
+def _refuse_foreign_labels(disk: Disk) -> None:
+    """Other layouts have the same suffixes, and a fault in each of their rows would not say so."""
+    if sentence := name_foreign_labels(disk, by_content_only=True):
+        disk.problems.discard(Cause.BAD_ANNOTATION)
+        raise UserError(sentence)
 
 
 def _refuse_several_sets(raw: RawAnnotations, found: Survey, disk: Disk) -> None:
@@ -81,8 +105,11 @@ def _refuse_several_sets(raw: RawAnnotations, found: Survey, disk: Disk) -> None
 
 def _narrow(found: Survey, chosen: Path) -> None:
     suffix = chosen.suffix.lower()
-    found.coco, found.descriptions = [], []
-    if chosen in found.labels.get(suffix, []):  # one label file stands for all of its kind
+    of_tools = {name: [chosen] for name, files in found.of_tools.items() if chosen in files}
+    found.coco, found.descriptions, found.of_tools = [], [], of_tools
+    if of_tools:
+        found.lists, found.labels = [], {}
+    elif chosen in found.labels.get(suffix, []):  # one label file stands for all of its kind
         found.labels = {suffix: found.labels[suffix]}
     elif suffix == ".json":
         found.coco, found.lists, found.labels = [chosen], [], {}
@@ -99,44 +126,16 @@ def _narrow(found: Survey, chosen: Path) -> None:
 
 
 def _main_suffix(found: Survey, disk: Disk) -> str:
+    if found.masks:
+        return ".png"
     if not found.labels or any(b".xml" in disk.read(file)[:2000].lower() for file in found.lists):
         return ".xml"
     return max(_FORMATS, key=lambda suffix: len(found.labels.get(suffix, [])))
 
 
-def _from_coco(files: Sequence[Path], disk: Disk) -> RawAnnotations:
-    # The official download also holds captions, key points and lists of unlabelled images.
-    others = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
-    wanted = [file for file in files if not file.name.startswith(others)] or files
-    by_split: dict[str, list[CocoFile]] = defaultdict(list)
-    for file in wanted:
-        split = disk.split_of(file.parent, file.stem)
-        if split == "test" and len(wanted) > 1 and b'"image_id"' not in disk.read(file).replace(b"\0", b""):
-            disk.problems.add(Cause.UNUSED_LABELS, f"{file}: it has no annotations")
-            continue
-        coco = read_coco(file, disk)
-        find_images(coco, disk, split)
-        for earlier in by_split[split]:
-            if {entry.image for entry in earlier.entries} & {entry.image for entry in coco.entries}:
-                raise UserError(
-                    f"{earlier.path} and {file} label the same images. Give one of them as the path."
-                )
-        by_split[split].append(coco)
-
-    raw = RawAnnotations("COCO", {})
-    names: dict[str, None] = {}
-    for split in sorted(by_split, key=lambda split: split not in ("train", "trainval", UNSPLIT)):
-        raw.splits[split] = [entry for coco in by_split[split] for entry in coco.entries]
-        raw.category_ids[split] = by_split[split][0].category_ids
-        for coco in by_split[split]:
-            names |= dict.fromkeys(name for name in coco.category_ids if name not in coco.placeholders)
-    raw.class_names = list(names)
-    return raw
-
-
 def _from_label_files(suffix: str, found: Survey, disk: Disk) -> RawAnnotations:
     description = _description(found.descriptions, disk)
-    class_lists = ClassLists(disk)
+    class_lists = ClassLists(disk, for_numbers=suffix == ".txt")
     described_names = description.names if description else None
     own_names: dict[Path, list[str]] = {}
 
@@ -144,8 +143,13 @@ def _from_label_files(suffix: str, found: Survey, disk: Disk) -> RawAnnotations:
         names = own_names.get(file.parent) or described_names or class_lists.nearest(file.parent)
         return read_yolo(file, disk, names, description.keypoints if description else None)
 
-    readers = {".xml": partial(read_voc, disk=disk), ".json": partial(read_labelme, disk=disk)}
+    readers: dict[str, Callable[[Path], Entry]] = {
+        ".xml": partial(read_voc, disk=disk),
+        ".json": partial(read_labelme, disk=disk),
+    }
     label_format = _FORMATS[suffix]
+    if found.masks:
+        readers[suffix] = partial(found.masks.read, names=described_names or class_lists.all_names())
     if suffix == ".txt" and are_dota(found.labels.get(suffix, []), disk):
         label_format, readers[suffix] = "DOTA", partial(read_dota, disk=disk)
     labels = LabelFiles(disk, suffix, found.labels.get(suffix, []), readers.get(suffix, read_rows))
@@ -164,12 +168,14 @@ def _from_label_files(suffix: str, found: Survey, disk: Disk) -> RawAnnotations:
             elif split == "train":
                 raise UserError(f"{description.path}: the path of train does not exist. Correct it.")
     _note_strays(splits, found, labels)
+    if suffix == ".xml":
+        MaskFiles(disk).attach([entry for entries in splits.values() for entry in entries])
 
     names = list(chain(described_names or class_lists.all_names() or (), *own_names.values()))
     if names:
         used = {box.name for entries in splits.values() for entry in entries for box in entry.boxes}
         spare = set() if label_format == "YOLO" else set(PLACEHOLDERS) - used
-        names = [name for name in dict.fromkeys(names) if name not in spare]
+        names = [name for name in dict.fromkeys(names) if name and name not in spare]
     elif label_format == "YOLO":
         disk.problems.add(Cause.UNNAMED_CLASSES, str(disk.root))
     class_list = description.path if description and described_names else next(iter(class_lists.lists), None)
@@ -202,6 +208,9 @@ def _listed(places: dict[str, list[Path]], labels: LabelFiles) -> Splits:
     splits: Splits = defaultdict(list)
     for split, paths in places.items():
         for path in paths:
+            if is_image(path) and not path.is_dir():
+                splits[split].append(entry_for_image(path, labels))
+                continue
             if not path.is_dir():
                 splits[split] += read_list(path, labels, [path.parent, disk.root], split)
                 continue

@@ -2,13 +2,21 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from ppcore.data.detection.naming import fold, is_image, is_litter, is_plain_split, split_of
+from ppcore.data.detection.naming import (
+    fold,
+    is_image,
+    is_litter,
+    is_plain_split,
+    original_stem,
+    plain_stem,
+    split_of,
+)
 from ppcore.data.detection.problems import Cause, Problems
 from ppcore.errors import UserError
 from ppcore.files import decode_text, read_bytes
@@ -78,6 +86,13 @@ class Disk:
                     f"{self.root}: holds over {MAX_FILES:,} files. Name the data set's own folder."
                 )
         return found
+
+    def leave_out(self, files: Iterable[Path]) -> None:
+        """Have masks no longer count as images."""
+        if unwanted := set(files):
+            self.files = [file for file in self.files if file not in unwanted]
+            for index in ("by_stem", "_by_rewritten_stem", "_wrappers"):
+                vars(self).pop(index, None)
 
     def walk(self, folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
         real = folder.resolve()
@@ -168,7 +183,24 @@ class Disk:
                 matches = list(filter(is_image, same_stem))
             if matches := matches or list(filter(is_image, self.by_stem.get(fold(wanted.name), []))):
                 return matches
-        return []
+        return self.renamed(Path(portable(written)).stem) if is_image(Path(portable(written))) else []
+
+    def renamed(self, stem: str) -> list[Path]:
+        """The images whose name a labelling tool would turn into this stem, or this stem into theirs."""
+        plain, original = self._by_rewritten_stem
+        return (
+            plain.get(plain_stem(stem))
+            or plain.get(original_stem(stem))
+            or original.get(plain_stem(stem), [])
+        )
+
+    @cached_property
+    def _by_rewritten_stem(self) -> tuple[dict[str, list[Path]], dict[str, list[Path]]]:
+        plain, original = defaultdict(list), defaultdict(list)
+        for image in filter(is_image, self.files):
+            plain[plain_stem(image.stem)].append(image)
+            original[original_stem(image.stem)].append(image)
+        return plain, original
 
     def _keeps_folder(self, written: str, file: Path) -> bool:
         """If the written folder is here and lacks the file, then a namesake elsewhere is another file."""

@@ -1,5 +1,6 @@
 """What a set's keypoints are called, and which of them a mirror swaps."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -45,14 +46,22 @@ def _order_by_name(names: Sequence[str]) -> list[int]:
     return order if len(set(order)) == len(order) else []
 
 
+def in_name_order(names: Iterable[str]) -> list[str]:
+    """For points that their files give in no order. 2 comes before 10."""
+    return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(9), name))
+
+
 def merged_layout(layouts: Iterable[KeypointLayout]) -> KeypointLayout | None:
     """One layout for classes or sets that each have their own. Points of one name are one point."""
     distinct = list(dict.fromkeys(layouts))
     if len(distinct) < 2:
         return distinct[0] if distinct else None
     names = list(dict.fromkeys(name for each in distinct for name in each.names))
+    if all(list(each.names) == in_name_order(each.names) for each in distinct):
+        names = in_name_order(names)
     place = {name: index for index, name in enumerate(names)}
-    partners = {e.names[i]: e.names[j] for e in distinct for i, j in enumerate(e.flip_order)}
+    partners = {names[i]: names[j] for i, j in enumerate(_order_by_name(names))}
+    partners |= {e.names[i]: e.names[j] for e in distinct for i, j in enumerate(e.flip_order) if i != j}
     order = [place[partners.get(name, name)] for name in names]
     sigmas = {name: sigma for e in distinct for name, sigma in zip(e.names, e.sigmas, strict=False)}
     return keypoint_layout(

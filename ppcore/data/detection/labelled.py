@@ -14,19 +14,20 @@ from ppcore.data.archive import is_archive, unpack_to_cache
 from ppcore.data.classes import UNCHANGED, ClassChanges
 from ppcore.data.dataset import LabelledImages, ShapeKind
 from ppcore.data.detection.annotations import RawAnnotations
-from ppcore.data.detection.checked import CheckedSet, log_problems, with_classes
+from ppcore.data.detection.checked import CheckedSet, log_once, log_problems, with_classes
 from ppcore.data.detection.class_list import read_class_list
 from ppcore.data.detection.combining import joined, with_changes
 from ppcore.data.detection.discover import discover
 from ppcore.data.detection.disk import Disk, absolute, portable
-from ppcore.data.detection.formats.coco import find_images, read_coco
+from ppcore.data.detection.formats.coco import read_coco
 from ppcore.data.detection.formats.voc import read_voc
 from ppcore.data.detection.lists import read_list
 from ppcore.data.detection.naming import is_image, is_label_folder, split_of
 from ppcore.data.detection.pairing import LabelFiles
 from ppcore.data.detection.pipeline import check
 from ppcore.data.detection.problems import Cause, Problems
-from ppcore.data.detection.shapes import require_shape, with_shape
+from ppcore.data.detection.set_file import find_images
+from ppcore.data.detection.shapes import require_shape, shapes_in_words, with_shape
 from ppcore.data.several import as_list
 from ppcore.errors import UserError, did_you_mean
 
@@ -84,6 +85,8 @@ class DetectionSource:
         shape = shape or self.shape
         require_shape(checked.splits.values(), shape, checked.place)
         log_problems(p for p in checked.problems if shape != "box" or p.cause is not Cause.BROKEN_SHAPE)
+        if shape == "box" and (unused := shapes_in_words(checked.splits.values())):
+            log_once(logging.INFO, f"{checked.place}: only the boxes are used. {' '.join(unused)}")
         split = checked.split(self.split)
         if class_names:
             split = with_classes(split, class_names, checked.place, leave_out=leave_out)
@@ -93,7 +96,7 @@ class DetectionSource:
 @register
 @dataclass(frozen=True)
 class LabelledFolder(DetectionSource):
-    """A Pascal VOC, COCO, YOLO, DOTA or LabelMe set, read as it is.
+    """A labelled set, read as it is: Pascal VOC, COCO, YOLO, DOTA, LabelMe, CVAT, VIA or PNG masks.
 
     Args:
         path: Its folder or archive, or the COCO file, data.yaml or list file that describes it. With a list
@@ -179,7 +182,7 @@ class VOCDataSet(_AnnotationFile):
         labels = LabelFiles(disk, ".xml", None, partial(read_voc, disk=disk))
         bases = [absolute(disk.root / portable(self.image_dir or "")), disk.root, list_file.parent]
         entries = read_list(list_file, labels, bases, split_of(list_file.stem))
-        names = list(dict.fromkeys(read_class_list(class_list, disk))) if class_list else None
+        names = list(dict.fromkeys(filter(None, read_class_list(class_list, disk)))) if class_list else None
         return RawAnnotations("Pascal VOC", {self.split: entries}, names, class_list)
 
 

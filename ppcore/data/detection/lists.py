@@ -70,14 +70,15 @@ def listed_paths(line: str, bases: Sequence[Path], disk: Disk) -> tuple[str, str
 
 
 def _entry_for_stem(line: str, list_file: Path, labels: LabelFiles) -> Entry:
-    written = Path(portable(line))
+    is_flagged = "imagesets" in map(fold, list_file.parts[-3:]) and fold(line) not in labels.disk.by_stem
+    written = Path(portable(re.sub(r"\s+(-?1|0)$", "", line) if is_flagged else line))  # VOC's lists by class
 
     def nearest(files: list[Path]) -> Path | None:
         place = list_file.parent / written.parent
         return max(files, key=lambda file: closeness(place, file.parent), default=None)
 
     same_stem = labels.disk.by_stem.get(fold(written.name), [])
-    if label := nearest([file for file in same_stem if file.suffix.lower() == labels.suffix]):
+    if label := nearest([f for f in same_stem if f.suffix.lower() == labels.suffix and not is_image(f)]):
         return labels.entry(label, labels.images.get(label))
     if image := nearest(list(filter(is_image, same_stem))):
         return entry_for_image(image, labels)

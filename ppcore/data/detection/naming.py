@@ -6,6 +6,7 @@ import unicodedata
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from urllib.parse import unquote
 
 from ppcore.processing.image import IMAGE_SUFFIXES
 
@@ -24,6 +25,13 @@ _LABEL_WORDS = {"label", "labels", "annotation", "annotations", "ann", "anns", "
 _ROLE_WORDS = _IMAGE_WORDS | _LABEL_WORDS | {"xml", "xmls", "txt", "json", "jsons"}
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir", "__pycache__", "lost+found"}
 _LITTER |= {"node_modules", "site-packages"}
+_MASK_WORDS = {"mask", "masks", "seg", "segmentation", "segmentations", "gt"} | _LABEL_WORDS
+_TOOLS_AFFIX = re.compile(
+    r"^(\d+-)?[\da-f]{8}(-|__)|(_(jpe?g|png|bmp|webp|tiff?))?\.rf\.[\da-z]+$", re.IGNORECASE
+)
+
+MASK_SUFFIX = re.compile(r"[_.-](masks?|inst|instances?|instance_?ids|labels?|seg|gt)$", re.IGNORECASE)
+"""What a mask's stem has after its image's."""
 
 
 def fold(name: str) -> str:
@@ -34,6 +42,16 @@ def fold(name: str) -> str:
             name = os.fsencode(name).decode("gb18030") if is_raw else name
         name = unicodedata.normalize("NFC", name)
     return " ".join(name.casefold().split())
+
+
+def plain_stem(stem: str) -> str:
+    """A stem without the spaces and signs that uploading changes."""
+    return re.sub(r"[\W_]+", "_", fold(unquote(stem))).strip("_")
+
+
+def original_stem(stem: str) -> str:
+    """The `plain_stem` of a file before Label Studio or Roboflow added a hash to it."""
+    return plain_stem(_TOOLS_AFFIX.sub("", stem))
 
 
 def is_litter(name: str) -> bool:
@@ -52,6 +70,17 @@ def is_label_folder(name: str) -> bool:
 def is_layout_folder(name: str) -> bool:
     """Whether a name says which part of a set a folder holds, as `labels` and `train_2024` do."""
     return any(word in SPLIT_WORDS or word in _ROLE_WORDS for word in words(name))
+
+
+@lru_cache(maxsize=4096)
+def mask_role(name: str) -> str:
+    """What a folder's name says of its PNGs: masks of `objects`, of `classes` or of `either`, or `photos`."""
+    own = set(words(name))
+    if own & {"inst", "instance", "instances"} or own >= {"segmentation", "object"}:
+        return "objects"
+    if "semantic" in own or ("class" in own and own & _MASK_WORDS):
+        return "classes"
+    return "either" if own & _MASK_WORDS else "photos" if own & _IMAGE_WORDS else ""
 
 
 def words(name: str) -> list[str]:

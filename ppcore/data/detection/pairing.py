@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ppcore.data.detection.annotations import Entry
 from ppcore.data.detection.disk import Disk, portable
-from ppcore.data.detection.naming import closeness, fold, is_image, without_roles
+from ppcore.data.detection.naming import MASK_SUFFIX, closeness, fold, is_image, without_roles
 from ppcore.data.detection.problems import Cause
 from ppcore.errors import UserError
 
@@ -52,7 +52,9 @@ class LabelFiles:
 
     @cached_property
     def images(self) -> dict[Path, Path]:
-        """Each label's image: by stem in its twin folder, by stem elsewhere, then by the name it states."""
+        """Each label's image: by stem in its twin folder, by stem elsewhere, by the name it states, then
+        by the name that it had before a tool rewrote it.
+        """
         free = {file for file in self.disk.files if is_image(file)}
         twins = defaultdict(list)
         for image in sorted(free):
@@ -85,9 +87,12 @@ class LabelFiles:
                 return [written]
             return [image for image in self.disk.namesakes(stated) if may_pair(label, image)]
 
+        def by_rewritten_name(label: Path) -> list[Path]:
+            return [image for image in self.disk.renamed(_stem(label)) if may_pair(label, image)]
+
         pairs: dict[Path, Path] = {}
         owners: dict[Path, Path] = {}
-        for candidates in (in_twin_folder, elsewhere, by_stated_name):
+        for candidates in (in_twin_folder, elsewhere, by_stated_name, by_rewritten_name):
             chosen = {
                 label: self._nearest(label, candidates(label)) for label in self.files if label not in pairs
             }
@@ -97,6 +102,8 @@ class LabelFiles:
                 if owners.setdefault(match, label) != label:
                     place = f"{label} and {owners[match]} are both about {match.name}"
                     self.disk.problems.add(Cause.AMBIGUOUS_IMAGE, place)
+                if candidates is by_rewritten_name:
+                    self.disk.problems.add(Cause.REWRITTEN_NAME, f"{label} is taken to be about {match}")
                 pairs[label] = match
                 free.discard(match)
         return pairs
@@ -117,6 +124,8 @@ class LabelFiles:
 
 
 def _stem(label: Path) -> str:
-    """`a` for both `a.xml` and `a.jpg.xml`."""
+    """`a` for `a.xml`, `a.jpg.xml` and `a_mask.png`."""
+    if label.suffix.lower() == ".png":
+        label = label.with_name(MASK_SUFFIX.sub("", label.stem) + ".png")
     inner = Path(label.stem)
     return fold(inner.stem if is_image(inner) else label.stem)

@@ -5,24 +5,27 @@ from collections.abc import Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ppcore.data.augment.masks import CROP_OVER_BOX
 from ppcore.data.dataset import LabelledImages
 from ppcore.data.loader import Loader
 from ppcore.data.reader import TrainReader
 from ppcore.outputs import replacing
-from ppcore.processing.draw import class_colour, draw_boxes, readable_name
+from ppcore.processing.draw import class_colour, draw_boxes, draw_detections, readable_name
 from ppcore.processing.image import write_image
 from ppcore.processing.transforms import NormalizeImage
-from ppcore.structures import Array, Batch
+from ppcore.structures import Affine, Array, Batch, Detections, Masks, Size
+from ppcore.structures.masks import Patch
 
 _BATCHES = 4
 _GAP = 4
 
 
 def write_previews(dataset: LabelledImages, reader: TrainReader, folder: Path, seed: int = 0) -> list[Path]:
-    """Write the first augmented batches of a run, each as one sheet with its boxes."""
+    """Write the first augmented batches of a run, each as one sheet with its labels."""
     transforms = (*reader.sample_transforms, *reader.batch_transforms)
     normalise = next((step for step in transforms if isinstance(step, NormalizeImage)), None)
     loader = Loader(dataset, reader, seed=seed, epochs=100)
@@ -41,13 +44,36 @@ def _drawn(batch: Batch, normalise: NormalizeImage | None, names: Sequence[str])
         images = (images - black) / (white - black) * 255
     drawn = []
     for index, image in enumerate(np.ascontiguousarray(images.round().clip(0, 255), np.uint8)):
-        is_real = batch["gt_score"][index] > 0
-        class_ids = batch["gt_class"][index][is_real].tolist()
-        captions = [readable_name(names[class_id], class_id) for class_id in class_ids]
-        drawn.append(
-            draw_boxes(image, batch["gt_bbox"][index][is_real], captions, [*map(class_colour, class_ids)])
-        )
+        labels = _labels(batch, index, image.shape[:2], names)
+        if labels.extras:
+            drawn.append(draw_detections(image, labels))
+        else:
+            class_ids = labels.class_ids.tolist()
+            captions = [readable_name(names[class_id], class_id) for class_id in class_ids]
+            drawn.append(draw_boxes(image, labels.boxes, captions, [*map(class_colour, class_ids)]))
     return drawn
+
+
+def _labels(batch: Batch, index: int, size: Size, names: Sequence[str]) -> Detections:
+    is_real = batch["gt_score"][index] > 0
+
+    def column(key: str) -> Any:
+        return batch[key][index][is_real] if key in batch else None
+
+    boxes, crops = column("gt_bbox"), column("gt_mask_crops")
+    masks = (
+        None
+        if crops is None
+        else Masks(tuple(_placed(*pair, size) for pair in zip(crops, boxes, strict=True)), size)
+    )
+    shapes = {"masks": masks, "corners": column("gt_corners"), "keypoints": column("gt_keypoints")}
+    return Detections(boxes, column("gt_score"), column("gt_class"), tuple(names), **shapes)
+
+
+def _placed(crop: Array, box: Array, size: Size) -> Patch:
+    extent = (box[2:] - box[:2]) * CROP_OVER_BOX
+    to_image = Affine.scale(*extent / len(crop)).then(Affine.shift(*(box[:2] + box[2:] - extent) / 2))
+    return Patch.of(crop > 127).transformed(to_image, size)
 
 
 def _sheet(images: list[Array]) -> Array:

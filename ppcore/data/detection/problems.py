@@ -59,7 +59,37 @@ class Cause(Enum):
         "Masks, rotated boxes or keypoints that are broken and left out; their boxes are kept",
         "Redraw them, unless the model learns only boxes.",
     )
-    KEY_POINT = "warning", "Points, which are not boxes, skipped", "If they mark objects, draw boxes instead."
+    KEY_POINT = (
+        "warning",
+        "Points and lines that belong to no one object, skipped",
+        "If they mark objects, draw boxes instead. Give keypoints the group of their object's box.",
+    )
+    UNREAD_ANGLE = (
+        "warning",
+        "Angles that are not applied, as tools differ in what they mean by them",
+        "Give each rotated box as its four corners: in DOTA text, a YOLO row or a COCO segmentation.",
+    )
+    TRACK_COLUMN = (
+        "warning",
+        "Rows with a further whole number, taken for a track's and not used",
+        "If it is an angle, write each box's four corners instead.",
+    )
+    CLASS_GAP = (
+        "warning",
+        "Class lists that skip a number, as the labels do",
+        "Check the classes in a preview. If the gap was not counted in labelling, remove it.",
+    )
+    UNREAD_SPLIT = (
+        "warning",
+        "Files that may give the splits, and are not read",
+        "To use those splits, make train and val folders; or COCO files, or with other formats train.txt "
+        "and val.txt with one image a line.",
+    )
+    REWRITTEN_NAME = (
+        "warning",
+        "Labels whose names a tool has rewritten, matched to the images by what is left",
+        "Check that they belong together.",
+    )
     ORPHAN_BOX = "warning", "Boxes of an image that the file does not list, skipped", "List the image."
     MISSING_SPLIT = (
         "warning",
@@ -138,11 +168,21 @@ class Cause(Enum):
         "Files found at another path than the one written",
         "Correct the paths if it is wrong.",
     )
+    IGNORED = "note", "Objects that are marked to be ignored, and are not trained on", "Nothing to do."
+    BINARY_MASK = (
+        "note",
+        "Masks in black and white, of which each connected area is taken for one object",
+        "If objects touch, give each its own number.",
+    )
     UNUSED_FOLDER = "note", "Folders of images that are not used", "Label and list them to use them."
     LEGACY_ENCODING = "note", "Files that are not UTF-8", "If names look garbled, save them as UTF-8."
-    CLASS_CASE = "note", "Labels matched to the class list in another letter case", "Use one spelling."
+    CLASS_CASE = (
+        "note",
+        "Labels matched to the class list in another letter case or spacing",
+        "Use one spelling.",
+    )
     BACKWARD_BOX = "note", "Boxes with swapped corners, put in order", "Nothing to do."
-    EXTRA_COLUMN = "note", "Rows with a sixth value, taken for a score and not used", "Nothing to do."
+    EXTRA_COLUMN = "note", "Rows with a further value, taken for a score and not used", "Nothing to do."
     MODEL_LABELLED = "note", "Files marked as model-labelled", "Review them, then remove the mark."
     HELD_OUT = (
         "note",
@@ -201,6 +241,9 @@ class Problems:
         known = self._by_cause.setdefault(problem.cause, Problem(problem.cause))
         known.count += problem.count
         known.places += problem.places[: MAX_PLACES - len(known.places)]
+
+    def discard(self, cause: Cause) -> None:
+        self._by_cause.pop(cause, None)
 
     @property
     def has_errors(self) -> bool:

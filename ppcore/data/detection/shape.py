@@ -34,7 +34,7 @@ class Shape(NamedTuple):
     fault: str = ""  # why a part of what the file states is not here
 
     def moved(self, affine: Affine, size: Size) -> "Shape":
-        """Onto an image of `size`. A mask goes along only if it is of the picture that is moved."""
+        """Onto an image of `size`. Run lengths go along only if they are of the picture that is turned."""
         shape = self._replace(rings=tuple(map(affine.points, self.rings)))
         if self.keypoints is not None:
             points = np.column_stack([affine.points(self.keypoints[:, :2]), self.keypoints[:, 2]])
@@ -44,6 +44,8 @@ class Shape(NamedTuple):
                 return shape._replace(mask=self.mask.patch().transformed(affine, size))
             except ValueError as error:
                 return shape._replace(mask=None, fault=str(error))
+        if isinstance(self.mask, Patch):
+            return shape._replace(mask=self.mask.transformed(affine, size))
         return shape
 
     def packed(self) -> bytes:

@@ -60,6 +60,12 @@ def require_shape(splits: Iterable[LabelledImages], kind: ShapeKind, where: obje
     )
 
 
+def shapes_in_words(splits: Iterable[LabelledImages]) -> list[str]:
+    """Such as `305 objects have masks, which -c quick_seg learns.`"""
+    counts = shape_counts(*splits).items()
+    return [f"{count} objects have {NOUNS[kind]}, which -c {CONFIGS[kind]} learns." for kind, count in counts]
+
+
 def with_shape(split: LabelledImages, kind: ShapeKind, where: object) -> LabelledImages:
     """Every image with the same field of `Detections`, be it empty."""
     if kind == "box":
@@ -71,9 +77,17 @@ def with_shape(split: LabelledImages, kind: ShapeKind, where: object) -> Labelle
         return replace(split, images=[_with_keypoints(image, layout) for image in split.images])
     boxes = sum(np.count_nonzero(~image.crowd & ~_holding(image, _ANY_AREA)) for image in split.images)
     if boxes:
-        log.warning("%s: %d objects have a box and no mask. They are not trained on or scored.", where, boxes)
+        log.warning(
+            "%s: %d objects have a box and no mask. They are ignored, as are images with only such.",
+            where,
+            boxes,
+        )
     as_pixels = any((~image.crowd & _holding(image, Holds.PIXELS)).any() for image in split.images)
-    images = [_with_masks(image, as_pixels) for image in split.images]
+    # An image with objects and no mask at all would teach that they are background.
+    kept = [image for image in split.images if image.crowd.all() or _holding(image, _ANY_AREA).any()]
+    if not kept:
+        raise UserError(f"{where}: the objects of one split have only boxes. Label their masks too.")
+    images = [_with_masks(image, as_pixels) for image in kept]
     return replace(split, images=images, has_crowd_masks=not as_pixels)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ppcore.data.detection.class_list import is_class_list
 from ppcore.data.detection.disk import Disk
+from ppcore.data.detection.formats.png import MaskFiles
 from ppcore.data.detection.lists import list_lines
 from ppcore.data.detection.naming import SPLIT_WORDS, UNSPLIT, fold, is_image, split_of, words
 from ppcore.errors import UserError
@@ -17,6 +18,8 @@ CHECKED_COPY = "written by ppcore check"
 
 _PATH = re.compile("|".join(re.escape(suffix) + r"\b" for suffix in (*IMAGE_SUFFIXES, ".xml")), re.IGNORECASE)
 _YOLO_ROW = re.compile(rb"\W*\d+(\.0*)?([\s,;]+[-+]?[\d.][\d.eE+-]*){4}")
+_ROW_ANYWHERE = re.compile(rb"^\S+([ \t,;]+[-+]?[\d.][\d.eE+-]*){4,}\s*$", re.MULTILINE)
+_DOTA_ROW = re.compile(rb"^(-?[\d.]+ ){8}\S+ [012]\s*$", re.MULTILINE)
 _LOOKS = {
     ".xml": re.compile(rb"<(\w+:)?(annotation|bndbox)\b", re.IGNORECASE),
     ".json": re.compile(rb'"shapes"'),
@@ -31,7 +34,8 @@ class Survey:
     checked_copies: list[Path] = field(default_factory=list)
     lists: list[Path] = field(default_factory=list)
     descriptions: list[Path] = field(default_factory=list)  # data.yaml, or Darknet's .data
-    foreign: list[str] = field(default_factory=list)  # labels in a format that is not read
+    of_tools: dict[str, list[Path]] = field(default_factory=dict)  # CVAT's and VIA's own files, by format
+    masks: MaskFiles | None = None  # if they are the only labels
 
 
 def survey_folder(disk: Disk) -> Survey:
@@ -46,8 +50,12 @@ def survey_folder(disk: Disk) -> Survey:
         for suffix, files in found.labels.items()
         if any(_LOOKS[suffix].search(_plain_bytes(file, disk)) for file in files)
     }
-    found.labels = real if real or found.coco else dict(found.labels)
-    if not found.coco and not found.labels:
+    has_labels = real or found.coco or found.of_tools
+    found.labels = real if has_labels else dict(found.labels)
+    if not has_labels and (masks := MaskFiles(disk)).are_labels():
+        found.masks, found.labels = masks, {".png": masks.files}
+        disk.leave_out(masks.all)
+    if not found.coco and not found.labels and not found.of_tools:
         found.coco = found.checked_copies
     found.lists = _split_lists(found.lists)
     return found
@@ -63,8 +71,8 @@ def _has_coco_keys(content: bytes) -> bool:
 
 def _sort_xml(file: Path, has_image: bool, found: Survey, disk: Disk) -> None:
     content = b"" if has_image else _plain_bytes(file, disk)
-    if b"<annotations" in content and b"<image " in content:
-        found.foreign.append(f"{file} is in CVAT's own format; export the task as COCO or Pascal VOC.")
+    if b"<annotations" in content and (b"<image " in content or b"<track " in content):
+        found.of_tools.setdefault("CVAT", []).append(file)
     elif has_image or _LOOKS[".xml"].search(content):
         found.labels[".xml"].append(file)
 
@@ -73,10 +81,10 @@ def _sort_json(file: Path, has_image: bool, found: Survey, disk: Disk) -> None:
     content = _plain_bytes(file, disk)
     if _has_coco_keys(content):
         (found.checked_copies if CHECKED_COPY.encode() in content[:200] else found.coco).append(file)
+    elif b'"shape_attributes"' in content:
+        found.of_tools.setdefault("VIA", []).append(file)
     elif has_image or _LOOKS[".json"].search(content):
         found.labels[".json"].append(file)
-    elif b'"rectanglelabels"' in content or b'"coordinates"' in content:
-        found.foreign.append(f"{file} is in a labelling tool's own format; export it as COCO or YOLO.")
     elif not content.rstrip().endswith((b"}", b"]")) and (
         split_of(file.stem) or "annotation" in fold(file.name)
     ):
@@ -88,8 +96,17 @@ def _sort_text(file: Path, has_image: bool, found: Survey, disk: Disk) -> None:
         return
     if _is_list(file, disk, has_image):
         found.lists.append(file)
-    elif has_image or "labels" in words(file.parent.name) or _YOLO_ROW.match(_plain_bytes(file, disk)):
+    elif has_image or _has_rows(_plain_bytes(file, disk), "labels" in words(file.parent.name)):
         found.labels[".txt"].append(file)
+
+
+def _has_rows(content: bytes, is_among_labels: bool) -> bool:
+    """For a file that no image is named after. Among the labels, only prose is taken for a note."""
+    if is_among_labels and (
+        not re.search(rb"[A-Za-z\x80-\xff]{4}", content) or _ROW_ANYWHERE.search(content)
+    ):
+        return True
+    return bool(_YOLO_ROW.match(content) or _DOTA_ROW.search(content[:500]))
 
 
 def _sort_description(file: Path, has_image: bool, found: Survey, disk: Disk) -> None:

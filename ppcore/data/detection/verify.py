@@ -1,7 +1,8 @@
 """Holding raw annotations against their images: what is kept, mended or skipped, and why."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import count
 from pathlib import Path
@@ -128,8 +129,7 @@ class _Classes:
         )
         self.names = tuple(raw.class_names or sorted(counts, key=lambda n: (len(n) * n.isdigit(), n)))
         self.index = {name: index for index, name in enumerate(self.names)}
-        folded = Counter(name.casefold() for name in self.names)
-        self.folded_index = {n.casefold(): i for n, i in self.index.items() if folded[n.casefold()] == 1}
+        self.loose_indexes = [(spell, _unique_index(self.names, spell)) for spell in (str.casefold, _bare)]
         self.hints: dict[str, str] = {}
         for rare, common in look_alike_names(counts, self.names, is_declared=bool(raw.class_names)):
             origin = next(
@@ -142,13 +142,24 @@ class _Classes:
         if box.name in self.index:
             return self.index[box.name]
         place = f"{origin}{box.where}: '{box.name}'"
-        if box.name.casefold() in self.folded_index:
-            self.problems.add(Cause.CLASS_CASE, place)
-            return self.folded_index[box.name.casefold()]
+        for spell, index in self.loose_indexes:
+            if spell(box.name) in index:
+                self.problems.add(Cause.CLASS_CASE, place)
+                return index[spell(box.name)]
         if box.name not in self.hints:
             self.hints[box.name] = did_you_mean(box.name, self.names)
         self.problems.add(Cause.UNKNOWN_CLASS, f"{place} is not in {self.class_list}.{self.hints[box.name]}")
         return 0  # never used: the problem is an error
+
+
+def _bare(name: str) -> str:
+    """A name as it is after a tool has changed its case or its spaces. `1-2` is not `12`."""
+    return re.sub(r"(?<!\d)[ _-]|[ _-](?!\d)", "", name.casefold())
+
+
+def _unique_index(names: Sequence[str], spell: Callable[[str], str]) -> dict[str, int]:
+    counts = Counter(map(spell, names))
+    return {spell(name): index for index, name in enumerate(names) if counts[spell(name)] == 1}
 
 
 def look_alike_names(
@@ -158,7 +169,7 @@ def look_alike_names(
     used = [name for name, _ in counts.most_common() if name in names]
     first_spelling: dict[str, str] = {}
     for name in used:
-        bare = name.casefold().translate({ord(mark): None for mark in " _-"})
+        bare = _bare(name)
         if len(bare) > 1 and first_spelling.setdefault(bare, name) != name:
             yield name, first_spelling[bare]
         elif not is_declared and name.isalpha() and counts[name] <= 5:

@@ -8,7 +8,8 @@ from ppcore.data.dataset import KeypointLayout
 from ppcore.data.detection.geometry import RunLengths
 from ppcore.data.detection.keypoints import rearranged
 from ppcore.data.detection.shape import Shape
-from ppcore.structures import Array, Size
+from ppcore.structures import Affine, Array, Size
+from ppcore.structures.masks import Patch
 
 _SLACK = 1.5  # pixels by which a keypoint may lie outside the image
 
@@ -33,8 +34,10 @@ def _with_sound_area(shape: Shape, box: Sequence[float], size: Size) -> Shape:
         if mask.size != size:
             raise ValueError(f"its mask is {mask.size[1]}x{mask.size[0]}, and the image {size[1]}x{size[0]}")
         shape = shape._replace(mask=mask.patch())
-    if shape.mask and not isinstance(shape.mask, RunLengths):
-        if not shape.mask.runs:
+    if isinstance(shape.mask, Patch):
+        if min(shape.mask.box) < 0 or shape.mask.box[2] > size[1] or shape.mask.box[3] > size[0]:
+            shape = shape._replace(mask=shape.mask.transformed(Affine(), size))
+        if not (isinstance(shape.mask, Patch) and shape.mask.runs):
             raise ValueError("its mask is empty")
         extent: Sequence[float] = shape.mask.box
     elif shape.rings:

@@ -7,27 +7,31 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
-from xml.etree import ElementTree
 
 import numpy as np
 import yaml
 
-from ppcore.data.dataset import LabelledImage
+from ppcore.data.dataset import KeypointLayout, LabelledImage
 from ppcore.data.detection import CheckedSet
 from ppcore.data.detection.annotations import MODEL_LABELLED
 from ppcore.data.detection.disk import absolute
+from ppcore.data.detection.geometry import flat, ring_area
+from ppcore.data.detection.keypoints import keypoint_layout
+from ppcore.data.detection.renderers import RENDERERS, Labelled
+from ppcore.data.detection.shapes import shapes_of
 from ppcore.data.detection.survey import CHECKED_COPY
 from ppcore.errors import UserError
 from ppcore.files import read_bytes, write_atomically
 from ppcore.outputs import replacing
 from ppcore.processing.image import write_image
-from ppcore.structures import Array, Detections, as_json
+from ppcore.structures import Array, Detections, Masks, as_json
+from ppcore.structures.masks import Patch
 
-LabelFormat = Literal["voc", "coco", "yolo", "labelme"]
+LabelFormat = Literal["voc", "coco", "yolo", "labelme", "dota"]
 
 
 def write_checked_coco(checked: CheckedSet, path: Path) -> None:
-    """All splits as training sees them. File names start from the set's folder."""
+    """All splits, with every shape that they have. File names start from the set's folder."""
     is_inside = path.is_file() and absolute(path).is_relative_to(checked.root)
     if is_inside and path.stat().st_size and CHECKED_COPY.encode() not in read_bytes(path)[:200]:
         raise UserError(f"{path}: is one of the data set's own files. Choose another name for --to-coco.")
@@ -37,30 +41,35 @@ def write_checked_coco(checked: CheckedSet, path: Path) -> None:
             first_splits.setdefault(image.path, (name, image))
     images = [image for _, image in first_splits.values()]
     extras = [{"split": name} for name, _ in first_splits.values()]
-    category_ids = next(iter(checked.splits.values())).category_ids
-    categories = dict(zip(checked.class_names, category_ids, strict=True))
+    first = next(iter(checked.splits.values()))
+    categories = dict(zip(checked.class_names, first.category_ids, strict=True))
     with replacing(path.parent, [path.name]):
-        _write_coco(path, CHECKED_COPY, checked.root, images, categories, extras)
+        _write_coco(path, CHECKED_COPY, checked.root, images, categories, extras, first.keypoints)
 
 
 class PreLabels:
-    """A new data set of clean images and model-labelled boxes, for a person to correct."""
+    """A new data set of clean images and model-labelled objects, for a person to correct."""
 
-    def __init__(self, parent: Path, label_format: LabelFormat, class_names: Sequence[str]) -> None:
+    def __init__(
+        self,
+        parent: Path,
+        label_format: LabelFormat,
+        class_names: Sequence[str],
+        keypoint_names: Sequence[str] = (),
+    ) -> None:
         # Never an existing folder, which may hold corrections.
         names = (f"{label_format}_labels" + f"_{number}" * (number > 1) for number in count(1))
         self.folder = next(parent / name for name in names if not (parent / name).exists())
         self.label_format, self.class_names = label_format, class_names
+        self._layout = keypoint_layout(keypoint_names) if keypoint_names else None
         self._images: list[LabelledImage] = []
         self._stems = {self.folder / "classes"}
 
     def add(self, name: Path, pixels: Array, found: Detections, original: Path | None = None) -> None:
         """Add an image under a relative `name`, copied from its `original` file if it has one."""
-        if found.extras and self.label_format != "coco":
-            raise UserError(
-                f"Pre-labels in {self.label_format} would lose this model's {', '.join(found.extras)}. "
-                "Use --save_labels coco."
-            )
+        self._require_room(list(found.extras))
+        if found.keypoints is not None and not self._layout:
+            self._layout = keypoint_layout(found.keypoints.shape[1])
         path = self.folder / name
         while path.with_suffix("") in self._stems:  # a.jpg and a.png cannot share a.xml
             path = path.with_stem(f"{path.stem}_{path.suffix[1:]}")
@@ -74,10 +83,23 @@ class PreLabels:
         decimals = 0 if self.label_format == "voc" else 2  # many VOC readers take whole numbers only
         rounded = replace(found, boxes=found.boxes.astype(np.float64).round(decimals))
         image = LabelledImage.from_prediction(path, len(self._images), pixels.shape[:2], rounded)
-        self._images.append(image)
-        if self.label_format != "coco":
-            suffix, render = _RENDERERS[self.label_format]
-            path.with_suffix(suffix).write_text(render(image, self.class_names), encoding="utf-8")
+        if self.label_format == "coco":
+            self._images.append(replace(image, areas=_areas(image)))
+        else:
+            suffix, render, _ = RENDERERS[self.label_format]
+            objects = replace(image.objects, class_names=tuple(self.class_names))
+            text = render(
+                Labelled(path, image.width, image.height, objects, self._layout.names if self._layout else ())
+            )
+            path.with_suffix(suffix).write_text(text, encoding="utf-8")
+
+    def _require_room(self, fields: list[str]) -> None:
+        fitting = [name for name, each in RENDERERS.items() if len(fields) < 2 and {*fields} <= {*each.holds}]
+        if self.label_format not in ("coco", *fitting):
+            raise UserError(
+                f"Pre-labels in {self.label_format} would lose this model's {', '.join(fields)}. "
+                f"Use --save_labels {' or '.join(['coco', *fitting])}."
+            )
 
     def close(self) -> None:
         if self.label_format == "coco":
@@ -90,6 +112,7 @@ class PreLabels:
                 self._images,
                 categories,
                 extras,
+                self._layout,
             )
             return
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -97,7 +120,17 @@ class PreLabels:
             "".join(f"{name}\n" for name in self.class_names), encoding="utf-8"
         )
         if self.label_format == "yolo":  # its rows have no room for a mark
-            settings = {"labels": MODEL_LABELLED, "train": ".", "names": list(self.class_names)}
+            settings: dict[str, Any] = {
+                "labels": MODEL_LABELLED,
+                "train": ".",
+                "names": list(self.class_names),
+            }
+            if layout := self._layout:
+                settings["kpt_shape"] = [len(layout.names), 3]
+                settings["kpt_names"] = {
+                    number: list(layout.names) for number in range(len(self.class_names))
+                }
+                settings |= {"flip_idx": list(layout.flip_order)} if layout.flip_order else {}
             (self.folder / "data.yaml").write_text(
                 yaml.safe_dump(settings, allow_unicode=True), encoding="utf-8"
             )
@@ -107,56 +140,35 @@ def _objects(image: LabelledImage) -> Iterator[tuple[int, list[float]]]:
     return zip(image.class_ids.tolist(), image.boxes.tolist(), strict=True)
 
 
-def _voc(image: LabelledImage, names: Sequence[str]) -> str:
-    def add(parent: ElementTree.Element, **children: Any) -> None:
-        for name, value in children.items():
-            child = ElementTree.SubElement(parent, name)
-            if isinstance(value, dict):
-                add(child, **value)
-            else:
-                child.text = str(value)
-
-    root = ElementTree.Element("annotation")
-    size = {"width": image.width, "height": image.height, "depth": 3}
-    add(root, filename=image.path.name, source={"annotation": MODEL_LABELLED}, size=size)
-    for class_id, box in _objects(image):
-        corners = dict(zip(("xmin", "ymin", "xmax", "ymax"), map(int, box), strict=True))
-        add(root, object={"name": names[class_id], "difficult": 0, "bndbox": corners})
-    ElementTree.indent(root)
-    return ElementTree.tostring(root, encoding="unicode") + "\n"
+def _areas(image: LabelledImage) -> Array:
+    """COCO's `area` is the shape's own."""
+    objects = image.objects
+    if objects.compact_masks:
+        return np.array([np.count_nonzero(patch.pixels()) for patch in objects.compact_masks], np.float64)
+    return image.areas if objects.corners is None else np.array(list(map(ring_area, objects.corners)))
 
 
-def _yolo(image: LabelledImage, names: Sequence[str]) -> str:
-    corners = image.boxes / ([image.width, image.height] * 2)
-    rows = np.hstack([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]])
-    pairs = zip(image.class_ids, rows, strict=True)
-    return "".join(f"{class_id} {x:.6f} {y:.6f} {w:.6f} {h:.6f}\n" for class_id, (x, y, w, h) in pairs)
+def _labelled_shapes(image: LabelledImage) -> list[dict[str, Any]]:
+    """What each object's own file gave it, under COCO's keys."""
+    rows: list[dict[str, Any]] = []
+    for shape in shapes_of(image):
+        rows.append(row := {})
+        if isinstance(shape.mask, Patch):
+            row["segmentation"] = Masks((shape.mask,), (image.height, image.width)).tolist()[0]
+        elif shape.rings:
+            row["segmentation"] = list(map(flat, shape.rings))
+        if shape.keypoints is not None:
+            row["keypoints"] = [n for point in shape.keypoints for n in (*flat(point[:2]), int(point[2]))]
+    return rows
 
 
-def _labelme(image: LabelledImage, names: Sequence[str]) -> str:
-    shapes: list[dict[str, Any]] = [
-        {
-            "label": names[i],
-            "points": [box[:2], box[2:]],
-            "group_id": None,
-            "shape_type": "rectangle",
-            "flags": {},
-        }
-        for i, box in _objects(image)
-    ]
-    document = {
-        "version": "5.0.1",
-        "flags": {MODEL_LABELLED: True},
-        "shapes": shapes,
-        "imagePath": image.path.name,
-        "imageData": None,
-        "imageHeight": image.height,
-        "imageWidth": image.width,
-    }
-    return json.dumps(document, indent=2)
-
-
-_RENDERERS = {"voc": (".xml", _voc), "yolo": (".txt", _yolo), "labelme": (".json", _labelme)}
+def _category(name: str, number: int, layout: KeypointLayout | None) -> dict[str, Any]:
+    record: dict[str, Any] = {"id": number, "name": name}
+    if layout:
+        record |= {"keypoints": layout.names, "skeleton": [(a + 1, b + 1) for a, b in layout.skeleton]}
+        optional = {"flip_idx": layout.flip_order, "sigmas": layout.sigmas}
+        record |= {key: value for key, value in optional.items() if value}
+    return record
 
 
 def coco_shapes(found: Detections) -> list[dict[str, Any]]:
@@ -188,6 +200,7 @@ def _write_coco(
     images: Sequence[LabelledImage],
     categories: dict[str, int],
     extras: Sequence[dict[str, str]],
+    layout: KeypointLayout | None,
 ) -> None:
     """Written a record at a time, so that memory does not grow with the set."""
     ids = [image.image_id for image in images]
@@ -207,7 +220,11 @@ def _write_coco(
 
     def box_records() -> Iterator[dict[str, Any]]:
         for image_id, image in zip(ids, images, strict=True):
-            shapes = coco_shapes(image.objects) if image.shapes else [{}] * len(image.boxes)
+            shapes = coco_shapes(image.objects) if image.shapes else _labelled_shapes(image)
+            if layout:  # COCO's tools expect both keys of every object
+                for row in shapes:
+                    points = row.setdefault("keypoints", [0, 0, 0] * len(layout.names))
+                    row["num_keypoints"] = sum(map(bool, points[2::3]))
             for index, (class_id, (x1, y1, x2, y2)) in enumerate(_objects(image)):
                 yield {
                     "id": next(numbers),
@@ -222,7 +239,7 @@ def _write_coco(
 
     with write_atomically(path) as file:
         file.write(b'{"info": ' + json.dumps({"description": description}).encode())
-        _write_list(file, "categories", ({"id": number, "name": name} for name, number in categories.items()))
+        _write_list(file, "categories", (_category(*each, layout) for each in categories.items()))
         _write_list(file, "images", image_records())
         _write_list(file, "annotations", box_records())
         file.write(b"}\n")

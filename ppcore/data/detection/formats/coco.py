@@ -1,8 +1,5 @@
 """COCO JSON: one file for many images."""
 
-import math
-from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,29 +12,19 @@ from ppcore.data.detection.annotations import (
     Entry,
     bounds,
     clean_name,
-    parse_flag,
     parse_number,
     parse_size,
 )
 from ppcore.data.detection.class_list import PLACEHOLDERS
-from ppcore.data.detection.disk import Disk, portable
-from ppcore.data.detection.geometry import RunLengths, as_points, turned_corners
+from ppcore.data.detection.disk import Disk
+from ppcore.data.detection.geometry import RunLengths, as_points
 from ppcore.data.detection.json_file import parse_json
 from ppcore.data.detection.keypoints import keypoint_layout, parse_keypoints
-from ppcore.data.detection.naming import closeness, fold
+from ppcore.data.detection.marks import marked, marks_of
 from ppcore.data.detection.problems import Cause, is_too_many
+from ppcore.data.detection.set_file import SetFile
 from ppcore.data.detection.shape import Shape
 from ppcore.errors import UserError
-
-_VOTERS = 200
-
-
-@dataclass
-class CocoFile:
-    path: Path
-    entries: list[Entry]
-    category_ids: dict[str, int]  # by name, in the file's order
-    placeholders: set[str]  # categories that a tool added and no box uses
 
 
 class _Annotation(NamedTuple):
@@ -48,12 +35,11 @@ class _Annotation(NamedTuple):
     id: Any
     corners: tuple[float, float, float, float] | str  # or why there are none
     area: Any
-    crowd: Any
-    difficult: Any
+    marks: dict[str, Any] | None
     shape: Shape | None  # its keypoints are still a column of numbers
 
 
-def read_coco(path: Path, disk: Disk) -> CocoFile:
+def read_coco(path: Path, disk: Disk) -> SetFile:
     """Read the file. Its entries still have to be given their images."""
     document = parse_json(disk.text(path), path, _compact)
     if not isinstance(document, dict):
@@ -80,42 +66,7 @@ def read_coco(path: Path, disk: Disk) -> CocoFile:
     for place, (number, name) in sorted(enumerate(names.items()), key=lambda item: item[1][0] in used):
         category_ids[name] = number if isinstance(number, int) else place  # of namesakes, a used one wins
     real = {name for key, name in names.items() if key not in spare}
-    return CocoFile(path, list(entries.values()), category_ids, set(category_ids) - real)
-
-
-def find_images(coco: CocoFile, disk: Disk, split: str, folder: Path | None = None) -> None:
-    """Point each entry at its image, under `folder` or else where most of the file's images are."""
-    bases = [folder] if folder else _image_folders(coco, disk, split)
-    origin = str(coco.path)
-    for entry in coco.entries:
-        entry.image = disk.locate(bases, entry.stated_name, origin, split)
-
-
-def _image_folders(coco: CocoFile, disk: Disk, split: str) -> list[Path]:
-    votes: Counter[Path] = Counter()
-    for entry in coco.entries[:: len(coco.entries) // _VOTERS + 1]:
-        written = [fold(part) for part in portable(entry.stated_name).split("/")[:-1] if part != "."]
-        for file in disk.namesakes(entry.stated_name):
-            base = file.parent
-            for part in reversed(written):
-                if fold(base.name) != part:
-                    break
-                base = base.parent
-            votes[base] += 1
-    if not votes:
-        return [coco.path.parent]
-
-    def rank(base: Path) -> tuple[object, ...]:
-        is_plausible = 2 * votes[base] >= max(votes.values())
-        named = disk.split_of(base)
-        is_exact = sum(bool(disk.resolve(base, entry.stated_name)) for entry in coco.entries[:20]) > 0
-        nearness = closeness(coco.path.with_suffix(""), base)
-        return is_plausible, named == split, not named, is_exact, nearness, votes[base]
-
-    best, *others = sorted(votes, key=rank, reverse=True)
-    if others and rank(others[0]) == rank(best):
-        raise UserError(f"{coco.path}: its images could be those in {best} or in {others[0]}. Move one away.")
-    return [best]
+    return SetFile(path, list(entries.values()), category_ids, set(category_ids) - real)
 
 
 def as_id(value: Any) -> int | str:
@@ -131,27 +82,14 @@ def as_id(value: Any) -> int | str:
 def _compact(record: dict[str, Any]) -> Any:
     if "image_id" not in record or "file_name" in record:
         return record
-    get, shape = record.get, _shape(record)
-    attributes = record["attributes"] if isinstance(get("attributes"), dict) else {}
     try:
         corners: tuple[float, float, float, float] | str = _corners(record)
-        # CVAT writes the box as it was before it was turned.
-        if (degrees := parse_number(attributes.get("rotation") or 0)) % 360 and not get("segmentation"):
-            turned = turned_corners(_corners(record), math.radians(degrees))
-            shape = (shape or Shape())._replace(rings=(turned,), is_rotated_box=True)
-            corners = bounds(turned.reshape(-1).tolist())
     except ValueError as error:
         corners = str(error)
-    difficult = get("difficult", attributes.get("difficult"))
+    get = record.get
+    marks = marks_of(get("attributes"), by_cvat=True) | marks_of(record)
     return _Annotation(
-        record["image_id"],
-        get("category_id"),
-        get("id"),
-        corners,
-        get("area"),
-        get("iscrowd"),
-        difficult,
-        shape,
+        record["image_id"], get("category_id"), get("id"), corners, get("area"), marks or None, _shape(record)
     )
 
 
@@ -306,14 +244,12 @@ def _attach_boxes(
             disk.problems.add(Cause.BAD_ANNOTATION, f"{path}{where}: {record.corners}")
         else:
             used.add(category)
-            crowd = record.crowd != 0 and parse_flag(record.crowd)
-            if crowd is None:
-                disk.problems.add(Cause.ODD_FLAG, f"{path}{where}: iscrowd is '{record.crowd}'")
-            difficult = bool(record.difficult and parse_flag(record.difficult))
-            area, shape = _area(record.area), _with_keypoints(record.shape, layouts, category)
-            entry.boxes.append(
-                Box(names[category], *record.corners, where, difficult, bool(crowd), area, shape)
-            )
+            shape = _with_keypoints(record.shape, layouts, category)
+            box = Box(names[category], *record.corners, where, area=_area(record.area), shape=shape)
+            try:
+                entry.boxes += filter(None, [marked(box, record.marks or {}, path, disk.problems)])
+            except ValueError as error:
+                disk.problems.add(Cause.BAD_ANNOTATION, f"{path}{where}: {error}")
     if is_too_many(orphans, len(records)):
         disk.problems.add(Cause.TOO_MUCH_SKIPPED, f"{path}: {orphans} of {len(records)} boxes have no image")
     return used

@@ -1,7 +1,7 @@
 """DOTA text: a row an object, with its four corners in pixels, its class and whether it is difficult."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -13,26 +13,30 @@ from ppcore.data.detection.problems import Cause
 from ppcore.data.detection.shape import Shape
 
 _HEADER = re.compile(r"\s*(imagesource|gsd|acquisition ?dates?)\s*:", re.IGNORECASE)
-_ROW = re.compile(r"\W*?([-+]?[\d.][\d.,eE+-]*[\s,;]+){8}(?P<name>\S+)")
+_NUMBER = re.compile(r"[-+]?[\d.][\d.,eE+-]*")
 _VOTERS = 20
 
 
 def are_dota(files: Sequence[Path], disk: Disk) -> bool:
-    """Whether most rows have a name after eight numbers. In `labelTxt`, the name may be a number."""
+    """Whether most of the first files that have rows are DOTA's, and not YOLO's."""
+    starts = ((_first_line(file, disk), file) for file in files)
+    votes = list(islice((_is_dota(line, file) for line, file in starts if line), _VOTERS))
+    return 2 * sum(votes) > len(votes)
 
-    def votes() -> Iterator[bool]:
-        for file in files:
-            lines = disk.read(file).replace(b"\0", b"").decode("utf-8-sig", "replace").splitlines()
-            if line := next((line for line in lines if line.strip() and line.lstrip()[0] != "#"), ""):
-                row = _ROW.match(line)
-                is_named = bool(row and not re.fullmatch(r"[-+\d.,;eE]*\d[,;]?|#.*", row["name"]))
-                is_at_home = bool(
-                    row and "labeltxt" in str(file.parent).lower() and re.search(r"\d\d[ .]", line)
-                )
-                yield is_named or bool(_HEADER.search(line)) or (is_at_home and " 0." not in line)
 
-    cast = list(islice(votes(), _VOTERS))
-    return 2 * sum(cast) > len(cast)
+def _first_line(file: Path, disk: Disk) -> str:
+    lines = disk.read(file).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").decode("latin-1").splitlines()
+    return next((line for line in lines if line.strip() and not line.lstrip().startswith("#")), "")
+
+
+def _is_dota(line: str, file: Path) -> bool:
+    """A name follows eight numbers. In `labelTxt` it may be a number too, if the others are pixels."""
+    fields = row_fields(line)
+    is_number = [bool(_NUMBER.fullmatch(field)) for field in fields]
+    if len(fields) < 9 or not all(is_number[:8]):
+        return bool(_HEADER.match(line))
+    is_in_pixels = any(re.match(r"[1-9]\d", field) for field in fields[1:8])
+    return not is_number[8] or (is_in_pixels and len(fields) <= 10 and "labeltxt" in str(file.parent).lower())
 
 
 def read_dota(path: Path, disk: Disk) -> Entry:

@@ -1,10 +1,14 @@
-"""LabelMe: one JSON file an image, whose shapes each become the box around them."""
+"""LabelMe and X-AnyLabeling: one JSON file an image, with a list of shapes."""
 
 import base64
 import hashlib
+import io
 import math
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from PIL import Image
 
 from ppcore.data.detection.annotations import (
     MODEL_LABELLED,
@@ -17,10 +21,15 @@ from ppcore.data.detection.annotations import (
     parse_size,
 )
 from ppcore.data.detection.disk import Disk
+from ppcore.data.detection.geometry import as_points, ellipse
 from ppcore.data.detection.json_file import parse_json
+from ppcore.data.detection.marks import marked, marks_of
+from ppcore.data.detection.parts import Part, Point, assembled
 from ppcore.data.detection.problems import Cause
+from ppcore.data.detection.shape import Shape
 from ppcore.errors import UserError
 from ppcore.files import cache_dir, write_atomically
+from ppcore.structures.masks import Patch
 
 
 def read_labelme(path: Path, disk: Disk) -> Entry:
@@ -29,25 +38,19 @@ def read_labelme(path: Path, disk: Disk) -> Entry:
         disk.problems.add(Cause.MODEL_LABELLED, str(path))
     size = parse_size(document.get("imageWidth"), document.get("imageHeight"))
     entry = Entry(path, stated_name=str(document.get("imagePath") or ""), stated_size=size)
-    groups: dict[tuple[str, str], int] = {}
+    parts, points = [], []
     for number, shape in enumerate(document["shapes"] or [], 1):
-        if isinstance(shape, dict) and shape.get("shape_type") in ("point", "points"):
-            disk.problems.add(Cause.KEY_POINT, f"{path}: shape {number}")
-            continue
+        where, fields = f": shape {number}", shape if isinstance(shape, dict) else {}
+        group = None if fields.get("group_id") is None else str(fields["group_id"])
+        marks = marks_of(fields.get("attributes")) | marks_of(fields.get("flags")) | marks_of(fields)
         try:
-            box = _box(shape, f": shape {number}")
+            if fields.get("shape_type") in ("point", "points"):
+                points.append(_point(fields, where, group, bool(parse_flag(marks.get("difficult")))))
+            elif box := marked(_box(fields, where), marks, path, disk.problems):
+                parts.append(Part(box, group, is_piece=fields.get("shape_type") in ("polygon", None)))
         except ValueError as error:
-            disk.problems.add(Cause.BAD_ANNOTATION, f"{path}: shape {number}: {error}")
-            continue
-        # Polygons that share a label and a group are the visible pieces of one object.
-        is_piece = shape.get("group_id") is not None and shape.get("shape_type") in ("polygon", None)
-        end = len(entry.boxes)
-        place = groups.setdefault((box.name, str(shape["group_id"])), end) if is_piece else end
-        if place == end:
-            entry.boxes.append(box)
-        else:
-            x1, y1, x2, y2 = bounds([*entry.boxes[place][1:5], *box[1:5]])
-            entry.boxes[place] = box._replace(x1=x1, y1=y1, x2=x2, y2=y2)
+            disk.problems.add(Cause.BAD_ANNOTATION, f"{path}{where}: {error}")
+    entry.boxes = assembled(parts, points, path, disk.problems)
     return entry
 
 
@@ -75,16 +78,43 @@ def _document(path: Path, disk: Disk) -> dict[str, Any]:
     return document
 
 
-def _box(shape: Any, where: str) -> Box:
-    if not isinstance(shape, dict) or not (name := clean_name(shape.get("label"))):
-        raise ValueError("it has no 'label'")
+def _point(shape: dict[str, Any], where: str, group: str | None, is_hidden: bool) -> Point:
+    """Anything but one point is given no name, and so belongs to no object."""
+    try:
+        ((x, y),) = as_points(_coordinates(shape)).tolist()
+    except ValueError:
+        return Point("", 0, 0, 0, where)
+    return Point(clean_name(shape.get("label")), x, y, 1 if is_hidden else 2, where, group)
+
+
+def _coordinates(shape: dict[str, Any]) -> list[float]:
     points = shape.get("points")
     if not isinstance(points, list) or not all(isinstance(p, list) and len(p) == 2 for p in points):
         raise ValueError("'points' is not a list of [x, y] pairs")
-    values = [parse_number(value) for point in points for value in point] or [0.0, 0.0]
-    if shape.get("shape_type") == "circle" and len(points) == 2:  # the centre, and a point on the rim
-        x, y, radius = *values[:2], math.dist(values[:2], values[2:])
-        values = [x - radius, y - radius, x + radius, y + radius]
-    flags = shape["flags"] if isinstance(shape.get("flags"), dict) else {}
-    difficult = parse_flag(shape.get("difficult") or flags.get("difficult"))
-    return Box(name, *bounds(values), where, bool(difficult))
+    return [parse_number(value) for point in points for value in point]
+
+
+def _box(shape: dict[str, Any], where: str) -> Box:
+    if not (name := clean_name(shape.get("label"))):
+        raise ValueError("it has no 'label'")
+    values, kind = _coordinates(shape) or [0.0, 0.0], shape.get("shape_type")
+    box = Box(name, *bounds(values), where)
+    if kind == "circle" and len(values) == 4:  # the centre, and a point on the rim
+        radius = math.dist(values[:2], values[2:])
+        return Box.around(name, Shape((ellipse(values[0], values[1], radius, radius),)), where)
+    if kind == "mask":
+        return box._replace(shape=_mask(shape.get("mask"), int(box.x1), int(box.y1)))
+    if kind in ("rotation", "oriented_rectangle") and len(values) == 8:  # the points are turned already
+        return box._replace(shape=Shape((as_points(values),), is_rotated_box=True))
+    if kind in ("polygon", "quadrilateral") or (kind is None and len(values) > 4):
+        return box._replace(shape=Shape((as_points(values),)))
+    return box
+
+
+def _mask(encoded: Any, left: int, top: int) -> Shape:
+    """A PNG of the part of the image that starts at the shape's first point."""
+    try:
+        with Image.open(io.BytesIO(base64.b64decode(str(encoded))), formats=["PNG"]) as picture:
+            return Shape(mask=Patch.of(np.asarray(picture.convert("L")) > 0, left, top))
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        return Shape(fault="its 'mask' is not a PNG in base64")

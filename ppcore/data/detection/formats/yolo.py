@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +15,18 @@ from ppcore.config.parse import parse_text
 from ppcore.data.dataset import KeypointLayout
 from ppcore.data.detection.annotations import MODEL_LABELLED, Box, Entry, clean_name, parse_number
 from ppcore.data.detection.class_list import read_class_list
-from ppcore.data.detection.disk import Disk
+from ppcore.data.detection.disk import Disk, portable
 from ppcore.data.detection.geometry import as_points
 from ppcore.data.detection.keypoints import keypoint_layout, parse_keypoints
-from ppcore.data.detection.naming import SPLIT_WORDS
+from ppcore.data.detection.naming import SPLIT_WORDS, is_image
 from ppcore.data.detection.problems import Cause
 from ppcore.data.detection.shape import Shape
 from ppcore.errors import UserError
 
 MAX_UNNAMED_CLASSES = 100_000
 _LARGEST_FRACTION = 1.5  # boxes may overhang a little; pixels and percentages go far beyond
+_HEADER = re.compile(r"\W*(class|label|id)\w*[\W_]+(\w*x\w*\W+\w*y|center_x)", re.IGNORECASE)
+_NO_ANGLES = "If it is an angle, write the box's four corners instead"
 
 
 @dataclass
@@ -32,7 +35,7 @@ class YoloDescription:
 
     path: Path
     names: list[str] | None = None
-    splits: dict[str, list[Path]] = field(default_factory=dict)  # folders of images, or list files
+    splits: dict[str, list[Path]] = field(default_factory=dict)  # folders of images, images or list files
     missing_splits: set[str] = field(default_factory=set)
     keypoints: KeypointLayout | None = None
 
@@ -41,20 +44,49 @@ def read_yolo(
     path: Path, disk: Disk, names: Sequence[str] | None, layout: KeypointLayout | None = None
 ) -> Entry:
     entry = Entry(path, is_relative=True)
+    track_ids = set()
     for number, line in enumerate(disk.text(path).split("\n"), 1):
-        if not (fields := row_fields(line)):
+        if not (fields := row_fields(line)) or _HEADER.match(line):
             continue
         try:
             name = _class_name(fields[0], names)
-            values = [parse_number(value) for value in (fields[1:5] if layout else fields[1:])]
-            if len(values) == 5 and 0 <= values[4] <= 1:
+            if layout:
+                box = _box(name, list(map(parse_number, fields[1:5])), f":{number}")
+                entry.boxes.append(box._replace(shape=_keypoints(fields[5:], layout)))
+                continue
+            values, track_id = _without_extra_columns(fields[1:])
+            entry.boxes.append(_box(name, values, f":{number}"))
+            if track_id > 1:
+                if (name, track_id) in track_ids:
+                    raise ValueError(
+                        f"{track_id} follows two boxes, so it is no track's number. {_NO_ANGLES}"
+                    )
+                track_ids.add((name, track_id))
+                disk.problems.add(Cause.TRACK_COLUMN, f"{path}:{number}")
+            elif len(values) < len(fields) - 1:
                 disk.problems.add(Cause.EXTRA_COLUMN, f"{path}:{number}")
-                values.pop()
-            box = _box(name, values, f":{number}")
-            entry.boxes.append(box._replace(shape=_keypoints(fields[5:], layout)) if layout else box)
         except ValueError as error:
             disk.problems.add(Cause.BAD_ANNOTATION, f"{path}:{number}: {error}")
     return entry
+
+
+def _without_extra_columns(fields: list[str]) -> tuple[list[float], int]:
+    """A row's shape, and its track's number or 0. A score and then that number may follow the shape."""
+    values, track_id = list(map(parse_number, fields)), 0
+    if len(values) < 5 or max(values[1:4]) > _LARGEST_FRACTION:
+        return values, track_id
+    if len(values) % 3 == 1 and 2 in values[6::3] and set(values[6::3]) <= {0, 1, 2}:
+        raise ValueError(
+            f"the row seems to have keypoints; add kpt_shape: [{len(values) // 3 - 1}, 3] to data.yaml"
+        )
+    is_whole = [field.removeprefix("-").isdecimal() for field in fields]
+    if len(values) == 5 and is_whole[0] and not is_whole[4]:  # JDE and FairMOT put the number first
+        return values[1:], int(values[0])
+    if is_whole[-1] and (values[-1] > 1 or values[-1] == -1 or (len(values) == 6 and not any(is_whole[:5]))):
+        track_id = int(values.pop())
+    if len(values) % 2 and not 0 <= (last := values.pop()) <= 1:
+        raise ValueError(f"the row ends with {last:g}, which is no score or track's number. {_NO_ANGLES}")
+    return values, track_id
 
 
 def row_fields(line: str) -> list[str]:
@@ -148,14 +180,24 @@ def read_description(path: Path, disk: Disk) -> YoloDescription:
         for written in value if isinstance(value, list) else [value]:
             if key not in SPLIT_WORDS or not isinstance(written, str) or written in ("", "~", "null"):
                 continue
-            if found := _place(written, bases, disk):
-                description.splits.setdefault(SPLIT_WORDS[key], []).append(found)
+            if found := _places(written, bases, disk):
+                description.splits.setdefault(SPLIT_WORDS[key], []).extend(found)
             else:
                 description.missing_splits.add(SPLIT_WORDS[key])
                 disk.problems.add(
                     Cause.MISSING_SPLIT, f"{path}: {key}: {written} (tried {bases[0] / written})"
                 )
     return description
+
+
+def _places(written: str, bases: list[Path], disk: Disk) -> list[Path]:
+    """The folder, list or image that is written, or what a pattern such as `images/a_*.jpg` matches."""
+    folder, _, pattern = portable(written).rpartition("/")
+    if "*" in pattern and (found := _place(folder or ".", bases, disk)):
+        return [*(f for f in disk.files_in(found) if is_image(f) and fnmatch(f.name, pattern))] or [
+            child for child in disk.folders_in(found) if fnmatch(child.name, pattern)
+        ]
+    return list(filter(None, [_place(written, bases, disk)]))
 
 
 def _place(written: str, bases: list[Path], disk: Disk) -> Path | None:

@@ -1,0 +1,70 @@
+"""From what was drawn to objects: tools keep an object's pieces and its keypoints as shapes of their own."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ppcore.data.detection.annotations import Box, bounds
+from ppcore.data.detection.keypoints import in_name_order, keypoint_layout
+from ppcore.data.detection.problems import Cause, Problems
+from ppcore.data.detection.shape import Shape
+
+
+class Part(NamedTuple):
+    box: Box
+    group: str | None = None
+    is_piece: bool = False  # a polygon, which is one with the others of its label and group
+
+
+class Point(NamedTuple):
+    name: str
+    x: float
+    y: float
+    visibility: int
+    where: str
+    group: str | None = None
+
+
+def assembled(parts: Sequence[Part], points: Sequence[Point], origin: Path, problems: Problems) -> list[Box]:
+    """A point belongs to the one object of its group, or with no group to the one rectangle around it."""
+    objects: list[Part] = []
+    places: dict[tuple[str, str], int] = {}
+    for part in parts:
+        end = len(objects)
+        place = places.setdefault((part.box.name, part.group), end) if part.is_piece and part.group else end
+        if place == end:
+            objects.append(part)
+        else:
+            objects[place] = part._replace(box=_joined(objects[place].box, part.box))
+
+    owned: dict[int, dict[str, Point]] = {}
+    for point in points:
+        owners = [place for place, part in enumerate(objects) if _owns(part, point)]
+        if len(owners) != 1 or not point.name or point.name in owned.get(owners[0], ()):
+            problems.add(Cause.KEY_POINT, f"{origin}{point.where}")
+        else:
+            owned.setdefault(owners[0], {})[point.name] = point
+    return [_with_points(part.box, owned[n]) if n in owned else part.box for n, part in enumerate(objects)]
+
+
+def _joined(one: Box, other: Box) -> Box:
+    x1, y1, x2, y2 = bounds([*one[1:5], *other[1:5]])
+    rings = tuple(ring for box in (one, other) if box.shape for ring in box.shape.rings)
+    return other._replace(x1=x1, y1=y1, x2=x2, y2=y2, shape=Shape(rings))
+
+
+def _owns(part: Part, point: Point) -> bool:
+    if point.group:
+        return part.group == point.group
+    (left, right), (top, bottom) = sorted(part.box[1:5:2]), sorted(part.box[2:5:2])
+    return not part.box.shape and left <= point.x <= right and top <= point.y <= bottom
+
+
+def _with_points(box: Box, points: dict[str, Point]) -> Box:
+    names = in_name_order(points)
+    keypoints = np.array([points[name][1:4] for name in names], np.float64)
+    return box._replace(
+        shape=(box.shape or Shape())._replace(keypoints=keypoints, layout=keypoint_layout(names))
+    )
