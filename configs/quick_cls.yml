@@ -3,7 +3,7 @@
 _BASE_: [_base_/quick_cls.yml]
 
 # DINOv2-small, from Meta (Apache-2.0).
-pretrain_weights: hf://facebook/dinov2-small
+pretrain_weights: hf://facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056
 
 # A frozen backbone sees each photo once, as long as TrainReader has just the transforms of EvalReader.
 freeze: backbone

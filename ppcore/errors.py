@@ -24,21 +24,32 @@ class StoppedError(RunError):
     """A signal stopped the work, which was saved and can be continued."""
 
 
+_UNUSABLE_PATH = (
+    *(errno.EACCES, errno.EPERM, errno.EROFS, errno.EEXIST, errno.ENOENT),
+    *(errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.ELOOP),
+)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 @contextmanager
 def explaining_os_errors() -> Iterator[None]:
-    """Turn a path that cannot be used, and a full disk, into errors that say so."""
+    """Turn a path that cannot be used, a full disk and a lack of memory into errors that say so."""
     try:
         yield
-    except (PermissionError, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            what = f"{error.filename}:" if error.filename else "A file"
+            raise RunError(
+                f"{what} cannot be written ({error.strerror}). Free some space, and try again."
+            ) from None
+        if error.errno not in _UNUSABLE_PATH or error.filename is None:
+            raise
         raise UserError(
             f"{error.filename}: cannot be used ({error.strerror}). Choose another path."
         ) from None
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise RunError(
-            f"A file cannot be written ({error.strerror}). Free some space, and try again."
-        ) from None
+    except MemoryError as error:
+        cause = str(error).strip().rpartition("\n")[2] or "none is left"
+        raise RunError(f"Out of memory ({cause}). Lower the image size or the batch size.") from None
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

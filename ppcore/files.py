@@ -5,14 +5,14 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 import chardet
 
-from ppcore.errors import UserError
+from ppcore.errors import NO_ROOM, UserError
 
 log = logging.getLogger(__name__)
 
@@ -111,8 +111,13 @@ def write_atomically(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.filename == str(partial) or error.errno in NO_ROOM:
+            error.filename = str(path)
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # on a read-only disk, even a file that is not there cannot be removed
+            partial.unlink()
 
 
 def cache_dir() -> Path:

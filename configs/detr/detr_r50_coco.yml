@@ -3,8 +3,8 @@
 _BASE_: [../runtime.yml, ../datasets/coco.yml]
 
 # Meta's and timm's checkpoints (Apache-2.0): the finished detector, and its starting point (ImageNet).
-weights: hf://facebook/detr-resnet-50
-pretrain_weights: hf://timm/resnet50.a1_in1k
+weights: hf://facebook/detr-resnet-50@1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b
+pretrain_weights: hf://timm/resnet50.a1_in1k@767268603ca0cb0bfe326fa87277f19c419566ef
 
 architecture: DETR
 ResNet: {depth: 50, return_idx: [3], lr_mult_list: [0.1, 0.1, 0.1, 0.1]}

@@ -3,7 +3,7 @@
 _BASE_: [../runtime.yml]
 
 # Google's checkpoint (Apache-2.0, 613 MB).
-weights: hf://google/owlvit-base-patch32
+weights: hf://google/owlvit-base-patch32@cbc355fb364588351c5d51c7f74465e8e7ec6f72
 
 architecture: OwlViT
 ViT: {family: clip, width: 768, num_layers: 12, num_heads: 12, patch_size: 32, grid: 24}

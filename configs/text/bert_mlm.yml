@@ -4,8 +4,8 @@
 _BASE_: [_base_/finetune.yml]
 
 architecture: MaskedLanguageModel
-pretrain_weights: hf://google-bert/bert-base-uncased
-weights: hf://google-bert/bert-base-uncased
+pretrain_weights: hf://google-bert/bert-base-uncased@86b5e0934494bd15c9632b12f734a8a67f723594
+weights: hf://google-bert/bert-base-uncased@86b5e0934494bd15c9632b12f734a8a67f723594
 
 TrainReader:
   sample_transforms:

@@ -2,4 +2,4 @@
 #   ppcore infer -c distilbert_sst2 --infer_text "A warm and funny film."
 _BASE_: [distilbert_finetune.yml]
 
-weights: hf://distilbert/distilbert-base-uncased-finetuned-sst-2-english
+weights: hf://distilbert/distilbert-base-uncased-finetuned-sst-2-english@714eb0fa89d2f80546fda750413ed43d93601a13

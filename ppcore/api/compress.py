@@ -53,7 +53,9 @@ def compress(
         )
 
     from ppcore.experiment.slim import compress as search
+    from ppcore.exporter.converters import require_onnx
 
+    require_onnx()
     with handling_signals(signal.default_int_handler, signal.SIGTERM):  # Paddle's own prints a crash dump
         search.compress(source, folder, max_drop, minutes, runtime)
     return folder / source.config.name

@@ -65,10 +65,12 @@ def distill(
     if not any(map(section.get, ("teacher", "teacher_config", "mutual"))):
         raise UserError("Name the teacher: --teacher CHECKPOINT, or -t CONFIG --teacher_pretrained WEIGHTS.")
 
-    from ppcore.experiment.slim.finetune import renamed_if_overwriting, report_distillation
+    from ppcore.experiment.slim.finetune import can_report, renamed_if_overwriting, report_distillation
     from ppcore.experiment.training import train
 
     student = renamed_if_overwriting(config, section.get("teacher"), "distilled")
+    reports = can_report()
     run = train(student, evaluate=evaluate, resume=resume)
-    report_distillation(student, run)
+    if reports:
+        report_distillation(student, run)
     return run

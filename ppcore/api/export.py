@@ -55,13 +55,14 @@ def export(
     request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
     for module in ("onnx", "filelock"):
         if importlib.util.find_spec(module) is None:
-            raise missing_extra(module, "mobile" if request.bundle else "cpu")
+            has_paddle = importlib.util.find_spec("paddle")  # its build for a GPU must not be replaced
+            raise missing_extra(module, "mobile" if request.bundle else "train" if has_paddle else "cpu")
     from ppcore.experiment.exporting import export_bundle, export_checkpoint
     from ppcore.exporter.formats import Choices
 
     triton = "triton" in formats or bool(export_serving_model)
     choices = Choices(with_nms, "mnn" in formats, triton, not no_verify, opset or Choices.opset)
-    if request.bundle and not (choices.with_nms or choices.mnn or choices.triton):
+    if request.bundle and not choices.needs_onnx:
         raise UserError(f"{request.bundle}: is a bundle already. Add to it with --format or --with_nms.")
     if request.bundle and opset:
         raise UserError("A bundle's opset cannot be changed. Pass its checkpoint as --weights.")

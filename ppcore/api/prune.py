@@ -43,11 +43,13 @@ def prune(
     """
     source = Request(config, weights, data, overrides, advanced_config, slim_config, plugin).to_slim(name)
 
-    from ppcore.experiment.slim.finetune import fine_tuning, report_pruning
+    from ppcore.experiment.slim.finetune import can_report, fine_tuning, report_pruning
     from ppcore.experiment.training import train
 
     flags = {"ratio": ratio, "criterion": criterion, "sensitivity": sensitivity, "round_to": round_to}
     pruned = fine_tuning(source, "Prune", flags, suffix="pruned", shares=None if slim_config else (0.5, 1.0))
+    reports = can_report()
     run = train(pruned, evaluate=evaluate, resume=resume)
-    report_pruning(source, pruned, run)
+    if reports:
+        report_pruning(source, pruned, run)
     return run

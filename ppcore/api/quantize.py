@@ -70,7 +70,9 @@ def quantize(
 
     from ppcore.experiment.slim.finetune import continuing, fine_tuning
     from ppcore.experiment.training import train
+    from ppcore.exporter.converters import require_onnx
 
+    require_onnx()
     examples = source.dataset("TrainDataset")
     validation = source.dataset("EvalDataset") if "EvalDataset" in source.checked.parts else None
     if qat or ("Quantize" in continuing(source, {}) and not source.plan.rounded):

@@ -2,8 +2,10 @@
 
 import re
 import threading
+import time
 import traceback
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -15,6 +17,14 @@ from paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_
 from ppcore.errors import RunError
 
 Value = TypeVar("Value")
+
+_SILENCE_SECONDS = 30  # after which a rank counts as lost
+_FAILURES = "ppcore/failures"
+
+
+class _LostRankError(RunError):
+    def __init__(self) -> None:
+        super().__init__("Another rank has failed, or gives no sign of life. Start the job again.")
 
 
 @dataclass(frozen=True)
@@ -81,36 +91,53 @@ class Ranks:
     def no_timeout(self) -> Iterator[None]:
         """Let each rank take as long as it needs over a block without collectives, and leave together.
 
-        Gloo gives up on a collective after 30 seconds. So the ranks keep asking each other "done
-        yet?" from a thread, which also notices within that time when one of them has died.
+        Gloo gives up on a collective after 30 seconds, and NCCL only after 30 minutes. So the ranks wait
+        for each other through their store, which also needs no device: the block may change that.
         """
         if self.size == 1:
             yield
             return
+        store = paddle.base.core.create_or_get_global_tcp_store()
+        block = store.add(f"ppcore/blocks/{self.rank}", 1)
         done, abandoned = threading.Event(), threading.Event()
-        device = paddle.get_device()
-        errors: list[Exception] = []
-
-        def keep_asking() -> None:
+        with ThreadPoolExecutor(1, "ppcore-ranks") as thread:
+            meeting = thread.submit(self._meet, store, f"ppcore/finished/{block}", done, abandoned)
             try:
-                paddle.set_device(device)
-                while not abandoned.is_set() and self.count(done.is_set()) < self.size:
-                    done.wait(0.5)
-            except Exception as error:
-                errors.append(error)
+                yield
+            except BaseException:
+                abandoned.set()
+                raise
+            finally:
+                done.set()
+            try:
+                meeting.result()
+            finally:
+                abandoned.set()  # as by Ctrl-C
+        self.count(False)  # the store lives in rank 0, which must outlast the others' last look at it
 
-        thread = threading.Thread(target=keep_asking, daemon=True)
-        thread.start()
+    def _meet(self, store: Any, key: str, done: threading.Event, abandoned: threading.Event) -> None:
+        """Give signs of life until every rank is done, and watch for the others'."""
+        heard, has_told = [(0, time.monotonic())] * self.size, False  # how many signs, and when
         try:
-            yield
-        except BaseException:
-            abandoned.set()
-            raise
-        finally:
-            done.set()
-            thread.join()
-        if errors:
-            raise errors[0]
+            failures = store.add(_FAILURES, 0)  # those of earlier calls in this program
+            while not abandoned.is_set():
+                store.add(f"ppcore/signs/{self.rank}", 1)
+                is_done = done.is_set()
+                if store.add(key, int(is_done and not has_told)) == self.size:
+                    return
+                has_told = is_done
+                for rank, (earlier, _) in enumerate(heard):
+                    if (signs := store.add(f"ppcore/signs/{rank}", 0)) > earlier:
+                        heard[rank] = signs, time.monotonic()
+                silence = time.monotonic() - min(when for _, when in heard)
+                if silence > _SILENCE_SECONDS or store.add(_FAILURES, 0) > failures:
+                    raise _LostRankError
+                if is_done:
+                    abandoned.wait(0.02)
+                else:
+                    done.wait(0.5)
+        except (OSError, RuntimeError, ValueError) as error:  # rank 0, and with it the store, is gone
+            raise _LostRankError from error
 
     @contextmanager
     def explaining_failures(self) -> Iterator[None]:
@@ -120,7 +147,7 @@ class Ranks:
         except Exception as error:
             if self.size == 1:
                 raise
-            if not re.search(r"gloo|NCCL|TIMEOUT", str(error)):
+            if not (isinstance(error, _LostRankError) or re.search(r"gloo|NCCL|TIMEOUT", str(error))):
                 _leave_word(f"Rank {self.rank} failed:\n{''.join(traceback.format_exception_only(error))}")
                 raise
             cause = _word_left() or "It was killed, or its error is on its own machine's console.\n"
@@ -134,12 +161,12 @@ def _leave_word(text: str) -> None:
     with suppress(Exception):  # the store lives in rank 0, which may be gone
         store = paddle.base.core.create_or_get_global_tcp_store()
         store.set("ppcore/failure", text)
-        store.add("ppcore/failures", 1)
+        store.add(_FAILURES, 1)
 
 
 def _word_left() -> str | None:
     with suppress(Exception):
         store = paddle.base.core.create_or_get_global_tcp_store()
-        if store.add("ppcore/failures", 0):  # `get` would wait for a key that is not there
+        if store.add(_FAILURES, 0):  # `get` would wait for a key that is not there
             return store.get("ppcore/failure").decode()
     return None

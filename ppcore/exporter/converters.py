@@ -9,12 +9,13 @@ import logging
 import subprocess
 import sys
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from ppcore.errors import missing_extra
+from ppcore.errors import UserError, missing_extra
 from ppcore.exporter import ExportError
 from ppcore.runtime.bundle import MNN, ONNX, PADDLE_GRAPH, PADDLE_WEIGHTS, TensorSpec
 
@@ -36,6 +37,24 @@ def require(module: str, extra: str) -> None:
     """Refuse at once if a converter is not installed, without the cost of importing it."""
     if importlib.util.find_spec(module) is None:
         raise missing_extra(module, extra)
+
+
+@cache
+def why_no_onnx() -> str | None:
+    """Why paddle2onnx does not run on this machine, and the way out. None if it does."""
+    way_out = "Export the checkpoint on Linux, with Python 3.11 or 3.12."
+    if importlib.util.find_spec("paddle2onnx") is None:
+        if sys.version_info >= (3, 13):
+            return f"paddle2onnx, which writes ONNX, has no build for Python 3.13 or later. {way_out}"
+        return str(missing_extra("paddle2onnx", "train"))
+    status, last_lines = _run("import paddle2onnx")
+    cause = last_lines[-1] if last_lines else f"status {status}"
+    return f"paddle2onnx, which writes ONNX, does not load ({cause}). {way_out}" if status else None
+
+
+def require_onnx() -> None:
+    if reason := why_no_onnx():
+        raise UserError(reason)
 
 
 def write_onnx(
@@ -76,11 +95,16 @@ def value_info(name: str, spec: TensorSpec) -> onnx.ValueInfoProto:
 
 def _convert(converter: str, code: str, folder: Path, arguments: list[str], target: str) -> None:
     (folder / target).unlink(missing_ok=True)
-    command = [sys.executable, "-c", code, *arguments, target]
-    done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
-    if done.returncode or not (folder / target).is_file() or not (folder / target).stat().st_size:
-        last_lines = "\n".join(done.stdout.decode(errors="replace").strip().splitlines()[-15:])
-        raise ExportError(f"{converter} could not write {target}. Its last words:\n{last_lines}")
+    status, last_lines = _run(code, *arguments, target, cwd=folder)
+    if status or not (folder / target).is_file() or not (folder / target).stat().st_size:
+        raise ExportError("\n".join([f"{converter} could not write {target}. Its last words:", *last_lines]))
+
+
+def _run(code: str, *arguments: str, cwd: Path | None = None) -> tuple[int, list[str]]:
+    """The exit status, and the last lines that were printed."""
+    command = [sys.executable, "-c", code, *arguments]
+    done = subprocess.run(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
+    return done.returncode, done.stdout.decode(errors="replace").strip().splitlines()[-15:]
 
 
 def _constants_to_initializers(graph: onnx.GraphProto) -> None:

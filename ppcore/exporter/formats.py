@@ -32,6 +32,11 @@ class Choices:
     verify: bool = True
     opset: int = 17  # the converter raises it where an operator needs that
 
+    @property
+    def needs_onnx(self) -> bool:
+        """Whether a format is asked for that is made from the ONNX file."""
+        return self.with_nms or self.mnn or self.triton
+
     def require_support(self, processor: Any) -> None:
         """Refuse what cannot be done, before any work."""
         if self.with_nms:

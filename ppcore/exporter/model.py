@@ -1,5 +1,6 @@
 """From a live model to a bundle."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,8 @@ from pathlib import Path
 from paddle import nn
 
 from ppcore.engine.live import LiveModel
-from ppcore.exporter.converters import require, write_onnx
+from ppcore.exporter import ExportError
+from ppcore.exporter.converters import require_onnx, why_no_onnx, write_onnx
 from ppcore.exporter.folding import folded_copy
 from ppcore.exporter.formats import Choices, complete, enough_samples
 from ppcore.exporter.staging import staged
@@ -16,6 +18,8 @@ from ppcore.exporter.trials import ParityChecker
 from ppcore.runtime.bundle import ONNX, PADDLE_GRAPH, Bundle, Description, as_plain
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Sample
+
+log = logging.getLogger(__name__)
 
 
 def export_model(
@@ -30,7 +34,6 @@ def export_model(
         real: Samples to check the formats on; there may be none.
     """
     processor = description.processor
-    require("paddle2onnx", "cpu")
     choices.require_support(processor)
     as_plain(processor)  # a part that cannot be stored is better refused now
     samples = enough_samples(real, description)
@@ -38,10 +41,19 @@ def export_model(
         folded = folded_copy(model)
         inputs, outputs = signature(folded, processor.preprocess(samples[:1]))
         save_paddle(folded, inputs, folder)
-        write_onnx(folder, inputs, outputs, choices.opset)
+        backends = {ONNX: "onnxruntime", PADDLE_GRAPH: "paddle"}
+        try:
+            write_onnx(folder, inputs, outputs, choices.opset)
+        except ExportError:
+            if choices.needs_onnx:
+                require_onnx()
+            if not (reason := why_no_onnx()):
+                raise
+            log.warning("The bundle gets no %s, and runs only with --backend paddle. %s", ONNX, reason)
+            del backends[ONNX]
         for name, contents in getattr(processor, "assets", dict)().items():
             (folder / name).write_bytes(contents)
         checker = ParityChecker(Predictor(processor, LiveModel(model, fast=False)), samples, inputs)
         described = replace(description, inputs=inputs, outputs=outputs)
-        complete(folder, described, checker, {ONNX: "onnxruntime", PADDLE_GRAPH: "paddle"}, choices)
+        complete(folder, described, checker, backends, choices)
     return Bundle.open(target)

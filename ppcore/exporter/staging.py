@@ -29,7 +29,11 @@ def staged(target: Path) -> Iterator[Path]:
     target = target.resolve()
     with _workplace(target) as work:
         (staging := work / "bundle").mkdir()
-        yield staging
+        try:
+            yield staging
+        except Exception:
+            _require_room(work, target)
+            raise
         if target.exists():
             _copy_added_files(target, staging, [*earlier_files, *SLIM_REPORTS])
             _copy_modes(target, staging)
@@ -72,6 +76,15 @@ def _workplace(target: Path) -> Iterator[Path]:
         FileLock(Path(work, ".ppcore.lock")),
     ):
         yield Path(work)
+
+
+def _require_room(work: Path, target: Path) -> None:
+    """Paddle and the converters cut a file short without a word, so a failure may be a full disk's doing."""
+    largest = max(((work / name).stat().st_size for name in files_in(work)), default=0)
+    try:
+        (work / "probe").write_bytes(bytes(largest + 1))
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(target)) from None
 
 
 def _copy_added_files(earlier: Path, staging: Path, own_files: list[str]) -> None:

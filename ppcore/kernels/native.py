@@ -12,7 +12,7 @@ import threading
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Annotated, Any, TypeAlias
@@ -129,14 +129,11 @@ class Kernel:
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
-        self._function = function
+        # At once, while Paddle can still take over: in a backward pass it would be too late.
+        self._compiled = _callable_from_python(function)
         self._is_pointer = [
             _numba_type(kind) == POINTER for kind in list(function.__annotations__.values())[2:-1]
         ]
-
-    @cached_property
-    def _compiled(self) -> Any:
-        return _callable_from_python(self._function)
 
     def __call__(self, tasks: int, scratch: int, *arguments: Tensor | Any) -> None:
         values = [

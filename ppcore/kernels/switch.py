@@ -4,6 +4,7 @@ Models stay plain Paddle code: while a scope is open, a few of Paddle's function
 the last scope to close puts them back. Other threads and traced graphs get Paddle's own operators.
 """
 
+import importlib
 import inspect
 import logging
 from collections.abc import Callable, Iterator
@@ -50,6 +51,16 @@ def _can_compile() -> bool:
         return False
     if vars(numba.config)["DISABLE_JIT"]:
         log.warning("NUMBA_DISABLE_JIT is set, so Paddle's slower operators are used.")
+        return False
+    try:
+        for module in ("replacements", "unpack"):
+            importlib.import_module(f"ppcore.kernels.{module}")  # compiles, or loads compiled code
+    except Exception as error:  # the kernels use Numba's internals, which may change in any way
+        log.warning(
+            "The CPU kernels do not compile with Numba %s (%s), so Paddle's slower operators are used. "
+            "Numba 0.68 is known to work.",
+            *(numba.__version__, str(error).strip().partition("\n")[0] or type(error).__name__),
+        )
         return False
     return True
 

@@ -14,7 +14,7 @@ from ppcore.errors import UserError, did_you_mean
 from ppcore.processing.collate import Transform, make_batch
 from ppcore.processing.image import as_image
 from ppcore.processing.slicing import Slicing, as_pair
-from ppcore.processing.transforms import PadBatch, Resize, stretch_of
+from ppcore.processing.transforms import MAX_SIDE, PadBatch, Resize, stretch_of
 from ppcore.structures import Array, Batch, Detections, Sample
 
 _STRIDE = 32  # a neck can join the levels of an image whose sides are multiples of this
@@ -112,9 +112,10 @@ class DetectionProcessor:
 
     def _resized(self, size: int | Sequence[int]) -> dict[str, list[Transform]]:
         """The two lists of transforms, with this as the target of their last `Resize`."""
-        if not (sides := as_pair(size, Integral)) or min(sides) < _STRIDE:
+        if not (sides := as_pair(size, Integral)) or min(sides) < _STRIDE or max(sides) > MAX_SIDE:
             raise UserError(
-                f"image_size takes a side, or a height and a width, of at least {_STRIDE} pixels."
+                f"image_size takes a side, or a height and a width, of at least {_STRIDE} pixels and at most "
+                f"{MAX_SIDE}."
             )
         steps = [*self.sample_transforms, *self.batch_transforms]
         resizes = [(place, step) for place, step in enumerate(steps) if isinstance(step, Resize)]

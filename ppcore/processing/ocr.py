@@ -14,7 +14,7 @@ from ppcore.config import register
 from ppcore.errors import UserError
 from ppcore.processing.collate import Transform, make_batch
 from ppcore.processing.image import as_image
-from ppcore.processing.transforms import stretch_of
+from ppcore.processing.transforms import require_feasible, stretch_of
 from ppcore.structures import Array, Batch, Sample
 
 BLANK = 0
@@ -55,6 +55,7 @@ class RecResizeImg:
             raise ValueError(
                 f"image_shape is {list(self.image_shape)}. Give [3, height, width], each at least 8."
             )
+        require_feasible("a side of image_shape", max(self.image_shape))
         if self.max_width is not None and self.max_width < self.image_shape[2]:
             raise ValueError("max_width cannot be less than the width in image_shape.")
 

@@ -20,6 +20,14 @@ from ppcore.structures import Affine, Array, Sample
 
 Interpolation = Literal[0, 1, 2, 3, 4]
 
+MAX_SIDE = 10_000
+
+
+def require_feasible(setting: str, side: int) -> None:
+    """Refuse a side of a network's input that would only exhaust the memory."""
+    if side > MAX_SIDE:
+        raise ValueError(f"{setting} is {side}. Give at most {MAX_SIDE}, and cut larger photos into tiles.")
+
 
 def image_of(sample: Sample, stretch: Stretch = None) -> Array:
     """A sample's pixels. Its file must still have the size that it had when its labels were read."""
@@ -84,6 +92,7 @@ class Resize:
     def __post_init__(self) -> None:
         if len(self._target) != 2 or min(self._target) < 1:
             raise ValueError(f"target_size is {self.target_size}. Give a positive size or [height, width].")
+        require_feasible("target_size", min(self._target) if self.keep_ratio else max(self._target))
 
     @property
     def _target(self) -> Sequence[int]:
@@ -182,6 +191,7 @@ class PadBatch:
     def __post_init__(self) -> None:
         if self.pad_to_stride < 0:
             raise ValueError("pad_to_stride cannot be negative. Use 0 for no rounding.")
+        require_feasible("pad_to_stride", self.pad_to_stride)
 
     def __call__(self, samples: list[Sample]) -> list[Sample]:
         if any(sample["image"].shape[0] != 3 for sample in samples):

@@ -1,5 +1,6 @@
 """The engines that run a bundle's network. Each is imported only when it is chosen."""
 
+import logging
 import os
 import sys
 import threading
@@ -16,6 +17,8 @@ from ppcore.errors import UserError, did_you_mean, missing_extra
 from ppcore.runtime.bundle import MNN, ONNX, PADDLE_GRAPH, PADDLE_WEIGHTS, Bundle, TensorSpec
 from ppcore.runtime.predictor import Backend, Predictor
 from ppcore.structures import Array, Batch
+
+log = logging.getLogger(__name__)
 
 Network: TypeAlias = Callable[[dict[str, Array]], Sequence[Array]]
 """From the named inputs to the outputs, in the bundle's order. Any thread may call it."""
@@ -132,12 +135,19 @@ def _provider(name: str, available: Sequence[str]) -> str:
     if short(name) not in by_short_name:
         raise UserError(
             f"This ONNX Runtime has no provider {name}; it has {', '.join(by_short_name)}. For cuda and "
-            "tensorrt, run: pip uninstall onnxruntime && pip install onnxruntime-gpu"
+            "tensorrt, run: pip install --force-reinstall --no-deps onnxruntime-gpu"
         )
     return by_short_name[short(name)]
 
 
 def _onnxruntime(bundle: Bundle, runtime: Runtime) -> Network:
+    is_int8 = bundle.description.checks.get(ONNX, "").startswith("INT8")
+    if is_int8 and any("tensorrt" in name.lower() for name in runtime.providers):
+        log.warning(
+            "%s: is in INT8 for CPUs, with zero points that TensorRT rejects, so ONNX Runtime runs those "
+            "layers on the next provider. Give TensorRT the float bundle.",
+            bundle.folder,
+        )
     session, outputs = onnx_session(bundle.file(ONNX), runtime), list(bundle.description.outputs)
     return lambda feed: session.run(outputs, feed)
 

@@ -107,6 +107,11 @@ class Bundle:
             raise UserError(
                 f"{self.folder}: has no Paddle files, as INT8 bundles do not. Use onnxruntime or openvino."
             )
+        if name == ONNX and name not in self.description.files and PADDLE_GRAPH in self.description.files:
+            raise UserError(
+                f"{self.folder}: was exported where paddle2onnx does not run, so it has no {ONNX}. "
+                "Pass --backend paddle, or export the checkpoint on Linux, with Python 3.11 or 3.12."
+            )
         if not path.is_file() or not path.stat().st_size:
             raise UserError(f"{path}: is missing or empty. Copy the whole bundle again, or export it again.")
         return path

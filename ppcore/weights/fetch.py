@@ -1,24 +1,39 @@
-"""Turning a path, a URL or `hf://owner/name` into a local file."""
+"""Turning a path, a URL or `hf://owner/name@revision` into a local file."""
 
 import hashlib
 import http.client
+import logging
 import os
+import ssl
+import time
 import urllib.request
 from pathlib import Path, PurePosixPath
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from tqdm import tqdm
 
 from ppcore.errors import UserError, did_you_mean
 from ppcore.files import cache_dir, write_atomically
+from ppcore.weights.files import read_weights
+
+log = logging.getLogger(__name__)
 
 HUB_PREFIX = "hf://"
 HUB_FILES = ("model.safetensors", "pytorch_model.bin")
 TIMEOUT_SECONDS = 30
+RETRY_SECONDS = (0.5, 2, 5)
+
+_BUSY = (408, 429, 500, 502, 503, 504)
+_BROKEN_OFF = (ConnectionError, TimeoutError, ssl.SSLEOFError, http.client.IncompleteRead)
+_TEXT_SUFFIXES = (".json", ".txt")
 
 
 class DownloadError(UserError):
     """A file could not be fetched. The caller knows how to go on without it."""
+
+
+class AbsentError(DownloadError):
+    """The server answered that it has no such file."""
 
 
 def fetch(location: str | Path) -> Path:
@@ -36,25 +51,53 @@ def fetch(location: str | Path) -> Path:
 
 
 def download(url: str, target: Path, md5: str | None = None) -> Path:
-    """Fetch a URL with a progress bar. `target` appears only if it arrived whole."""
+    """Fetch a URL with a progress bar and a few tries. `target` appears only if it surely arrived whole."""
+    pauses = list(RETRY_SECONDS)
+    while True:
+        try:
+            return _download_once(url, target, md5)
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            cause, status = getattr(error, "reason", error), getattr(error, "code", None)
+            if not (pauses and (status in _BUSY or isinstance(cause, _BROKEN_OFF))):
+                kind = AbsentError if status in (403, 404) else DownloadError  # S3 says 403 for both
+                raise kind(f"{url}: the download failed ({cause}).") from None
+            log.info("%s: %s. Trying again.", url, cause)
+            time.sleep(pauses.pop(0))
+
+
+def _download_once(url: str, target: Path, md5: str | None) -> Path:
     digest = hashlib.md5(usedforsecurity=False)
-    try:
-        with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as reply, write_atomically(target) as file:
-            size = int(reply.headers.get("Content-Length", 0))
-            with tqdm(desc=target.name, total=size or None, unit="B", unit_scale=True, disable=None) as bar:
-                while chunk := reply.read(1 << 16):
-                    file.write(chunk)
-                    digest.update(chunk)
-                    bar.update(len(chunk))
-            if file.tell() < size:
-                raise OSError(f"only {file.tell()} of {size} bytes arrived")
-            if reply.headers.get_content_type() == "text/html":
-                raise OSError("the server sent a web page, not the file")
+    with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as reply:
+        if reply.headers.get_content_type() == "text/html":
+            raise ValueError("the server sent a web page, not the file")
+        size = reply.length
+        # Such a body ends where the connection does, so only its contents can show that it is whole.
+        is_unproven = size is None and not reply.chunked and md5 is None
+        if is_unproven and target.suffix in _TEXT_SUFFIXES:
+            target, is_unproven = target.with_name(f"unproven_{target.name}"), False  # fetched each time
+        with (
+            write_atomically(target) as file,
+            tqdm(desc=target.name, total=size, unit="B", unit_scale=True, disable=None) as bar,
+        ):
+            while chunk := reply.read(1 << 16):
+                file.write(chunk)
+                digest.update(chunk)
+                bar.update(len(chunk))
+            if file.tell() < (size or 0):
+                raise ConnectionError(f"only {file.tell()} of {size} bytes arrived")
             if md5 is not None and digest.hexdigest() != md5:
-                raise OSError(f"its MD5 is {digest.hexdigest()}, not {md5}")
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise DownloadError(f"{url}: the download failed ({getattr(error, 'reason', error)}).") from None
+                raise ValueError(f"its MD5 is {digest.hexdigest()}, not {md5}")
+            if is_unproven:
+                file.flush()
+                _require_weights(Path(file.name))
     return target
+
+
+def _require_weights(path: Path) -> None:
+    try:
+        read_weights(path)
+    except UserError:
+        raise ConnectionError(f"the {path.stat().st_size} bytes that arrived are not whole weights") from None
 
 
 def _local(path: Path) -> Path:
@@ -72,23 +115,31 @@ def _local(path: Path) -> Path:
 
 
 def _from_hub(location: str) -> Path:
-    """`hf://owner/name`, or `hf://owner/name/file`, through the Hub's own client and cache."""
+    """`hf://owner/name`, with any `@revision` and `/file`, through the Hub's own client and cache."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
     parts = location.removeprefix(HUB_PREFIX).split("/", 2)
-    repository, names = "/".join(parts[:2]), parts[2:] or HUB_FILES
+    repository, _, quoted = "/".join(parts[:2]).partition("@")
+    names, revision = parts[2:] or HUB_FILES, unquote(quoted) or None
     try:
-        for name in names:
-            if isinstance(cached := try_to_load_from_cache(repository, name), str):
-                return Path(cached)
+        known = {name: try_to_load_from_cache(repository, name, revision=revision) for name in names}
+        if cached := [path for path in known.values() if isinstance(path, str)]:
+            return Path(cached[0])
         for name in names:
             try:
-                return Path(hf_hub_download(repository, name))
-            except RemoteEntryNotFoundError:
-                continue
-        cause = f"it has no {' or '.join(names)}"
+                return Path(hf_hub_download(repository, name, revision=revision))
+            except EntryNotFoundError as error:
+                # That kind means that the Hub gave no answer, but the cache may remember an earlier one.
+                if isinstance(error, LocalEntryNotFoundError) and known[name] is None:
+                    raise
     except Exception as error:  # the client raises its HTTP library's errors as well as its own
-        cause = str(error).strip().partition("\n")[0]
-    raise DownloadError(f"{location}: the download failed ({cause}).")
+        raise DownloadError(f"{location}: the download failed ({_hubs_reason(error)}).") from None
+    raise AbsentError(f"{location}: the download failed (it has no {' or '.join(names)}).")
+
+
+def _hubs_reason(error: BaseException) -> str:
+    """The reason comes after the status, and for a refusal that it takes for being offline, in the cause."""
+    is_second_hand = isinstance(error, FileNotFoundError) and error.__cause__ is not None
+    return " ".join(str(error.__cause__ if is_second_hand else error).split()).rstrip(".")

@@ -9,6 +9,7 @@ import json
 import pickle
 import struct
 import zlib
+from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ import numpy as np
 from ppcore.errors import UserError
 from ppcore.files import read_bytes, write_atomically
 from ppcore.structures import Array
+from ppcore.weights.pickles import NUMPY_STAND_INS, require_modest
 from ppcore.weights.torch_files import is_torch_file, read_torch
 
 FORMAT_VERSION = 1
@@ -26,16 +28,7 @@ FORMAT_VERSION = 1
 _MARK = b"ppcore\r\n"
 _FOOTER = struct.Struct("<QI8s")  # the description's length, a CRC-32 of all before the footer, the mark
 _PADDLE_NAME_TABLE = "StructuredToParameterName@@"
-_ALLOWED_IN_PICKLES = {
-    "_codecs.encode",
-    "collections.OrderedDict",
-    "builtins.tuple",
-    "numpy.dtype",
-    "numpy.ndarray",
-    "numpy._core.multiarray._reconstruct",
-    "numpy._core.multiarray.scalar",
-    "numpy._core.numeric._frombuffer",
-}
+_ALLOWED_IN_PICKLES = {"collections.OrderedDict": OrderedDict, "builtins.tuple": tuple, **NUMPY_STAND_INS}
 
 
 class DamagedFileError(UserError):
@@ -96,6 +89,7 @@ def read_stored(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
             raise UserError(f"{path}: was written by a newer ppcore. Upgrade ppcore to read it.")
     stream = io.BytesIO(raw)
     try:
+        require_modest(stream)
         contents = _ArrayUnpickler(stream, path).load()
     except UserError:
         raise
@@ -138,7 +132,7 @@ class _ArrayUnpickler(pickle.Unpickler):
                 f"{self.path}: was refused, because it holds {module}.{name}, which is not an array or a "
                 "plain value. Nothing in it was run. Save only the state dict, where you trust the file."
             )
-        return super().find_class(module, name)
+        return _ALLOWED_IN_PICKLES[f"{module}.{name}"]
 
 
 def _array(value: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ppcore.errors import UserError
 from ppcore.files import read_bytes
-from ppcore.weights.fetch import HUB_PREFIX, DownloadError, fetch
+from ppcore.weights.fetch import HUB_PREFIX, AbsentError, DownloadError, fetch
 from ppcore.weights.files import read_description
 
 # ppcore's name for each setting, then BERT's and DistilBERT's.
@@ -87,7 +87,7 @@ class ModelFolder:
         try:
             path = fetch(f"{self.base}/{name}") if self.is_remote else Path(self.base, name)
         except DownloadError as error:
-            if required:
+            if required or not isinstance(error, AbsentError):  # a default might be the wrong setting
                 raise UserError(f"{error} Fetch the model's folder another way, and name that.") from None
             return ""
         if not path.is_file():

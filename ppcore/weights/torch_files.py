@@ -14,6 +14,7 @@ import numpy as np
 from ppcore.errors import UserError
 from ppcore.files import read_bytes
 from ppcore.structures import Array
+from ppcore.weights.pickles import require_modest
 
 _ZIP_MARK = b"PK\x03\x04"
 _OLD_MARK = pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2)[2:-1]  # how files from before PyTorch 1.6 open
@@ -113,6 +114,7 @@ def read_torch(path: Path) -> dict[str, Array]:
 
 class _Unpickler(pickle.Unpickler):
     def __init__(self, stream: io.BytesIO, path: Path) -> None:
+        require_modest(stream)
         super().__init__(stream)
         self.path = path
         self.storages: dict[str, _Storage] = {}

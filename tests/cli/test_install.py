@@ -1,9 +1,41 @@
 import shutil
 import sys
+import tomllib
 import zipfile
+
+import pytest
+from packaging.requirements import Requirement
 
 from ppcore.config.loader import shipped_configs
 from tests.support import ROOT, run
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+
+
+def installed_by(extra, python="3.11"):
+    names = set()
+    for each in map(Requirement, PROJECT["optional-dependencies"][extra]):
+        if each.name == "ppcore":
+            names = names.union(*(installed_by(other, python) for other in each.extras))
+        elif not each.marker or each.marker.evaluate({"python_version": python}):
+            names.add(each.name)
+    return names
+
+
+def test_the_tests_can_be_installed_beside_a_gpu_build_and_training_on_python_3_13():
+    extras = PROJECT["optional-dependencies"]
+    assert {extra for extra in extras if "paddlepaddle" in installed_by(extra)} == {"cpu", "dev"}
+    assert installed_by("dev") - installed_by("test") == {"paddlepaddle"}
+    assert installed_by("cpu") - installed_by("cpu", "3.13") == {"paddle2onnx"}
+
+
+@pytest.mark.parametrize(("goal", "extra"), [("demo", "train"), ("test", "test")])
+def test_make_finds_a_supported_python_and_keeps_a_gpu_build(tmp_path, goal, extra):
+    (tmp_path / "venv/lib/python3.12/site-packages/paddlepaddle_gpu-3.2.2.dist-info").mkdir(parents=True)
+    (tmp_path / "python3.12").symlink_to(shutil.which("true"))
+    command = [shutil.which("make"), "--dry-run", "-C", ROOT, goal, f"VENV={tmp_path}/venv"]
+    planned = run(command, env={"PATH": str(tmp_path)}).stdout
+    assert "python3.12 -m venv" in planned and f'".[{extra}]"' in planned
 
 
 def test_the_wheel_carries_the_configs_and_trains_outside_the_checkout(shapes, tmp_path):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from ppcore.cli.main import main
-from tests.support import TINY_DETECTOR, assert_same_tensors, metric_lines, run, tensors, tool
+from tests.support import TINY_DETECTOR, assert_same_tensors, lacking, metric_lines, run, tensors, tool
 
 PLUGIN = """
 import os, signal
@@ -51,6 +51,18 @@ class BySample(paddle.nn.Layer):
         return {"loss": (gains * energies).mean()}
 """
 
+DIES_WHILE_WAITING = """
+import os, time
+from ppcore.engine import distributed
+
+ranks = distributed.Ranks.join()
+distributed._SILENCE_SECONDS = 1
+distributed.dist.all_reduce = lambda tensor: time.sleep(600)  # as NCCL does when a rank is lost
+with ranks.explaining_failures(), ranks.no_timeout():
+    if not ranks.is_main:
+        os._exit(9)
+"""
+
 SLOW_SAVE = """
 import time
 from ppcore.engine.run_folder import RunFolder
@@ -63,7 +75,7 @@ RunFolder.save = lambda *arguments: time.sleep(33) or save(*arguments)
 @pytest.fixture(autouse=True)
 def needs_namespaces():
     if not (shutil.which("unshare") and shutil.which("ip")) or isolated(["true"]).returncode:
-        pytest.skip("ranks are tested only inside a network namespace, which cannot be made here")
+        lacking("a network namespace, made by unshare and ip")
 
 
 def isolated(*commands, cwd=None):
@@ -189,6 +201,16 @@ def test_two_nodes_train_together_and_resume_after_one_is_killed(detector, tmp_p
     assert resumed.returncode == 0, resumed.output
     assert "after step 2" in resumed.output
     assert [line["step"] for line in metric_lines(tmp_path / "output/tiny_detector")] == [1, 2, 4, 6]
+
+
+def test_a_rank_that_dies_while_the_others_wait_is_missed_with_no_collective():
+    def rank(number):
+        job = ["PADDLE_TRAINERS_NUM=2", "PADDLE_TRAINER_ENDPOINTS=127.0.0.1:6170,127.0.0.1:6171"]
+        own = [f"PADDLE_TRAINER_ID={number}", f"PADDLE_CURRENT_ENDPOINT=127.0.0.1:617{number}"]
+        return ["env", "PADDLE_DISTRI_BACKEND=gloo", *job, *own, sys.executable, "-c", DIES_WHILE_WAITING]
+
+    done = isolated(rank(0), rank(1))
+    assert "Rank 0 lost contact with another rank" in done.output
 
 
 def test_a_slow_save_does_not_trip_the_collectives_timeout(table, tmp_path):

@@ -5,9 +5,18 @@ import paddle
 import pytest
 
 from ppcore.kernels import fast_kernels
+from ppcore.kernels.native import Kernel
 from tests.models import synthetic, test_parity
 
 FAMILIES = ["yolov3_mobilenet_v1_roadsign", "ppyoloe_plus_crn_s_80e_coco", "picodet_s_320_coco_lcnet"]
+
+
+@pytest.fixture(autouse=True)
+def kernels_must_run(shared, monkeypatch):
+    calls, call = [], Kernel.__call__
+    monkeypatch.setattr(Kernel, "__call__", lambda *arguments: calls.append(1) or call(*arguments))
+    yield
+    assert len(calls) > 20
 
 
 @pytest.mark.parametrize("name", [*FAMILIES, "ppyolo_r18vd_coco"])

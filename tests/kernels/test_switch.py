@@ -117,6 +117,25 @@ def test_without_a_compiler_paddle_takes_over_with_a_warning():
     assert "slower operators" in result.stderr
 
 
+def test_if_a_kernel_of_the_backward_pass_does_not_compile_paddle_takes_over():
+    script = """
+import paddle
+from ppcore.kernels import fast_kernels, native
+
+def compile_forward_only(function, compile=native._callable_from_python):
+    if "gradient" in function.__name__ or "backward" in function.__name__:
+        raise TypeError("a newer Numba")
+    return compile(function)
+
+native._callable_from_python = compile_forward_only
+block = paddle.nn.Sequential(paddle.nn.Conv2D(8, 8, 3, groups=8), paddle.nn.BatchNorm2D(8))
+with fast_kernels(block):
+    block(paddle.ones([1, 8, 9, 9])).sum().backward()
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.returncode == 0 and "(a newer Numba), so Paddle's slower" in result.stderr, result.stderr
+
+
 @pytest.mark.parametrize(
     ("cpu", "path"),
     [

@@ -14,7 +14,15 @@ from ppcore.experiment.slim.distill import DistillationSetup
 from ppcore.kernels import to_device
 from tests.engine.test_distributed import isolated, launch
 from tests.slim.helpers import SMALL_MLP, TINY_BERT, command, fit, report_in
-from tests.support import ROOT, TINY_DETECTOR, assert_same_tensors, metric_lines, tensors, write_table
+from tests.support import (
+    ROOT,
+    TINY_DETECTOR,
+    assert_same_tensors,
+    lacking,
+    metric_lines,
+    tensors,
+    write_table,
+)
 
 STUDENT = SMALL_MLP | {"MLP.hidden": [8]}
 FEATURES = [{"MeanSquare": {"student": "hidden"}}, {"MeanSquare": {"student": "outputs"}}]
@@ -50,7 +58,7 @@ def test_a_resumed_run_equals_an_unbroken_one(mlp, table, mutual):
 
 def test_two_ranks_distil_and_report(mlp, table, tmp_path):
     if not (shutil.which("unshare") and shutil.which("ip")) or isolated(["true"]).returncode:
-        pytest.skip("ranks are tested only inside a network namespace, which cannot be made here")
+        lacking("a network namespace, made by unshare and ip")
     options = ["MLP.hidden=[16]", "MLP.dropout=0", "epoch=2", "Distill.terms=[MeanSquare: {student: hidden}]"]
     options += ["pretrain_weights=null", "Prune.ratio=0.3"]  # only the main rank cuts
     arguments = ["-c", "housing", "--data", table, "--teacher", mlp, "-o", *options]

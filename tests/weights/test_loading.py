@@ -1,4 +1,5 @@
 import hashlib
+import pickle
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -8,24 +9,29 @@ import pytest
 
 import ppcore
 from ppcore import UserError
+from ppcore.weights import fetch as fetching
 from ppcore.weights.fetch import download, fetch
 from ppcore.weights.files import Weights, read_weights
 from ppcore.weights.load import arrays_of, load_leniently, load_strictly
 from tests.support import TINY_DETECTOR
 
-BODY = bytes(range(256)) * 1000
+BODY = pickle.dumps({"weight": np.arange(50_000)})
 
 
 @pytest.fixture
-def server():
+def server(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             httpd.requests += 1
-            self.send_response(404 if "gone" in self.path else 200)
-            self.send_header("Content-Length", len(BODY))
+            is_busy = "busy" in self.path and httpd.requests == 1
+            is_cut = "cut" in self.path or ("busy" in self.path and httpd.requests == 2)
+            self.send_response(404 if "gone" in self.path else 503 if is_busy else 200)
+            if "unsized" not in self.path:
+                self.send_header("Content-Length", len(BODY))
             self.end_headers()
-            self.wfile.write(BODY[:100] if "cut" in self.path else BODY)
+            self.wfile.write(BODY[:100] if is_cut else BODY)
 
+    monkeypatch.setattr(fetching, "RETRY_SECONDS", (0, 0, 0))
     with HTTPServer(("127.0.0.1", 0), Handler) as httpd:
         httpd.requests, httpd.url = 0, f"http://127.0.0.1:{httpd.server_port}"
         threading.Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
@@ -37,13 +43,17 @@ def detector(**overrides):
     return ppcore.build_model(ppcore.load_config(TINY_DETECTOR, overrides))
 
 
-def test_a_download_is_cached(server):
-    assert [fetch(f"{server.url}/w.pdparams").read_bytes() for _ in range(2)] == [BODY, BODY]
-    assert server.requests == 1
+@pytest.mark.parametrize(
+    ("name", "requests"), [("w.pdparams", 1), ("unsized.pdparams", 1), ("busy", 3), ("unsized.txt", 2)]
+)
+def test_a_download_is_tried_again_and_cached_if_it_is_surely_whole(server, name, requests):
+    assert [fetch(f"{server.url}/{name}").read_bytes() for _ in range(2)] == [BODY, BODY]
+    assert server.requests == requests
 
 
 @pytest.mark.parametrize(
-    ("name", "md5"), [("cut", None), ("gone", None), ("whole", hashlib.md5(b"").hexdigest())]
+    ("name", "md5"),
+    [("cut", None), ("unsized_cut", None), ("gone", None), ("whole", hashlib.md5(b"").hexdigest())],
 )
 def test_a_bad_download_leaves_nothing(server, tmp_path, name, md5):
     with pytest.raises(UserError, match="the download failed"):

@@ -11,6 +11,7 @@ from ppcore.data.augment.base import Augmentation, Context, check_probability, c
 from ppcore.data.augment.picture import Picture
 from ppcore.processing.boxes import box_areas
 from ppcore.processing.labels import labels_of, store_labels
+from ppcore.processing.transforms import require_feasible
 from ppcore.structures import Affine, Array, Detections, Sample
 
 _DRAWS = 3
@@ -50,6 +51,7 @@ class Collage(Augmentation):
             check_probability(name, getattr(self, name))
         if self.size < 32:
             raise ValueError(f"size is {self.size}. It must be at least 32.")
+        require_feasible("size", self.size)
 
     def __call__(self, sample: Sample, context: Context) -> Sample:
         size, rng = self.size, context.rng

@@ -13,6 +13,7 @@ from ppcore.experiment.core import Experiment
 from ppcore.experiment.slim.benchmark import BundleEvaluator, exported
 from ppcore.experiment.slim.distill import teacher_experiment
 from ppcore.experiment.training import Run, run_length
+from ppcore.exporter.converters import why_no_onnx
 from ppcore.exporter.staging import SLIM_REPORTS
 from ppcore.outputs import replacing
 from ppcore.runtime.backends import Runtime
@@ -95,6 +96,13 @@ def fine_tuning(
     experiment = renamed_if_overwriting(config, source.weights_file, suffix)
     experiment.adopt(source.facts)
     return experiment
+
+
+def can_report() -> bool:
+    """Whether the result can be exported here, to measure it. It is better said before the training."""
+    if reason := why_no_onnx():
+        log.warning("This run will write its weights, but no slim report, which needs an export. %s", reason)
+    return reason is None
 
 
 def report_distillation(student: Experiment, run: Run) -> None:

@@ -1,0 +1,93 @@
+"""`hf://` through the Hub's real client, against a stand-in for the Hub on loopback."""
+
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from huggingface_hub import constants
+
+from ppcore import UserError
+from ppcore.weights.fetch import fetch
+from ppcore.weights.text_checkpoint import describe_text_model
+from tests.support import ROOT
+
+FIRST, SECOND = "1" * 40, "2" * 40
+TEXT_MODEL = ROOT / "tests/text/references/BertForMaskedLM"
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        _, _, model, _, revision, name = self.path.split("/")
+        commit = {"main": SECOND}.get(revision, revision)
+        self.server.requests += 1
+        status, headers, body = 200, {}, commit.encode()
+        if model == "gated":
+            status, headers = 401, {"X-Error-Code": "GatedRepo", "X-Error-Message": "Accept the licence"}
+        elif model == "blocked" or (model == "text" and name != "config.json"):
+            status, headers = 403, {"X-Error-Message": "Your token may not read this"}
+        elif model == "text":
+            body = (TEXT_MODEL / name).read_bytes()
+        elif model == "busy" and self.server.requests == 1:
+            status = 503
+        elif name != "pytorch_model.bin":
+            status, headers = 404, {"X-Error-Code": "EntryNotFound"}
+        self.send_response(status)
+        for header in {
+            "X-Repo-Commit": commit,
+            "ETag": commit,
+            "Content-Length": len(body),
+            **headers,
+        }.items():
+            self.send_header(*header)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    do_GET = do_HEAD
+
+
+@pytest.fixture(autouse=True)
+def hub(tmp_path, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.requests, url = 0, f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setattr(constants, "ENDPOINT", url)
+        monkeypatch.setattr(
+            constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}"
+        )
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_revision_chooses_the_file_and_is_then_read_from_the_cache(hub):
+    assert fetch("hf://owner/model").read_text() == SECOND
+    assert fetch(f"hf://owner/model@{FIRST}").read_text() == FIRST
+    hub.requests = 0
+    assert fetch(f"hf://owner/model@{FIRST}/pytorch_model.bin").read_text() == FIRST
+    assert hub.requests == 0
+
+
+def test_a_busy_hub_is_asked_again():
+    assert fetch("hf://owner/busy/pytorch_model.bin").read_text() == SECOND
+
+
+@pytest.mark.parametrize(
+    ("location", "reason"),
+    [("gated", "Accept the licence"), ("blocked", "may not read this"), ("model/other", "it has no other")],
+)
+def test_a_refusal_keeps_the_hubs_reason(location, reason):
+    with pytest.raises(UserError, match=reason):
+        fetch(f"hf://owner/{location}")
+
+
+def test_a_file_that_was_refused_is_not_taken_for_absent():
+    with pytest.raises(UserError, match=r"tokenizer\w*\.json: .*may not read this"):
+        describe_text_model("hf://owner/text")
+
+
+def test_the_shipped_configs_pin_their_weights():
+    lines = [line for path in ROOT.glob("configs/**/*.yml") for line in path.read_text().splitlines()]
+    locations = [line.split()[1] for line in lines if "weights: hf://" in line and line[0] != "#"]
+    assert locations and [each for each in locations if len(each.partition("@")[2].split("/")[0]) != 40] == []
