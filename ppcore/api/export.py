@@ -22,6 +22,7 @@ def export(
     overrides: Overrides | None = None,
     *,
     config: Config | str | Path | None = None,
+    prompt: str | Sequence[str] | None = None,
     output_dir: str | Path | None = None,
     image_size: int | Sequence[int] | None = None,
     with_nms: bool = False,
@@ -39,6 +40,7 @@ def export(
 
     Args:
         weights: A checkpoint, or a bundle to add formats to.
+        prompt: For a model that takes prompts, the classes, each as `NAME` or `NAME=a description`.
         data: Real inputs for the check, in place of the data that the model names.
         output_dir: The bundle is `<output_dir>/<the run's name>/`; `output_inference` by default.
         image_size: The side, or the height and width, at which a detector's bundle sees an image.
@@ -69,7 +71,9 @@ def export(
     folder = None if output_dir is None else Path(output_dir)
     with request.as_guest():
         # The formats are checked on the CPU, and a GPU's own rounding would blur the comparison.
-        model = request.model(options={"image_size": image_size}, device=None if request.bundle else "cpu")
+        model = request.model(
+            options={"image_size": image_size}, device=None if request.bundle else "cpu", prompt=prompt
+        )
         # What is wrong with data that was asked for must not pass as its absence.
         if data is not None and choices.verify:
             model.dataset("EvalDataset" if model.find_source("EvalDataset") else "TrainDataset")

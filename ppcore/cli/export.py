@@ -6,6 +6,7 @@ from pathlib import Path
 from ppcore.api.export import FORMATS, OPSETS, export
 from ppcore.cli.options import (
     add_config_arguments,
+    add_prompt_argument,
     add_size_argument,
     add_switch,
     keywords,
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="write DIR/<the run's name>/; output_inference by default",
     )
     add_size_argument(parser)
+    add_prompt_argument(parser)
     parser.add_argument(
         "--with_nms", action="store_true", help="add one ONNX file that goes from uint8 images to final boxes"
     )

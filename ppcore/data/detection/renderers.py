@@ -3,12 +3,12 @@
 import json
 import math
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
 
+from ppcore.data.dataset import LabelledImage
 from ppcore.data.detection.annotations import MODEL_LABELLED
 from ppcore.data.detection.geometry import flat, turned_corners
 from ppcore.data.detection.tracing import as_one_ring, traced
@@ -18,17 +18,20 @@ from ppcore.structures import Array, Detections
 class Labelled(NamedTuple):
     """An image with objects of one shape."""
 
-    path: Path
-    width: int
-    height: int
+    source: LabelledImage
     objects: Detections  # with their class names
     keypoint_names: Sequence[str]
+    scores: Array | None = None  # if they are to be written
 
 
 class Renderer(NamedTuple):
     suffix: str
     render: Callable[[Labelled], str]
     holds: tuple[str, ...]  # the fields of `Detections` of which it can hold one
+
+
+def score_field(scores: Array | None, row: int) -> dict[str, float]:
+    return {} if scores is None else {"score": round(float(scores[row]), 4)}
 
 
 def _rings(one: Detections) -> list[Array]:
@@ -50,12 +53,15 @@ def _voc(image: Labelled) -> str:
                 child.text = str(value)
 
     root = ElementTree.Element("annotation")
-    size = {"width": image.width, "height": image.height, "depth": 3}
-    add(root, filename=image.path.name, source={"annotation": MODEL_LABELLED}, size=size)
-    for one in image.objects:
-        corners = dict(zip(("xmin", "ymin", "xmax", "ymax"), map(int, one.boxes[0]), strict=True))
+    size = {"width": image.source.width, "height": image.source.height, "depth": 3}
+    mark = {"source": {"annotation": MODEL_LABELLED}} if image.source.is_model_labelled else {}
+    add(root, filename=image.source.path.name, **mark, size=size)
+    for row, one in enumerate(image.objects):
+        values = (int(value) if value.is_integer() else round(value, 6) for value in one.boxes[0].tolist())
+        corners = dict(zip(("xmin", "ymin", "xmax", "ymax"), values, strict=True))
         shape = {"bndbox": corners} if one.corners is None else _robndbox(one.corners[0])
-        add(root, object={"name": one.labels[0], "difficult": 0, **shape})
+        fields = {"name": one.labels[0], "difficult": int(image.source.difficult[row]), **shape}
+        add(root, object=fields | score_field(image.scores, row))
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode") + "\n"
 
@@ -74,7 +80,7 @@ def _direction(corners: Array) -> float:
 
 
 def _yolo(image: Labelled) -> str:
-    size, lines = np.array([image.width, image.height]), []
+    size, lines = np.array([image.source.width, image.source.height]), []
     for one in image.objects:
         low, high = one.boxes.reshape(2, 2) / size
         if rings := _rings(one):
@@ -83,7 +89,9 @@ def _yolo(image: Labelled) -> str:
             values = np.concatenate([(low + high) / 2, high - low])
         fields = [str(one.class_ids[0]), *(f"{value:.6f}" for value in values)]
         for x, y, score in () if one.keypoints is None else one.keypoints[0]:
-            fields.append(f"{x / image.width:.6f} {y / image.height:.6f} 2" if score else "0 0 0")
+            fields.append(
+                f"{x / image.source.width:.6f} {y / image.source.height:.6f} 2" if score else "0 0 0"
+            )
         lines.append(" ".join(fields) + "\n")
     return "".join(lines)
 
@@ -100,17 +108,18 @@ def _dota(image: Labelled) -> str:
 def _labelme(image: Labelled) -> str:
     shapes = [
         {"label": label, "points": np.reshape(flat(points), (-1, 2)).tolist(), "flags": {}, **fields}
+        | score_field(image.scores, group)
         for group, one in enumerate(image.objects)
         for label, points, fields in _labelme_shapes(one, group, image.keypoint_names)
     ]
     document = {
         "version": "5.0.1",
-        "flags": {MODEL_LABELLED: True},
+        "flags": {MODEL_LABELLED: True} if image.source.is_model_labelled else {},
         "shapes": shapes,
-        "imagePath": image.path.name,
+        "imagePath": image.source.path.name,
         "imageData": None,
-        "imageHeight": image.height,
-        "imageWidth": image.width,
+        "imageHeight": image.source.height,
+        "imageWidth": image.source.width,
     }
     return json.dumps(document, indent=2)
 

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -17,7 +17,7 @@ from ppcore.data.detection.annotations import MODEL_LABELLED
 from ppcore.data.detection.disk import absolute
 from ppcore.data.detection.geometry import flat, ring_area
 from ppcore.data.detection.keypoints import keypoint_layout
-from ppcore.data.detection.renderers import RENDERERS, Labelled
+from ppcore.data.detection.renderers import RENDERERS, Labelled, score_field
 from ppcore.data.detection.shapes import shapes_of
 from ppcore.data.detection.survey import CHECKED_COPY
 from ppcore.errors import UserError
@@ -56,13 +56,17 @@ class PreLabels:
         label_format: LabelFormat,
         class_names: Sequence[str],
         keypoint_names: Sequence[str] = (),
+        *,
+        name: str = "",
     ) -> None:
+        """The set is `parent / name`, or else a new folder that is named after the format."""
         # Never an existing folder, which may hold corrections.
         names = (f"{label_format}_labels" + f"_{number}" * (number > 1) for number in count(1))
-        self.folder = next(parent / name for name in names if not (parent / name).exists())
+        self.folder = parent / (name or next(each for each in names if not (parent / each).exists()))
         self.label_format, self.class_names = label_format, class_names
         self._layout = keypoint_layout(keypoint_names) if keypoint_names else None
         self._images: list[LabelledImage] = []
+        self._scores: dict[int | str, Array] = {}  # by image id
         self._stems = {self.folder / "classes"}
 
     def add(self, name: Path, pixels: Array, found: Detections, original: Path | None = None) -> None:
@@ -70,28 +74,44 @@ class PreLabels:
         self._require_room(list(found.extras))
         if found.keypoints is not None and not self._layout:
             self._layout = keypoint_layout(found.keypoints.shape[1])
-        path = self.folder / name
-        while path.with_suffix("") in self._stems:  # a.jpg and a.png cannot share a.xml
-            path = path.with_stem(f"{path.stem}_{path.suffix[1:]}")
-        self._stems.add(path.with_suffix(""))
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path = self._place(name)
         if original:
             shutil.copyfile(original, path)
         else:
             write_image(path, pixels)
 
+        image = LabelledImage.from_prediction(path, len(self._images), pixels.shape[:2], self.rounded(found))
+        self._write(replace(image, areas=_areas(image), is_model_labelled=True))
+
+    def put(self, name: Path, image: LabelledImage, scores: Array | None = None) -> LabelledImage:
+        """Add a copy of an image with its labels as they are, and return that. A person's are not marked."""
+        copy = replace(image, path=self._place(name), image_id=len(self._images))
+        shutil.copyfile(image.path, copy.path)
+        self._write(copy, scores)
+        return copy
+
+    def rounded(self, found: Detections) -> Detections:
+        """A model's boxes as they will be written."""
         decimals = 0 if self.label_format == "voc" else 2  # many VOC readers take whole numbers only
-        rounded = replace(found, boxes=found.boxes.astype(np.float64).round(decimals))
-        image = LabelledImage.from_prediction(path, len(self._images), pixels.shape[:2], rounded)
+        return replace(found, boxes=found.boxes.astype(np.float64).round(decimals))
+
+    def _place(self, name: Path) -> Path:
+        path = self.folder / name
+        while path.with_suffix("") in self._stems:  # a.jpg and a.png cannot share a.xml
+            path = path.with_stem(f"{path.stem}_{path.suffix[1:]}")
+        self._stems.add(path.with_suffix(""))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def _write(self, image: LabelledImage, scores: Array | None = None) -> None:
         if self.label_format == "coco":
-            self._images.append(replace(image, areas=_areas(image)))
-        else:
-            suffix, render, _ = RENDERERS[self.label_format]
-            objects = replace(image.objects, class_names=tuple(self.class_names))
-            text = render(
-                Labelled(path, image.width, image.height, objects, self._layout.names if self._layout else ())
-            )
-            path.with_suffix(suffix).write_text(text, encoding="utf-8")
+            self._images.append(image)
+            self._scores |= {} if scores is None else {image.image_id: scores}
+            return
+        suffix, render, _ = RENDERERS[self.label_format]
+        objects = replace(image.objects, class_names=tuple(self.class_names))
+        text = render(Labelled(image, objects, self._layout.names if self._layout else (), scores))
+        image.path.with_suffix(suffix).write_text(text, encoding="utf-8")
 
     def _require_room(self, fields: list[str]) -> None:
         fitting = [name for name, each in RENDERERS.items() if len(fields) < 2 and {*fields} <= {*each.holds}]
@@ -113,6 +133,7 @@ class PreLabels:
                 categories,
                 extras,
                 self._layout,
+                self._scores,
             )
             return
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -201,6 +222,7 @@ def _write_coco(
     categories: dict[str, int],
     extras: Sequence[dict[str, str]],
     layout: KeypointLayout | None,
+    scores: Mapping[int | str, Array] | None = None,
 ) -> None:
     """Written a record at a time, so that memory does not grow with the set."""
     ids = [image.image_id for image in images]
@@ -225,6 +247,7 @@ def _write_coco(
                 for row in shapes:
                     points = row.setdefault("keypoints", [0, 0, 0] * len(layout.names))
                     row["num_keypoints"] = sum(map(bool, points[2::3]))
+            own_scores = (scores or {}).get(image.image_id)
             for index, (class_id, (x1, y1, x2, y2)) in enumerate(_objects(image)):
                 yield {
                     "id": next(numbers),
@@ -235,6 +258,7 @@ def _write_coco(
                     "iscrowd": int(image.crowd[index]),
                     **({"difficult": 1} if image.difficult[index] else {}),
                     **shapes[index],
+                    **score_field(own_scores, index),
                 }
 
     with write_atomically(path) as file:

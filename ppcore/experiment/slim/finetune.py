@@ -19,6 +19,7 @@ from ppcore.outputs import replacing
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle, is_bundle
 from ppcore.slim.settings import SECTIONS
+from ppcore.weights.files import read_description
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +112,10 @@ def report_distillation(student: Experiment, run: Run) -> None:
     if is_bundle(settings.teacher):
         _report("distill", {"teacher": Bundle.open(settings.teacher)}, student, "student", run)
     elif settings.teacher:
-        _report("distill", {"teacher": teacher_experiment(settings).config}, student, "student", run)
+        teacher = teacher_experiment(
+            settings, read_description(run.final).get("facts", {}).get("class_names", ())
+        )
+        _report("distill", {"teacher": teacher.config}, student, "student", run)
     else:  # a peer that learnt alongside is not kept
         _report("distill", {}, student, "student", run)
 
