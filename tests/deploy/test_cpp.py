@@ -124,6 +124,7 @@ def test_faults_are_explained(program, bundle, regression, tmp_path):
         ([regression[1], SCENE], "is not a detector's"),
         ([with_processor(tmp_path / "tiled", slicing=Slicing(96)), SCENE], "the processor's slicing"),
         ([with_processor(tmp_path / "few", classes=["circle"]), SCENE], "the processor's classes"),
+        ([with_processor(tmp_path / "deep", sample_transforms=[Decode("auto")]), SCENE], "sets a stretch"),
         ([FIXTURE, description], "cannot be read as an image"),
     ]:
         done = run([program, *arguments])
