@@ -18,7 +18,7 @@ from ppcore.data.classification.images import ClassedImages
 from ppcore.data.classification.source import CLASSIFIER, check_classes, holds_classes
 from ppcore.data.dataset import KeypointLayout, LabelledImages
 from ppcore.data.detection import CheckedSet, check_folders
-from ppcore.data.detection.checks import check_box_sizes, input_resize
+from ppcore.data.detection.checks import check_box_sizes, check_levels, input_resize
 from ppcore.data.detection.preview import write_previews
 from ppcore.data.detection.problems import Cause, Problem, Problems
 from ppcore.data.detection.recipe import Choice, QuickRecipe, explained
@@ -27,6 +27,7 @@ from ppcore.data.detection.writers import write_checked_coco
 from ppcore.data.reader import TrainReader
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths, as_paths
+from ppcore.processing.transforms import stretch_of
 from ppcore.report.text import text_table
 
 if TYPE_CHECKING:
@@ -104,6 +105,8 @@ def check(
         checked = CheckedSet(named[0] if named else Path(), "unknown", {}, Problems())
         checked.problems.add(Cause.UNUSABLE, str(error))
 
+    if not (experiment and stretch_of(experiment.checked.parts["TrainReader"])):
+        check_levels(checked)
     result = CheckResult(checked, recipe)
     if result.usable and (to_coco or preview) and (not checked.splits or _has_classes(checked)):
         raise UserError("--to-coco and --preview are for detection data. Leave them out.")

@@ -118,7 +118,9 @@ class BundleModel:
         if task_name not in registered:
             raise UserError(f"{origin}: ppcore has no task {task_name}. Upgrade it, or pass the --plugin.")
         task_class: type[Task] = registered[task_name]
-        readable = dict.fromkeys([*_BUNDLE_SOURCES, "output_eval", "encoding", *arguments_of(task_class)])
+        readable = dict.fromkeys(
+            [*_BUNDLE_SOURCES, "output_eval", "encoding", "split_by", *arguments_of(task_class)]
+        )
 
         chosen = Config(Node.of(stored, origin), self.bundle.description.name)
         if config is not None:

@@ -22,6 +22,7 @@ from ppcore.data.detection.checked import log_problems
 from ppcore.data.detection.checks import check_box_sizes, check_sources, input_resize, input_sizes
 from ppcore.data.detection.problems import Cause, Problems
 from ppcore.data.detection.shapes import CONFIGS, NOUNS
+from ppcore.data.detection.splits import BETWEEN_SPLITS
 from ppcore.data.reader import Reader
 from ppcore.data.several import one_or_list
 from ppcore.errors import UserError
@@ -296,6 +297,8 @@ class DetectionTask(Task):
             was_held_out = any(p.cause is Cause.HELD_OUT for p in source.check(needs_images=False).problems)
             if not (isinstance(source, LabelledFolder) and was_held_out):
                 raise
+            if source.split_by == "auto":  # or they are a model's that was trained on a split by image
+                return self.evaluate_results(replace(source, split_by="image"), results)
             dataset = replace(source, split="all").load(needs_images=False, changes=self.class_changes)
             found = read_results(results, dataset)
         return replace(self._evaluation(dataset, found, {}, "box"), writes_results=False)
@@ -333,9 +336,7 @@ def _training_problems(dataset: LabelledImages, plans: Mapping[str, Plan], chang
         checked = check_sources(
             {split: plans[key].build() for split, key in SPLIT_KEYS.items() if key in plans}, changes
         )
-        problems = Problems(
-            *(p for p in checked.problems if p.cause in (Cause.LEAK, Cause.CLASS_NOT_IN_SPLIT))
-        )
+        problems = Problems(*(p for p in checked.problems if p.cause in BETWEEN_SPLITS))
     check_box_sizes(dataset, input_resize(plans["TrainReader"]), problems)
     return problems
 

@@ -2,6 +2,7 @@ import zipfile
 
 import pytest
 
+import ppcore
 from ppcore import UserError
 from ppcore.data.archive import unpack_to_cache
 from ppcore.data.tabular.source import CSVDataSet
@@ -51,6 +52,25 @@ def test_tables_and_texts_take_the_setting(tmp_path):
         "пёс",
         "кошка",
     ]
+
+
+def test_a_detection_set_takes_the_setting(tmp_path):
+    labels = {f"{stem}.txt": f"{n} 0.5 0.5 0.4 0.4" for n, stem in enumerate("ab")}
+    names = {"classes.txt": "螺絲\n墊圈\n".encode("big5")}
+    write_files(tmp_path, labels | names | {"a.jpg": None, "b.jpg": None})
+    assert "encoding=" in str(ppcore.check(tmp_path))
+    stated = ppcore.check(tmp_path, overrides={"encoding": "big5", "pretrain_weights": None})
+    assert stated.classes == ["螺絲", "墊圈"]
+    assert "encoding=" not in str(stated)
+
+
+def test_the_files_of_one_set_are_guessed_together(tmp_path):
+    names = ["斑马", "安全帽", "汽车", "行人", "船", "背包", "垫圈"]
+    alone = [decode_text(voc((name, *BOX)).encode("gbk"), "x")[1] for name in names]
+    assert len(set(alone)) > 1
+    for number, name in enumerate(names):
+        write_files(tmp_path, {f"{number}.xml": voc((name, *BOX)).encode("gbk"), f"{number}.jpg": None})
+    assert sorted(ppcore.check(tmp_path).classes) == sorted(names)
 
 
 def test_the_names_in_a_zip_are_guessed_together(tmp_path):

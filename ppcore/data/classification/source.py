@@ -19,12 +19,13 @@ from ppcore.data.detection.checked import CheckedSet
 from ppcore.data.detection.disk import Disk, absolute
 from ppcore.data.detection.duplicates import find_originals
 from ppcore.data.detection.naming import fold, is_image, is_layout_folder
-from ppcore.data.detection.pipeline import note_unused_images
+from ppcore.data.detection.pipeline import note_unread_images, note_unused_images
 from ppcore.data.detection.probe import Probe, probe_images
 from ppcore.data.detection.problems import Cause, Problems, is_too_many
-from ppcore.data.detection.splits import compare_splits, split_off_validation
+from ppcore.data.detection.splits import BETWEEN_SPLITS, compare_splits, with_validation
 from ppcore.data.detection.survey import survey_folder
 from ppcore.data.detection.verify import look_alike_names
+from ppcore.data.holdout import SplitBy
 from ppcore.data.several import as_list
 from ppcore.errors import UserError
 
@@ -43,17 +44,23 @@ class ClassFolder:
     Args:
         path: The set's folder or archive, or one list. With several of these, the sets add up.
         split: The part to use. A set without a validation split is given one.
+        encoding: That of the lists which are not Unicode; guessed if unset.
+        split_by: What stays on one side of a split, as for a `LabelledFolder`.
     """
+
+    __shared__ = ("encoding", "split_by")
 
     path: str | Sequence[str]
     split: Literal["train", "val", "test", "all"] = "train"
+    encoding: str | None = None
+    split_by: SplitBy = "auto"
 
     def __post_init__(self) -> None:
         if not as_list(self.path):
             raise ValueError("path is an empty list. Name a folder.")
 
     def check(self) -> CheckedSet:
-        return check_classes(as_list(self.path))
+        return check_classes(as_list(self.path), self.encoding, self.split_by)
 
 
 @dataclass
@@ -75,11 +82,13 @@ def holds_classes(paths: Iterable[Path]) -> bool:
         return False
 
 
-def check_classes(paths: Iterable[Path | str]) -> CheckedSet:
+def check_classes(
+    paths: Iterable[Path | str], encoding: str | None = None, split_by: SplitBy = "auto"
+) -> CheckedSet:
     """Read each set with its own splits, and add them up by class name. Faults come back as problems."""
     places, problems = list({absolute(path).resolve(): absolute(path) for path in paths}.values()), Problems()
     try:
-        parts = [_read(place, problems) for place in places]
+        parts = [_read(place, problems, encoding) for place in places]
     except UserError as error:
         problems.add(Cause.UNUSABLE, str(error))
         return CheckedSet(places[0], "unknown", {}, problems)
@@ -89,8 +98,9 @@ def check_classes(paths: Iterable[Path | str]) -> CheckedSet:
     for part in parts:
         outcomes = _probed(part)
         probes |= {path: probe for path, probe in outcomes.items() if isinstance(probe, Probe)}
-        for name, split in _with_validation(part, _verified(part, outcomes, names), probes).items():
-            images[name] |= {image.path: image for image in split}
+        verified = _verified(part, outcomes, names)
+        for name, split in with_validation(part.disk.root, verified, probes, problems, split_by).items():
+            images[name] |= {image.path: image for image in split.images}
     splits = {name: ClassedImages.of(list(own.values()), names) for name, own in images.items() if own}
     _compare(splits, probes, problems)
     root = Path(os.path.commonpath([part.disk.root for part in parts]))
@@ -109,17 +119,19 @@ def with_changes(checked: CheckedSet, changes: ClassChanges) -> CheckedSet:
         name: ClassedImages.of(split.images, split.class_names).relabelled(labels, names)
         for name, split in checked.splits.items()
     }
-    found_anew = (Cause.LEAK, Cause.TWO_CLASSES, Cause.CLASS_NOT_IN_SPLIT, Cause.SIMILAR_CLASSES)
+    found_anew = (*BETWEEN_SPLITS, Cause.TWO_CLASSES, Cause.SIMILAR_CLASSES)
     problems = Problems(*(problem for problem in checked.problems if problem.cause not in found_anew))
     _compare(splits, checked.probes(), problems)
     return replace(checked, splits={**splits}, problems=problems)
 
 
-def _read(path: Path, problems: Problems) -> _Part:
+def _read(path: Path, problems: Problems, encoding: str | None = None) -> _Part:
     if not path.exists():
         raise UserError(f"{path}: does not exist. Check the path of the data.")
     place = unpack_to_cache(path) if is_archive(path) else path
-    disk = Disk(absolute(place if place.is_dir() else place.parent), problems)
+    disk = Disk(absolute(place if place.is_dir() else place.parent), problems, encoding)
+    if place.is_dir():
+        note_unread_images(disk)
     lists = find_lists(disk) if place.is_dir() else [absolute(place)]
     labels, names = read_lists(lists, disk)
     kind = _LISTS
@@ -215,22 +227,11 @@ def _verified(
     return splits
 
 
-def _with_validation(
-    part: _Part, splits: Mapping[str, ClassedImages], probes: Mapping[str, Probe]
-) -> dict[str, Sequence[LabelledImage]]:
-    made = {}
-    if "train" in splits and "val" not in splits:
-        made = split_off_validation(splits["train"], find_originals(splits, probes))
-        place = f"{part.disk.root}: {len(made.get('val', ()))} of {len(splits['train'])} images"
-        part.disk.problems.add(Cause.HELD_OUT, place)
-    return {name: split.images for name, split in {**splits, **made}.items()}
-
-
 def _compare(splits: Mapping[str, ClassedImages], probes: Mapping[str, Probe], problems: Problems) -> None:
     """Find the problems that depend on all the images and classes together."""
     originals, of_boxes = find_originals(splits, probes), Problems()
-    compare_splits(splits, originals, of_boxes)
-    for leak in (problem for problem in of_boxes if problem.cause is Cause.LEAK):
+    compare_splits(splits, probes, of_boxes)
+    for leak in (problem for problem in of_boxes if problem.cause is not Cause.CLASS_NOT_IN_SPLIT):
         problems.merge(leak)
     first_seen: dict[Path, tuple[Path, int]] = {}
     totals: Counter[str] = Counter()

@@ -55,9 +55,14 @@ class CheckedSet:
         images = list(
             {image.path: image for split in self.splits.values() for image in split.images}.values()
         )
-        if len({image.image_id for image in images}) < len(images):
-            images = [replace(image, image_id=number) for number, image in enumerate(images)]
-        return replace(next(iter(self.splits.values())), images=images)
+        return replace(next(iter(self.splits.values())), images=with_distinct_ids(images))
+
+
+def with_distinct_ids(images: list[LabelledImage]) -> list[LabelledImage]:
+    """Splits may each count their images from the start."""
+    if len({image.image_id for image in images}) == len(images):
+        return images
+    return [replace(image, image_id=number) for number, image in enumerate(images)]
 
 
 def log_problems(problems: Iterable[Problem]) -> None:

@@ -10,7 +10,6 @@ from ppcore.data.dataset import LabelledImages
 from ppcore.data.detection import CheckedSet, DetectionSource, LabelledFolder
 from ppcore.data.detection.checked import with_classes
 from ppcore.data.detection.combining import with_changes
-from ppcore.data.detection.duplicates import find_originals
 from ppcore.data.detection.problems import Cause, Problems
 from ppcore.data.detection.splits import compare_splits
 from ppcore.processing.transforms import Resize
@@ -34,7 +33,7 @@ def check_sources(sources: Mapping[str, DetectionSource], changes: ClassChanges)
     main = next(iter(parts.values()))
     splits = {name: with_classes(split, names, main.root) for name, split in splits.items()}
     probes = {path: probe for part in parts.values() for path, probe in part.probes().items()}
-    compare_splits(splits, find_originals(splits, probes), problems)
+    compare_splits(splits, probes, problems)
     return with_changes(CheckedSet(main.root, main.format, splits, problems, lambda: probes), changes)
 
 
@@ -60,6 +59,13 @@ def input_sizes(dataset: LabelledImages, resize: Resize | None) -> Array:
     return (boxes[:, 2:] - boxes[:, :2]) * scales.repeat(
         [len(image.boxes) for image in dataset.images], axis=0
     )
+
+
+def check_levels(checked: CheckedSet) -> None:
+    """For a reader that does not stretch deep images."""
+    for path, probe in checked.probes().items():
+        if probe.facts.is_flat:
+            checked.problems.add(Cause.FLAT_IMAGE, path)
 
 
 def check_box_sizes(dataset: LabelledImages, resize: Resize | None, problems: Problems) -> None:

@@ -10,15 +10,14 @@ from pathlib import Path
 from ppcore.data.classes import ClassChanges
 from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.detection.checked import CheckedSet, relabelled, with_classes
-from ppcore.data.detection.duplicates import find_originals
 from ppcore.data.detection.keypoints import merged_layout
 from ppcore.data.detection.probe import Probe
 from ppcore.data.detection.problems import Cause, Problems
 from ppcore.data.detection.shapes import with_layout
-from ppcore.data.detection.splits import compare_splits
+from ppcore.data.detection.splits import BETWEEN_SPLITS, compare_splits
 from ppcore.data.detection.verify import look_alike_names
 
-_OF_THE_WHOLE_SET = (Cause.LEAK, Cause.CLASS_NOT_IN_SPLIT, Cause.CLASS_NOT_IN_SET, Cause.SIMILAR_CLASSES)
+_OF_THE_WHOLE_SET = (*BETWEEN_SPLITS, Cause.CLASS_NOT_IN_SET, Cause.SIMILAR_CLASSES)
 
 
 def joined(parts: Sequence[CheckedSet]) -> CheckedSet:
@@ -84,7 +83,7 @@ def reviewed(checked: CheckedSet) -> CheckedSet:
     """With the problems found anew that depend on all the images and classes together."""
     problems = Problems(*(problem for problem in checked.problems if problem.cause not in _OF_THE_WHOLE_SET))
     if "all" not in checked.splits:
-        compare_splits(checked.splits, find_originals(checked.splits, checked.probes()), problems)
+        compare_splits(checked.splits, checked.probes(), problems)
     counts: Counter[str] = Counter()
     for split in checked.splits.values():
         counts.update(dict(zip(split.class_names, split.box_counts().tolist(), strict=True)))

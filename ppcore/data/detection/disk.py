@@ -2,8 +2,9 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -19,10 +20,13 @@ from ppcore.data.detection.naming import (
 )
 from ppcore.data.detection.problems import Cause, Problems
 from ppcore.errors import UserError
-from ppcore.files import decode_text, read_bytes
+from ppcore.files import as_guessed, decode_text, read_bytes, shared_encoding
+from ppcore.processing.image_types import HEIC_SUFFIXES
 
 MAX_FILES = 10_000_000
 ABSENT = -1
+_LABEL_SUFFIXES = (".xml", ".json", ".txt", ".csv", ".yaml", ".yml", ".names")
+_MOST_SAMPLED = 5000  # files, for one guess at a set's encoding
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
@@ -45,19 +49,28 @@ def portable(written: str) -> str:
     return written.strip().strip("\"'\u201c\u201d").replace("\\", "/")
 
 
+def _converted(names: Collection[str]) -> set[str]:
+    """The HEIC photos that have been saved again, beside themselves, in another format."""
+    photos = {name for name in names if name.lower().endswith(tuple(HEIC_SUFFIXES))}
+    stems = {path.stem for path in map(Path, set(names) - photos) if is_image(path)} if photos else set()
+    return {name for name in photos if Path(name).stem in stems}
+
+
 class _Listing(NamedTuple):
     is_folder: dict[str, bool]
     by_folded_name: dict[str, str | None]  # None where two names differ only in case
+    passed_over: set[str]
 
 
 class Disk:
     """The files under one root. Every look is stamped, so that the cache knows what to watch."""
 
-    def __init__(self, root: Path, problems: Problems) -> None:
+    def __init__(self, root: Path, problems: Problems, encoding: str | None = None) -> None:
         self.root = root
+        self.encoding = encoding  # of the files that are not Unicode; guessed if None
         self.problems = problems
         self.stamps: dict[str, int] = {}
-        self.legacy_encodings: set[str] = set()
+        self._has_guessed = False
         self._listings: dict[Path, _Listing] = {}
         self._folders: dict[tuple[Path, str], Path | None] = {}
 
@@ -69,11 +82,25 @@ class Disk:
         return read_bytes(path)
 
     def text(self, path: Path, declared_encoding: str | None = None) -> str:
-        text, legacy_encoding = decode_text(self.read(path), str(path), declared_encoding)
-        if legacy_encoding:
-            self.legacy_encodings.add(legacy_encoding)
-            self.problems.add(Cause.LEGACY_ENCODING, f"{path}: read as {legacy_encoding}")
+        raw = self.read(path)
+        text, guess = decode_text(raw, str(path), self.encoding or declared_encoding)
+        if guess:
+            self._has_guessed, guess = True, self._shared_guess or guess
+            text, _ = decode_text(raw, str(path), guess)
+            self.problems.add(Cause.LEGACY_ENCODING, f"{path}: {as_guessed(text, guess)}")
         return text
+
+    @property
+    def is_gbk(self) -> bool:
+        """Whether the set is stated or guessed to be in simplified Chinese's own encoding."""
+        guess = self._shared_guess if self._has_guessed else None
+        return (self.encoding or guess or "").lower().startswith(("gb", "cp936"))
+
+    @cached_property
+    def _shared_guess(self) -> str | None:
+        texts = (file for file in self.files if file.suffix.lower() in _LABEL_SUFFIXES)
+        labels = (file for file in texts if not file.name.lower().startswith(("readme", "license")))
+        return shared_encoding(map(self.read, islice(labels, _MOST_SAMPLED)))
 
     @cached_property
     def files(self) -> list[Path]:
@@ -104,7 +131,7 @@ class Disk:
         if above and any(mark in entries for mark in _ENVIRONMENT_MARKS):
             return
         for name in sorted(entries):
-            if is_litter(name):
+            if name in self._listing(folder).passed_over:
                 continue
             if entries[name]:
                 yield from self.walk(folder / name, (*above, real))
@@ -118,8 +145,10 @@ class Disk:
         return self._children(folder, are_folders=True)
 
     def _children(self, folder: Path, *, are_folders: bool) -> list[Path]:
-        entries = sorted(self._listing(folder).is_folder.items())
-        return [folder / name for name, kind in entries if kind == are_folders and not is_litter(name)]
+        is_folder, _, passed_over = self._listing(folder)
+        return [
+            folder / name for name in sorted(is_folder.keys() - passed_over) if is_folder[name] == are_folders
+        ]
 
     @cached_property
     def by_stem(self) -> dict[str, list[Path]]:
@@ -239,5 +268,7 @@ class Disk:
             folded: dict[str, str | None] = {}
             for name in is_folder:
                 folded[fold(name)] = None if fold(name) in folded else name
-            self._listings[folder] = _Listing(is_folder, folded)
+            self._listings[folder] = _Listing(
+                is_folder, folded, {*filter(is_litter, is_folder), *_converted(is_folder)}
+            )
         return self._listings[folder]

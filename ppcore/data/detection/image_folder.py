@@ -27,12 +27,16 @@ class ImageFolder:
         image_dir: The folder of the images.
         anno_path: A class list or a COCO file.
         sample_num: Use only this many images; -1 uses all.
+        encoding: That of `anno_path`, if it is not Unicode; guessed if unset.
     """
+
+    __shared__ = ("encoding",)
 
     dataset_dir: str | None = None
     image_dir: str | None = None
     anno_path: str | None = None
     sample_num: int = -1
+    encoding: str | None = None
 
     def images(self) -> list[Path]:
         found = images_in(self._path(self.image_dir)) if self.image_dir else []
@@ -42,7 +46,7 @@ class ImageFolder:
         """Each class's id in result files, by name and in order. None if `anno_path` names no file."""
         if not self.anno_path or not (path := self._path(self.anno_path)).is_file():
             return None
-        disk = Disk(path.parent, Problems())
+        disk = Disk(path.parent, Problems(), self.encoding)
         if path.suffix.lower() == ".json":
             return read_coco(path, disk).category_ids
         return {name: index for index, name in enumerate(read_class_list(path, disk))}

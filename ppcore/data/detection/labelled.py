@@ -28,13 +28,16 @@ from ppcore.data.detection.pipeline import check
 from ppcore.data.detection.problems import Cause, Problems
 from ppcore.data.detection.set_file import find_images
 from ppcore.data.detection.shapes import require_shape, shapes_in_words, with_shape
+from ppcore.data.holdout import SplitBy
 from ppcore.data.several import as_list
 from ppcore.errors import UserError, did_you_mean
 
 log = logging.getLogger(__name__)
 
 
-def check_folder(path: Path | str, needs_images: bool = True) -> CheckedSet:
+def check_folder(
+    path: Path | str, needs_images: bool = True, *, encoding: str | None = None, split_by: SplitBy = "auto"
+) -> CheckedSet:
     """Check the set in a folder or an archive, or the one that a COCO, YAML or list file describes."""
     place = _existing(path)
     if is_archive(place):
@@ -42,13 +45,29 @@ def check_folder(path: Path | str, needs_images: bool = True) -> CheckedSet:
     chosen = None if place.is_dir() else place
     root = place if chosen is None else _root_of(chosen)
     read = partial(discover, chosen=chosen)
-    return check(root, read, str(chosen), is_whole=True, needs_images=needs_images)
+    return check(
+        root,
+        read,
+        str(chosen),
+        is_whole=True,
+        needs_images=needs_images,
+        encoding=encoding,
+        split_by=split_by,
+    )
 
 
-def check_folders(paths: Iterable[Path | str], needs_images: bool = True) -> CheckedSet:
+def check_folders(
+    paths: Iterable[Path | str],
+    needs_images: bool = True,
+    *,
+    encoding: str | None = None,
+    split_by: SplitBy = "auto",
+) -> CheckedSet:
     """Check each set on its own, with its own splits and class list, and add them up."""
     distinct = {_existing(path).resolve(): path for path in paths}
-    return joined([check_folder(path, needs_images) for path in distinct.values()])
+    return joined(
+        [check_folder(path, needs_images, encoding=encoding, split_by=split_by) for path in distinct.values()]
+    )
 
 
 class DetectionSource:
@@ -103,23 +122,33 @@ class LabelledFolder(DetectionSource):
             of these, the sets add up.
         split: The part to use. A set without a validation split is given one.
         shape: What each object has besides its box.
+        encoding: That of the files which are not Unicode; guessed if unset.
+        split_by: What stays on one side of a split. `auto` keeps the set's own, or else each video and its
+            near copies. `group` does that with train and val together, and `folder` also keeps each folder
+            whole. `image` is `auto` with only copies kept together.
     """
+
+    __shared__ = ("encoding", "split_by")
 
     path: str | Sequence[str]
     split: Literal["train", "val", "test", "all"] = "train"
     shape: ShapeKind = "box"
+    encoding: str | None = None
+    split_by: SplitBy = "auto"
 
     def __post_init__(self) -> None:
         if not as_list(self.path):
             raise ValueError("path is an empty list. Name a folder.")
 
     def check(self, needs_images: bool = True) -> CheckedSet:
-        return check_folders(as_list(self.path), needs_images)
+        return check_folders(as_list(self.path), needs_images, encoding=self.encoding, split_by=self.split_by)
 
 
 @dataclass(frozen=True, kw_only=True)
 class _AnnotationFile(DetectionSource):
     """PaddleDetection's way to name a split."""
+
+    __shared__ = ("encoding",)
 
     anno_path: str
     dataset_dir: str | None = None
@@ -129,6 +158,7 @@ class _AnnotationFile(DetectionSource):
     empty_ratio: float = 1.0
     repeat: int = 1
     shape: ShapeKind = "box"
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         if self.repeat < 1:
@@ -137,7 +167,9 @@ class _AnnotationFile(DetectionSource):
     def check(self, needs_images: bool = True) -> CheckedSet:
         root = _existing(self.dataset_dir or ".")
         files = repr(replace(self, sample_num=-1, allow_empty=True, empty_ratio=1.0, repeat=1, shape="box"))
-        checked = check(root, self._read, files, is_whole=False, needs_images=needs_images)
+        checked = check(
+            root, self._read, files, is_whole=False, needs_images=needs_images, encoding=self.encoding
+        )
         if not checked.problems.has_errors:
             checked.splits = {self.split: self._sampled(checked.splits[self.split])}
         return checked
@@ -171,6 +203,7 @@ class VOCDataSet(_AnnotationFile):
         empty_ratio: The largest share of such images; 1 keeps them all.
         repeat: How many times an epoch goes through the set.
         shape: What each object has besides its box.
+        encoding: That of the files which are not Unicode; guessed if unset.
         label_list: The class names, one a line. Without it they come from the labels, sorted.
     """
 
@@ -200,6 +233,7 @@ class COCODataSet(_AnnotationFile):
         empty_ratio: The largest share of such images; 1 keeps them all.
         repeat: How many times an epoch goes through the set.
         shape: What each object has besides its box.
+        encoding: That of the files which are not Unicode; guessed if unset.
     """
 
     def _read(self, disk: Disk) -> RawAnnotations:

@@ -1,21 +1,22 @@
 """The steps that every source takes from files to a checked set."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from ppcore.data.dataset import LabelledImages
 from ppcore.data.detection.annotations import RawAnnotations
 from ppcore.data.detection.cache import CheckCache
 from ppcore.data.detection.checked import CheckedSet
 from ppcore.data.detection.disk import Disk
-from ppcore.data.detection.duplicates import find_originals
-from ppcore.data.detection.naming import is_image
+from ppcore.data.detection.naming import fold, is_image
 from ppcore.data.detection.probe import Probe, probe_images
 from ppcore.data.detection.problems import Cause, Problems
-from ppcore.data.detection.splits import compare_splits, split_off_validation
+from ppcore.data.detection.splits import compare_splits, with_validation
 from ppcore.data.detection.verify import verify
+from ppcore.data.holdout import SplitBy
 from ppcore.errors import UserError
+from ppcore.processing.image_types import unread_type
 
 
 def check(
@@ -25,23 +26,28 @@ def check(
     *,
     is_whole: bool,
     needs_images: bool = True,
+    encoding: str | None = None,
+    split_by: SplitBy = "auto",
 ) -> CheckedSet:
     """Read and check a set, or recall the result that `root` and `key` name.
 
     Faults in the data come back as problems, never as exceptions. A set that `is_whole` has all
     its splits here, so it gets a validation split if it lacks one, and is searched for unused images.
     """
-    cache = CheckCache(str(root), key, is_whole, needs_images)
+    cache = CheckCache(str(root), key, is_whole, needs_images, encoding, split_by)
     if recalled := cache.result():
         return recalled
     problems = Problems()
-    disk = Disk(root, problems)
+    disk = Disk(root, problems, encoding)
     try:
         raw = read(disk)
     except UserError as error:
         problems.add(Cause.UNUSABLE, str(error))
+        if is_whole:
+            with suppress(UserError):  # they may be why nothing was found
+                note_unread_images(disk)
         return CheckedSet(root, "unknown", {}, problems)
-    if "GB18030" in disk.legacy_encodings:
+    if disk.is_gbk:
         raw.reread_names_as_chinese()
     named = {entry.image for entries in raw.splits.values() for entry in entries if entry.image}
     outcomes = probe_images(sorted(named, key=str), disk, cache.probes())
@@ -56,8 +62,10 @@ def check(
         )
     if is_whole:
         note_unused_images(named, disk)
+        note_unread_images(disk)
     if is_whole and not problems.has_errors:
-        splits = _with_validation(root, splits, probes, problems)
+        splits = with_validation(root, splits, probes, problems, split_by)
+        compare_splits(splits, probes, problems)
     checked = CheckedSet(root, raw.format, splits, problems, lambda: probes)
     cache.store(checked, disk.stamps, probes)
     return checked
@@ -73,14 +81,10 @@ def note_unused_images(named: set[Path], disk: Disk) -> None:
         disk.problems.add(Cause.UNUSED_FOLDER, f"{folder}: {count} images")
 
 
-def _with_validation(
-    root: Path, splits: dict[str, LabelledImages], probes: Mapping[str, Probe], problems: Problems
-) -> dict[str, LabelledImages]:
-    originals = find_originals(splits, probes)
-    if "train" in splits and "val" not in splits:
-        made = split_off_validation(splits.pop("train"), originals)
-        held, count = len(made.get("val", ())), sum(map(len, made.values()))
-        problems.add(Cause.HELD_OUT, f"{root}: {held} of {count} images")
-        splits = made | splits
-    compare_splits(splits, originals, problems)
-    return splits
+def note_unread_images(disk: Disk) -> None:
+    """Name the pictures of a type that is not read, unless each has been converted."""
+    for file in (file for file in disk.files if unread_type(file.name)):
+        namesakes = disk.by_stem[fold(file.stem)]
+        may_be_a_note = file.suffix.lower() in (".pdf", ".svg", ".npy") and len(namesakes) == 1
+        if not any(map(is_image, disk.files if may_be_a_note else namesakes)):
+            disk.problems.add(Cause.UNREAD_TYPE, f"{file}: is {unread_type(file.name)}")

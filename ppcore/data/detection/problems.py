@@ -53,6 +53,12 @@ class Cause(Enum):
         "Correct the paths, or restore the files.",
     )
     UNREADABLE_IMAGE = "warning", "Images that cannot be decoded, and are skipped", "Replace or remove them."
+    UNREAD_TYPE = "warning", "Images of a type that is not read, skipped", "Convert them to JPEG or PNG."
+    FLAT_IMAGE = (
+        "warning",
+        "Images of 16 bits or more that use so few of their levels that they come out flat",
+        "Pass -o stretch=auto, or the levels that matter, as in -o stretch=[7000,9000]. The model keeps it.",
+    )
     EMPTY_BOX = "warning", "Boxes with no area inside the image, skipped", "Redraw or delete them."
     BROKEN_SHAPE = (
         "warning",
@@ -134,6 +140,11 @@ class Cause(Enum):
     )
     UNNAMED_CLASSES = "warning", "Classes have numbers but no names", "Add classes.txt, one name a line."
     LEAK = "warning", "Images that are in two splits, which flatters the score", "Keep one copy of each."
+    NEIGHBOURS = (
+        "warning",
+        "Images that nearly repeat a training image, which flatters the score",
+        "Pass -o split_by=group, which splits train and val anew with each video or scene on one side.",
+    )
     TWO_CLASSES = "warning", "Pictures that are filed under two classes", "Keep each in its right class only."
     CLASS_NOT_IN_SPLIT = "warning", "Classes that a split lacks", "Add examples, or remove the class."
     CLASS_NOT_IN_SET = (
@@ -175,7 +186,11 @@ class Cause(Enum):
         "If objects touch, give each its own number.",
     )
     UNUSED_FOLDER = "note", "Folders of images that are not used", "Label and list them to use them."
-    LEGACY_ENCODING = "note", "Files that are not UTF-8", "If names look garbled, save them as UTF-8."
+    LEGACY_ENCODING = (
+        "note",
+        "Files whose encoding is a guess",
+        "If the names look wrong, save the files as UTF-8, or name their encoding, as in -o encoding=big5.",
+    )
     CLASS_CASE = (
         "note",
         "Labels matched to the class list in another letter case or spacing",
@@ -189,6 +204,7 @@ class Cause(Enum):
         "There is no validation split, so part of train is held out as one",
         "To choose your own, use train and val folders. To score every image, pass -o EvalDataset.split=all.",
     )
+    SPLIT_ANEW = "note", "Train and val are split anew, as split_by asks", "Remove it to use the set's own."
     ASSIGNED_SPLIT = (
         "note",
         "Splits that ppcore chose",
