@@ -63,4 +63,9 @@ def _annotation(stem: str, size: int, objects: list[Object]) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where to write the set")
-    print(f"Wrote {generate(parser.parse_args().folder)}")
+    target = parser.parse_args().folder
+    classes = target / "label_list.txt"
+    is_own = classes.is_file() and classes.read_text(errors="replace").split() == list(CLASSES)
+    if any(target.glob("*")) and not is_own:
+        parser.error(f"{target} holds other files, which might be written over. Name a new folder.")
+    print(f"Wrote {generate(target)}")

@@ -16,7 +16,7 @@ from ppcore.cli.main import main
 from ppcore.errors import RunError
 from ppcore.exporter import converters
 from tests.deploy.helpers import CHECKPOINT, FIXTURE, SCENE
-from tests.support import ROOT, TINY_DETECTOR
+from tests.support import ROOT, TINY_DETECTOR, run
 
 STORED = ROOT / "tests/released/stored"
 TABLE_MODEL, TABLE = STORED / "runs/housing/model_final.pdparams", STORED / "data/table.csv"
@@ -46,6 +46,12 @@ def test_a_read_only_disk_is_named(command, monkeypatch, capsys):
     monkeypatch.setattr(os, "mkdir", mkdir)
     assert main(list(map(str, command))) == 2
     assert "cannot be used (Read-only file system)" in capsys.readouterr().err
+
+
+def test_the_demo_set_is_not_drawn_over_a_users_own(tmp_path):
+    (tmp_path / "train.txt").write_text("mine")
+    assert run([sys.executable, ROOT / "dataset/shapes/generate.py", tmp_path]).returncode == 2
+    assert (tmp_path / "train.txt").read_text() == "mine"
 
 
 def test_an_export_that_runs_out_of_room_says_so(tmp_path, monkeypatch):
@@ -89,8 +95,8 @@ def broken_converter(tmp_path, monkeypatch):
 
 def test_without_the_converter_what_can_be_written_is(broken_converter, caplog):
     logging.getLogger("ppcore").addHandler(caplog.handler)
-    run = ppcore.prune(TABLE_MODEL, TABLE, {"max_iters": 1, "save_dir": "runs"}, ratio=0.3, round_to=1)
-    assert caplog.text.index("no slim report") < caplog.text.index("Training on") and run.final.exists()
+    pruned = ppcore.prune(TABLE_MODEL, TABLE, {"max_iters": 1, "save_dir": "runs"}, ratio=0.3, round_to=1)
+    assert caplog.text.index("no slim report") < caplog.text.index("Training on") and pruned.final.exists()
 
     bundle = ppcore.export(TABLE_MODEL, TABLE)
     assert "gets no model.onnx" in caplog.text and ppcore.load(bundle, backend="paddle")

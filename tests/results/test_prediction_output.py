@@ -1,6 +1,7 @@
 """What `infer` writes, with a stand-in network that finds red and blue squares."""
 
 import json
+import os
 from dataclasses import replace
 
 import cv2
@@ -89,6 +90,15 @@ def test_pre_labels_read_back_as_marked_data(predictor, photos, tmp_path, label_
     output(predictor, tmp_path / "out", label_format=label_format, save_threshold=0.5).for_images(photos)
     assert read_back(folder)[0] == boxes, "a second run must not replace labels that may have been corrected"
     assert read_back(folder.with_name(f"{label_format}_labels_2"))[0]["子/a.png"] == []
+
+
+@pytest.mark.parametrize("label_format", ["voc", "coco", "yolo", "labelme"])
+def test_a_name_that_is_not_utf_8_gets_pre_labels_that_read_back(predictor, photos, tmp_path, label_format):
+    photo = photos[0].rename(tmp_path / os.fsdecode(b"caf\xe9\x01.png"))
+    output(predictor, tmp_path / "out", label_format=label_format, saves_results=True).for_images([photo])
+    boxes, _ = read_back(tmp_path / "out" / f"{label_format}_labels")
+    assert {name: len(found) for name, found in boxes.items()} == {"caf%E9%01.png": 2}
+    assert (tmp_path / "out" / photo.name).exists()
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")

@@ -1,12 +1,16 @@
 """Writing labels: a checked set as one COCO file, and predictions as pre-labels."""
 
 import json
+import logging
+import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
+from urllib.parse import quote_from_bytes
 
 import numpy as np
 import yaml
@@ -26,6 +30,10 @@ from ppcore.outputs import replacing
 from ppcore.processing.image import write_image
 from ppcore.structures import Array, Detections, Masks, as_json
 from ppcore.structures.masks import Patch
+
+log = logging.getLogger(__name__)
+
+_NOT_TEXT = re.compile("[\x00-\x1f\udc80-\udcff]")  # what XML forbids, and a name's bytes that are not UTF-8
 
 LabelFormat = Literal["voc", "coco", "yolo", "labelme", "dota"]
 
@@ -96,7 +104,10 @@ class PreLabels:
         return replace(found, boxes=found.boxes.astype(np.float64).round(decimals))
 
     def _place(self, name: Path) -> Path:
-        path = self.folder / name
+        storable = _NOT_TEXT.sub(lambda found: quote_from_bytes(os.fsencode(found[0])), str(name))
+        if storable != str(name):
+            log.warning("A label file cannot hold the name %r, so its copy is %s.", str(name), storable)
+        path = self.folder / storable
         while path.with_suffix("") in self._stems:  # a.jpg and a.png cannot share a.xml
             path = path.with_stem(f"{path.stem}_{path.suffix[1:]}")
         self._stems.add(path.with_suffix(""))
