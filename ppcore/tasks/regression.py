@@ -15,7 +15,7 @@ from ppcore.config.plan import Plan
 from ppcore.data.dataset import Dataset
 from ppcore.data.holdout import Split, learnt_from, settled, split_of_each
 from ppcore.data.reader import Reader
-from ppcore.data.several import one_or_list
+from ppcore.data.several import as_list, one_or_list
 from ppcore.data.tabular.cells import DecimalMark
 from ppcore.data.tabular.source import CSVDataSet, Rows
 from ppcore.data.tabular.table import read_table, write_table
@@ -144,15 +144,20 @@ def _loaded(source: CSVDataSet, split: Split | Sequence[Split], facts: Facts) ->
 
 
 def _settled(source: CSVDataSet, facts: Facts) -> Split | list[Split]:
-    """A model also knows its table by the mean of its targets, which is all that an earlier one stores."""
-    splits = split_of_each(source.split, len(source.paths))
-    by_name = settled(splits, source.paths, facts)
-    if "unseen" not in splits or "val" in by_name:
-        return by_name
+    """A table is split by the order of its rows, so an edited one has no held-out side left to go by.
+
+    A model knows its table by the checksum, or by the mean of its targets, which is all that some store.
+    """
+    splits, known = split_of_each(source.split, len(source.paths)), as_list(facts.get("learnt_from", []))
+    by_checksum = settled(splits, source.paths, {"learnt_from": [{**file, "name": None} for file in known]})
+    if "unseen" not in splits or "val" in by_checksum:
+        return by_checksum
     with suppress(UserError):  # too few rows to have trained on
         rows = _loaded(source, "train", facts).rows
         means = [np.array([row[name] for row in rows], float).mean() for name in facts["targets"]]
         if np.allclose(means, [mean for mean, _ in facts["targets"].values()], rtol=1e-9, atol=0):
             return splits
     log.info("Evaluating on every row, as this is not the table that the model learnt from.")
-    return by_name
+    for path in (path for path in source.paths if any(file["name"] == path.name for file in known)):
+        log.warning("%s: if this is the training table with changes, its old rows flatter the score.", path)
+    return by_checksum

@@ -83,7 +83,7 @@ def read_stored(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         end = len(raw) - _FOOTER.size - length
         try:
             description = json.loads(raw[end : -_FOOTER.size])
-        except ValueError:
+        except (ValueError, RecursionError):
             raise DamagedFileError(path, "its description is unreadable") from None
         if description["format_version"] > FORMAT_VERSION:
             raise UserError(f"{path}: was written by a newer ppcore. Upgrade ppcore to read it.")
@@ -109,7 +109,7 @@ def read_description(path: Path) -> dict[str, Any]:
             file.seek(-_FOOTER.size - length, io.SEEK_END)
             description = json.loads(file.read(length)) if mark == _MARK else {}
         return description if description["format_version"] <= FORMAT_VERSION else {}
-    except (OSError, ValueError, OverflowError, KeyError, TypeError):
+    except (OSError, ValueError, OverflowError, KeyError, TypeError, RecursionError):
         return {}
 
 

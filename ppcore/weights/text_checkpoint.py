@@ -102,7 +102,7 @@ class ModelFolder:
     def json(self, name: str, *, required: bool = False) -> dict[str, Any]:
         try:
             value = json.loads(self.text(name, required=required) or "{}")
-        except ValueError:
+        except (ValueError, RecursionError):
             value = None
         if not isinstance(value, dict):
             raise UserError(f"{self.base}/{name}: is not a JSON object. Copy the model's own file again.")

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 
+from ppcore.data.detection import check_folder
 from ppcore.data.detection.annotations import parse_number
 from ppcore.errors import UserError
 from ppcore.files import decode_text
@@ -297,3 +298,18 @@ def test_a_likely_slip_in_an_unlisted_class_is_pointed_out(tmp_path):
 def test_binary_junk_is_not_text():
     with pytest.raises(UserError, match="not text"):
         decode_text(bytes(range(256)) * 2, "x")
+
+
+@pytest.mark.parametrize(
+    ("name", "nested"),
+    [
+        ("a.json", '{"shapes":' + "[" * 200_000),
+        ("a.xml", "<annotation>" + "<object>" * 200_000),
+        ("data.yaml", "train: .\nnames: " + "[" * 200_000),
+    ],
+    ids=["json", "xml", "yaml"],
+)
+def test_deep_nesting_is_refused(tmp_path, name, nested):
+    checked = check_folder(write_files(tmp_path, {"a.jpg": None, name: nested}))
+    assert checked.problems.has_errors
+    assert "nested" in "".join(map(str, checked.problems))

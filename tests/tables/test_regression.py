@@ -121,3 +121,4 @@ def test_only_the_table_that_a_model_learnt_from_is_scored_in_part(houses, tmp_p
 
     assert scored(write_houses(tmp_path / "renamed.csv", 50)) == 10
     assert scored(write_houses(tmp_path / "new.csv", 50, seed=1)) == 50
+    assert scored(write_houses(tmp_path / "houses.csv", 50, seed=2)) == 50

@@ -93,3 +93,10 @@ def test_a_huge_text_costs_no_more_than_max_length_allows(tokenizer, filler):
     assert time.process_time() - start < 2
     assert encoding.was_cut
     assert encoding.ids[:5].tolist() == tokenizer.encode(huge[:5000], huge[:5000]).ids[:5].tolist()
+
+
+def test_a_deeply_nested_config_is_refused(copied):
+    folder = copied("BertForMaskedLM")
+    (folder / "config.json").write_text("[" * 200_000)
+    with pytest.raises(UserError, match=r"config.json: is not a JSON object"):
+        describe_text_model(str(folder))

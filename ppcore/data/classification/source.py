@@ -18,6 +18,7 @@ from ppcore.data.detection.cache import CheckCache
 from ppcore.data.detection.checked import CheckedSet
 from ppcore.data.detection.disk import Disk, absolute
 from ppcore.data.detection.duplicates import find_originals
+from ppcore.data.detection.foreign import name_foreign_labels
 from ppcore.data.detection.naming import fold, is_image, is_layout_folder
 from ppcore.data.detection.pipeline import note_unread_images, note_unused_images
 from ppcore.data.detection.probe import Probe, probe_images
@@ -163,7 +164,13 @@ def _no_classes(path: Path, disk: Disk) -> str:
 
 def _has_shapes(disk: Disk) -> bool:
     found = survey_folder(Disk(disk.root, Problems()))
-    return bool(found.coco or found.labels or found.descriptions or found.foreign)
+    return bool(
+        found.coco
+        or found.labels
+        or found.descriptions
+        or found.of_tools
+        or name_foreign_labels(disk, by_content_only=True)
+    )
 
 
 def _settled(labels: Sequence[Label], disk: Disk) -> list[Label]:

@@ -72,26 +72,33 @@ def _in_series(paths: Sequence[Path], edges: Array) -> Iterator[tuple[int, int, 
         for (number, index), (later, other) in pairs:
             if is_video and 0 < later - number <= 2 * usual_step:
                 yield index, other, "a frame next to"
-            elif later > number and edges[index] @ edges[other] >= _BURST:
+            elif later > number and edges[index].astype(np.float32) @ edges[other] >= _BURST:
                 yield index, other, "the shot next to, and much like,"
 
 
 def _edges(paths: Sequence[Path], probes: Mapping[str, Probe]) -> Array:
-    """[N, D] unit vectors, or zeros where a picture is blank or was not opened."""
-    blank = bytes(THUMBNAIL_SIDE**2)
-    joined = b"".join(probes[str(p)].facts.thumbnail if str(p) in probes else blank for p in paths)
-    grey = np.frombuffer(joined, np.uint8).reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE).astype(np.float32)
-    steps = np.hstack([np.diff(grey, axis=axis).reshape(len(grey), -1) for axis in (1, 2)])
-    steps = np.sign(steps) * np.sqrt(np.abs(steps))  # so that one strong edge, such as a horizon, is not all
-    steps[np.ptp(grey, axis=(1, 2)) < _LEAST_CONTRAST] = 0
-    return steps / np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1)
+    """[N, D] float16 unit vectors, or zeros where a picture is blank or was not opened."""
+    side = THUMBNAIL_SIDE
+    thumbnails = [probes[str(p)].facts.thumbnail if str(p) in probes else bytes(side**2) for p in paths]
+    edges = np.empty((len(paths), 2 * side * (side - 1)), np.float16)
+    for start in range(0, len(paths), _BLOCK):
+        joined = b"".join(thumbnails[start : start + _BLOCK])
+        grey = np.frombuffer(joined, np.uint8).reshape(-1, side, side).astype(np.float32)
+        steps = np.hstack([np.diff(grey, axis=axis).reshape(len(grey), -1) for axis in (1, 2)])
+        steps = np.sign(steps) * np.sqrt(
+            np.abs(steps)
+        )  # so that one strong edge, as of a horizon, is not all
+        steps[np.ptp(grey, axis=(1, 2)) < _LEAST_CONTRAST] = 0
+        edges[start : start + _BLOCK] = steps / np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1)
+    return edges
 
 
 def _look_alikes(edges: Array) -> Iterator[tuple[int, int]]:
     """Each image with its likest few among those near it in an order that an edit hardly changes."""
-    order = np.argsort(edges.sum(axis=1), kind="stable")
+    order = np.argsort(edges.sum(axis=1, dtype=np.float32), kind="stable")
     for start in range(0, len(order), _BLOCK):
         rows, columns = order[start : start + _BLOCK], order[start : start + 2 * _BLOCK]
-        is_alike = np.triu(edges[rows] @ edges[columns].T >= _COPY, 1)
+        block = edges[columns].astype(np.float32)
+        is_alike = np.triu(block[: len(rows)] @ block.T >= _COPY, 1)
         for row in np.flatnonzero(is_alike.any(axis=1)):
             yield from ((int(rows[row]), int(other)) for other in columns[is_alike[row]][:8])

@@ -18,6 +18,7 @@ def _pattern(mark: str, group: str) -> re.Pattern[str]:
 
 
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_PLAIN = {".": re.compile(r"-?[0-9]{1,99}(\.[0-9]+)?"), ",": re.compile(r"-?[0-9]{1,99}")}
 
 
 def is_missing(cell: str) -> bool:
@@ -26,6 +27,8 @@ def is_missing(cell: str) -> bool:
 
 def parse_number(cell: str, mark: DecimalMark) -> float | None:
     """A cell's value with this decimal mark, or None if it is no number that way."""
+    if _PLAIN[mark].fullmatch(cell):  # as most cells are
+        return float(cell)
     text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").removeprefix("'").removeprefix("=")
     text = re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", text.strip('"'))  # accountants' negatives
     divisor = 100 if text.endswith("%") else 1
