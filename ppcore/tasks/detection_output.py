@@ -26,6 +26,7 @@ class DetectionOutput(ImageOutput):
     def __init__(self, predictor: Predictor, facts: Facts, options: OutputOptions) -> None:
         super().__init__(predictor, options)
         self.class_names = facts["class_names"]
+        self.keypoint_names = facts.get("keypoint_names", ())
         self.category_ids = facts.get("category_ids") or range(len(self.class_names))
 
     def _result_files(self) -> list[str]:
@@ -37,7 +38,9 @@ class DetectionOutput(ImageOutput):
     @contextmanager
     def _saving(self, is_video: bool) -> Iterator[Callable[[Frame, Path], Detections]]:
         options, select = self.options, self.predictor.processor.select
-        labels = options.label_format and PreLabels(options.folder, options.label_format, self.class_names)
+        labels = options.label_format and PreLabels(
+            options.folder, options.label_format, self.class_names, self.keypoint_names
+        )
         rows: list[dict[str, Any]] = []
         tally, summary = _Tally(), _found_in_video if is_video else _found_in_images
 

@@ -354,7 +354,7 @@ def test_a_box_model_gets_boxes_alone_and_is_told(tmp_path, caplog):
 def test_check_says_which_shapes_a_set_has(tmp_path):
     result = ppcore.check(write_files(tmp_path, {"a.jpg": None} | keypoint_formats(keypoints(0))["coco"]))
     assert result.shapes == ["keypoints"]
-    assert "2 objects have keypoints, which -c quick_pose learns" in str(result)
+    assert "There are keypoints (2), which -c quick_pose learns" in str(result)
     assert "swaps left_ear with right_ear" in str(result)
     data = json.loads(json.dumps(result.to_dict()))
     assert (data["shapes"]["keypoints"]["config"], data["keypoints"]["names"]) == ("quick_pose", POINT_NAMES)
@@ -383,6 +383,7 @@ def test_a_shape_that_the_set_lacks_is_refused(tmp_path, files, shape, words):
         ({"segmentation": [[0.1, 0.2, 0.5, 0.2, 0.3, 0.7]]}, "not in its box"),
         ({"segmentation": {"size": [10**6, 10**6], "counts": [0, 10**12]}}, "and the image 96x64"),
         ({"segmentation": {"size": [H, W], "counts": [5, 10**12]}}, "do not add up"),
+        ({"segmentation": {"size": [H, W], "counts": [2**63 - 1, 2**63 - 1, H * W + 2]}}, "do not add up"),
         ({"segmentation": {"size": [H, W], "counts": [H * W]}}, "is empty"),
         ({"segmentation": {"size": [H, W], "counts": "o"}}, "cut short"),
         ({"keypoints": [20, 20, 2, 500, 20, 2]}, "keypoint '2' is outside"),
@@ -393,6 +394,19 @@ def test_a_broken_shape_is_named_and_its_object_ignored(tmp_path, changes, words
     assert dataset.images[0].crowd.tolist() == [False, True] and len(dataset[0]["gt_polygons"]) == 1
     named = read_back(tmp_path)[1]["broken_shape"]
     assert "x.json: annotation 1: 'dog'" in named and words in named
+
+
+def test_values_as_scripts_respell_them(tmp_path):
+    mask = rasterised([TRIANGLE])
+    written = {"size": [str(H), float(W)], "counts": list(map(float, runs(mask.T.ravel())))}
+    assert np.array_equal(
+        masks_of(load(tmp_path / "coco", "mask", as_coco([{"segmentation": written}]))), [mask]
+    )
+    rows = [
+        {"shape_type": kind, "points": np.reshape(TRIANGLE, (3, 2)).tolist()} for kind in (" Polygon", "blob")
+    ]
+    assert np.array_equal(masks_of(load(tmp_path / "labelme", "mask", as_labelme(rows)))[0], mask)
+    assert "shape 2: 'dog': its shape_type is 'blob'" in read_back(tmp_path / "labelme")[1]["broken_shape"]
 
 
 def test_a_crowds_mask_is_scored_and_never_sampled(tmp_path):

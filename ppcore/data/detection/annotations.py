@@ -124,6 +124,11 @@ def parse_flag(value: object) -> bool | None:
     return False if value is None else _FLAGS.get(unicodedata.normalize("NFKC", str(value)).strip().lower())
 
 
+def parse_word(value: object) -> str:
+    """One of a format's own words, such as `polygon`, however it is spelt."""
+    return unicodedata.normalize("NFKC", str(value or "")).strip().lower()
+
+
 def clean_name(value: object) -> str:
     """A class name without the differences that cannot be seen."""
     if not isinstance(value, str | int | float):

@@ -22,7 +22,7 @@ class RunLengths(NamedTuple):
         """Only the columns that hold the object are unpacked. Raises ValueError with the reason."""
         (height, width), runs = self.size, self.counts
         runs = _unpacked(runs) if isinstance(runs, str) else runs
-        if runs.sum() != height * width or (runs < 0).any():
+        if runs.sum(dtype=np.float64) != height * width or (runs < 0).any():
             raise ValueError(f"the runs of its mask do not add up to {width}x{height} pixels")
         inner = runs[1 : len(runs) // 2 * 2]
         if not len(inner):

@@ -24,7 +24,7 @@ _IGNORED_LABEL = "__ignore__"  # LabelMe's, for a region of no class
 
 def marks_of(attributes: Any, *, by_cvat: bool = False) -> dict[str, Any]:
     """Those of a mapping's items that matter. Only CVAT is known to turn in degrees about the centre."""
-    if not isinstance(attributes, Mapping):
+    if not isinstance(attributes, dict):
         return {}
     marks = {key: value for name, value in attributes.items() if value and (key := name.lower()) in _KNOWN}
     if by_cvat and "rotation" in marks:

@@ -1,5 +1,6 @@
 """From what was drawn to objects: tools keep an object's pieces and its keypoints as shapes of their own."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -39,9 +40,21 @@ def assembled(parts: Sequence[Part], points: Sequence[Point], origin: Path, prob
         else:
             objects[place] = part._replace(box=_joined(objects[place].box, part.box))
 
+    if not points:
+        return [part.box for part in objects]
+    members = defaultdict(list)
+    for place, part in enumerate(objects):
+        members[part.group].append(place)
+    corners = np.array([part.box[1:5] for part in objects]).reshape(-1, 2, 2)
+    low, high = corners.min(axis=1), corners.max(axis=1)
+    is_rectangle = np.array([not part.box.shape for part in objects], bool)
     owned: dict[int, dict[str, Point]] = {}
     for point in points:
-        owners = [place for place, part in enumerate(objects) if _owns(part, point)]
+        if point.group:
+            owners = members[point.group]
+        else:
+            is_around = ((low <= point[1:3]) & (high >= point[1:3])).all(axis=1)
+            owners = np.flatnonzero(is_around & is_rectangle).tolist()
         if len(owners) != 1 or not point.name or point.name in owned.get(owners[0], ()):
             problems.add(Cause.KEY_POINT, f"{origin}{point.where}")
         else:
@@ -53,13 +66,6 @@ def _joined(one: Box, other: Box) -> Box:
     x1, y1, x2, y2 = bounds([*one[1:5], *other[1:5]])
     rings = tuple(ring for box in (one, other) if box.shape for ring in box.shape.rings)
     return other._replace(x1=x1, y1=y1, x2=x2, y2=y2, shape=Shape(rings))
-
-
-def _owns(part: Part, point: Point) -> bool:
-    if point.group:
-        return part.group == point.group
-    (left, right), (top, bottom) = sorted(part.box[1:5:2]), sorted(part.box[2:5:2])
-    return not part.box.shape and left <= point.x <= right and top <= point.y <= bottom
 
 
 def _with_points(box: Box, points: dict[str, Point]) -> Box:

@@ -1,6 +1,6 @@
 """What one object has besides its box: as its file states it, and packed for keeping."""
 
-from enum import IntFlag
+import struct
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,9 +11,11 @@ from ppcore.data.detection.geometry import RunLengths, is_rectangle, is_upright
 from ppcore.structures import Affine, Array, Size
 from ppcore.structures.masks import Patch
 
+_NO_PATCH = Patch()
 
-class Holds(IntFlag):
-    """The first byte of a packed shape, so that a set's shapes are counted without being unpacked."""
+
+class Holds:
+    """The bits in the first byte of a packed shape, so that shapes are counted without being unpacked."""
 
     OUTLINE = 1
     PIXELS = 2
@@ -52,12 +54,11 @@ class Shape(NamedTuple):
         """In few bytes, and in none for no shape. Its mask must be a `Patch` by now."""
         if not (holds := self._holds()):
             return b""
-        patch = self.mask if isinstance(self.mask, Patch) else Patch()
-        points = np.zeros(0) if self.keypoints is None else self.keypoints
-        parts = [part.reshape(-1) for part in (points, *self.rings)]
-        head = [len(parts), patch.left, patch.top, patch.height, patch.width, *map(len, parts)]
-        numbers = np.concatenate(parts).astype(np.float32)
-        return bytes([holds, 0, 0, 0]) + np.array(head, np.int32).tobytes() + numbers.tobytes() + patch.runs
+        patch = self.mask if isinstance(self.mask, Patch) else _NO_PATCH
+        points = np.empty(0) if self.keypoints is None else self.keypoints
+        parts = [part.astype(np.float32, copy=False).tobytes() for part in (points, *self.rings)]
+        head = (len(parts), patch.left, patch.top, patch.height, patch.width, *[len(p) // 4 for p in parts])
+        return b"".join([struct.pack(f"=B3x{len(head)}i", holds, *head), *parts, patch.runs])
 
     @classmethod
     def unpacked(cls, packed: bytes) -> "Shape":

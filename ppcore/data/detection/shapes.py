@@ -61,9 +61,9 @@ def require_shape(splits: Iterable[LabelledImages], kind: ShapeKind, where: obje
 
 
 def shapes_in_words(splits: Iterable[LabelledImages]) -> list[str]:
-    """Such as `305 objects have masks, which -c quick_seg learns.`"""
+    """Such as `There are masks (305), which -c quick_seg learns.`"""
     counts = shape_counts(*splits).items()
-    return [f"{count} objects have {NOUNS[kind]}, which -c {CONFIGS[kind]} learns." for kind, count in counts]
+    return [f"There are {NOUNS[kind]} ({count}), which -c {CONFIGS[kind]} learns." for kind, count in counts]
 
 
 def with_shape(split: LabelledImages, kind: ShapeKind, where: object) -> LabelledImages:
@@ -123,7 +123,7 @@ def coco_segmentations(image: LabelledImage) -> list[Any]:
 
 def _holding(image: LabelledImage, wanted: int) -> Array:
     firsts = [packed[0] if packed else 0 for packed in image.packed_shapes] or [0] * len(image.boxes)
-    return np.array(firsts, np.uint8) & int(wanted) > 0
+    return np.array(firsts, np.uint8) & wanted > 0
 
 
 def _with_masks(image: LabelledImage, as_pixels: bool) -> LabelledImage:

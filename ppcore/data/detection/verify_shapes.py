@@ -1,6 +1,7 @@
 """Holding an object's shape against its box and its image. A broken one is named, and the box is kept."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from ppcore.data.dataset import KeypointLayout
 from ppcore.data.detection.geometry import RunLengths
 from ppcore.data.detection.keypoints import rearranged
 from ppcore.data.detection.shape import Shape
-from ppcore.structures import Affine, Array, Size
+from ppcore.structures import Affine, Size
 from ppcore.structures.masks import Patch
 
 _SLACK = 1.5  # pixels by which a keypoint may lie outside the image
@@ -41,14 +42,14 @@ def _with_sound_area(shape: Shape, box: Sequence[float], size: Size) -> Shape:
             raise ValueError("its mask is empty")
         extent: Sequence[float] = shape.mask.box
     elif shape.rings:
-        rings = tuple(_opened(ring) for ring in shape.rings if _has_area(ring))
-        if not rings:
+        # As lists, since NumPy's cost for each call is many times the work on so few points.
+        listed = [(ring, *ring.T.tolist()) for ring in shape.rings]
+        if not (listed := [(ring, xs, ys) for ring, xs, ys in listed if _has_area(xs, ys)]):
             raise ValueError("its outline has under three points, or they lie on one line")
-        points = np.concatenate(rings)
-        shape, extent = (
-            shape._replace(rings=rings),
-            [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()],
-        )
+        # Some tools end a ring with its first point.
+        rings = [ring[:-1] if (xs[0], ys[0]) == (xs[-1], ys[-1]) else ring for ring, xs, ys in listed]
+        xs, ys = ([*chain(*(each[axis] for each in listed))] for axis in (1, 2))
+        shape, extent = shape._replace(rings=tuple(rings)), (min(xs), min(ys), max(xs), max(ys))
     else:
         return shape
     shared = [min(extent[axis + 2], box[axis + 2]) - max(extent[axis], box[axis]) for axis in (0, 1)]
@@ -59,13 +60,9 @@ def _with_sound_area(shape: Shape, box: Sequence[float], size: Size) -> Shape:
     return shape
 
 
-def _has_area(ring: Array) -> bool:
-    if len(ring) < 3:
-        return False
-    x, y = (ring - ring[0]).T
-    return bool(np.abs(x[:-1] * y[1:] - x[1:] * y[:-1]).max() > 1e-3)  # a bow tie's halves would cancel
-
-
-def _opened(ring: Array) -> Array:
-    """Some tools end a ring with its first point."""
-    return ring[:-1] if ring[0].tolist() == ring[-1].tolist() else ring
+def _has_area(xs: list[float], ys: list[float]) -> bool:
+    """Triangle by triangle, as a bow tie's halves would cancel."""
+    return any(
+        abs((xs[n - 1] - xs[0]) * (ys[n] - ys[0]) - (xs[n] - xs[0]) * (ys[n - 1] - ys[0])) > 1e-3
+        for n in range(2, len(xs))
+    )

@@ -120,7 +120,7 @@ def _rings(written: Any) -> tuple[Any, ...]:
 def _run_lengths(mask: dict[str, Any]) -> RunLengths:
     size, counts = mask.get("size"), mask.get("counts")
     try:
-        height, width = map(int, size if isinstance(size, list) else ())
+        height, width = (int(parse_number(side)) for side in (size if isinstance(size, list) else ()))
         runs = counts if isinstance(counts, str) else np.array(counts, np.int64).reshape(-1)
     except (TypeError, ValueError, OverflowError):
         raise ValueError("its segmentation is not a mask, with a 'size' and 'counts'") from None
@@ -179,7 +179,9 @@ def _mask_bounds(mask: dict[str, Any]) -> tuple[float, float, float, float]:
     from hotcoco import mask as masks
 
     try:
-        encoded = masks.frPyObjects(mask, *mask["size"]) if isinstance(mask["counts"], list) else mask
+        size, counts = _run_lengths(mask)
+        encoded: Any = {"size": list(size), "counts": counts if isinstance(counts, str) else counts.tolist()}
+        encoded = encoded if isinstance(counts, str) else masks.frPyObjects(encoded, *size)
         x, y, width, height = map(float, masks.toBbox(encoded))
     except (KeyError, TypeError, ValueError, OverflowError):
         raise ValueError("it has no bbox, and its segmentation is not a valid mask") from None

@@ -19,6 +19,7 @@ from ppcore.data.detection.annotations import (
     parse_flag,
     parse_number,
     parse_size,
+    parse_word,
 )
 from ppcore.data.detection.disk import Disk
 from ppcore.data.detection.geometry import as_points, ellipse
@@ -43,11 +44,12 @@ def read_labelme(path: Path, disk: Disk) -> Entry:
         where, fields = f": shape {number}", shape if isinstance(shape, dict) else {}
         group = None if fields.get("group_id") is None else str(fields["group_id"])
         marks = marks_of(fields.get("attributes")) | marks_of(fields.get("flags")) | marks_of(fields)
+        kind = parse_word(fields.get("shape_type"))
         try:
-            if fields.get("shape_type") in ("point", "points"):
+            if kind in ("point", "points"):
                 points.append(_point(fields, where, group, bool(parse_flag(marks.get("difficult")))))
-            elif box := marked(_box(fields, where), marks, path, disk.problems):
-                parts.append(Part(box, group, is_piece=fields.get("shape_type") in ("polygon", None)))
+            elif box := marked(_box(fields, kind, where), marks, path, disk.problems):
+                parts.append(Part(box, group, is_piece=kind in ("polygon", "")))
         except ValueError as error:
             disk.problems.add(Cause.BAD_ANNOTATION, f"{path}{where}: {error}")
     entry.boxes = assembled(parts, points, path, disk.problems)
@@ -94,10 +96,10 @@ def _coordinates(shape: dict[str, Any]) -> list[float]:
     return [parse_number(value) for point in points for value in point]
 
 
-def _box(shape: dict[str, Any], where: str) -> Box:
+def _box(shape: dict[str, Any], kind: str, where: str) -> Box:
     if not (name := clean_name(shape.get("label"))):
         raise ValueError("it has no 'label'")
-    values, kind = _coordinates(shape) or [0.0, 0.0], shape.get("shape_type")
+    values = _coordinates(shape) or [0.0, 0.0]
     box = Box(name, *bounds(values), where)
     if kind == "circle" and len(values) == 4:  # the centre, and a point on the rim
         radius = math.dist(values[:2], values[2:])
@@ -106,9 +108,11 @@ def _box(shape: dict[str, Any], where: str) -> Box:
         return box._replace(shape=_mask(shape.get("mask"), int(box.x1), int(box.y1)))
     if kind in ("rotation", "oriented_rectangle") and len(values) == 8:  # the points are turned already
         return box._replace(shape=Shape((as_points(values),), is_rotated_box=True))
-    if kind in ("polygon", "quadrilateral") or (kind is None and len(values) > 4):
+    if kind in ("polygon", "quadrilateral") or (not kind and len(values) > 4):
         return box._replace(shape=Shape((as_points(values),)))
-    return box
+    if kind in ("", "rectangle", "line", "linestrip"):
+        return box
+    return box._replace(shape=Shape(fault=f"its shape_type is {kind[:40]!r}, with {len(values) // 2} points"))
 
 
 def _mask(encoded: Any, left: int, top: int) -> Shape:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ppcore.data.detection.annotations import UNNAMED_CLASS, Box, Entry, clean_name, parse_number
+from ppcore.data.detection.annotations import UNNAMED_CLASS, Box, Entry, clean_name, parse_number, parse_word
 from ppcore.data.detection.disk import Disk
 from ppcore.data.detection.geometry import as_points, ellipse
 from ppcore.data.detection.json_file import parse_json
@@ -32,7 +32,7 @@ def read_via(path: Path, disk: Disk) -> list[SetFile]:
             where, attributes = f": {entry.stated_name}, region {number}", _attributes(region)
             drawn = region["shape_attributes"] if isinstance(region.get("shape_attributes"), dict) else {}
             try:
-                if drawn.get("name") == "point":
+                if parse_word(drawn.get("name")) == "point":
                     disk.problems.add(Cause.KEY_POINT, f"{path}{where}")
                 elif key and key not in attributes:
                     raise ValueError(f"it has no one value for '{key}', which names the class")
@@ -78,7 +78,7 @@ def _box(name: str, drawn: dict[str, Any], where: str) -> Box:
             raise ValueError(f"its {kind} has no '{missing[0]}'")
         return [parse_number(drawn[key]) for key in keys]
 
-    kind = drawn.get("name")
+    kind = parse_word(drawn.get("name"))
     if kind == "rect":
         x, y, width, height = numbers("x", "y", "width", "height")
         return Box(name, x, y, x + width, y + height, where)
@@ -92,5 +92,5 @@ def _box(name: str, drawn: dict[str, Any], where: str) -> Box:
             raise ValueError(f"it has {len(xs)} values of x and {len(ys)} of y")
         ring = np.hstack([xs, ys])
     else:
-        raise ValueError(f"its shape is {str(kind)[:40]}, which VIA does not draw")
+        raise ValueError(f"its shape is {kind[:40]!r}, which VIA does not draw")
     return Box.around(name, Shape((ring,)), where)
