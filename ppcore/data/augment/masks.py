@@ -7,6 +7,7 @@ import numpy as np
 
 from ppcore.config import register
 from ppcore.data.augment.base import Augmentation, Context
+from ppcore.data.detection.geometry import filled
 from ppcore.errors import UserError
 from ppcore.processing.labels import labels_of
 from ppcore.structures import Affine, Array, Detections, Sample
@@ -15,7 +16,6 @@ CROP_OVER_BOX = 1.2
 """How much larger than its box a crop is, so that a loose box is not filled."""
 
 _SAMPLES = 4  # along each side of a crop's pixel
-_FRACTION_BITS = 4
 
 
 @register
@@ -45,8 +45,7 @@ class CropMasks(Augmentation):
         for row, box in enumerate(labels.boxes):
             extent = np.maximum((box[2:] - box[:2]) * CROP_OVER_BOX, 1e-3)
             corner = (box[:2] + box[2:] - extent) / 2
-            # OpenCV counts from the centre of the first pixel.
-            to_crop = Affine.shift(*-corner).then(Affine.scale(*fine / extent)).then(Affine.shift(-0.5, -0.5))
+            to_crop = Affine.shift(*-corner).then(Affine.scale(*fine / extent))
             drawn = _drawn(labels, row, to_crop, fine)
             crops[row] = cv2.resize(drawn, (self.size, self.size), interpolation=cv2.INTER_AREA)
         sample["gt_mask_crops"] = crops
@@ -54,12 +53,8 @@ class CropMasks(Augmentation):
 
 
 def _drawn(labels: Detections, row: int, to_crop: Affine, side: int) -> Array:
-    canvas = np.zeros((side, side), np.uint8)
-    if labels.polygons is not None:
-        for ring in labels.polygons.outlines[row]:  # one by one, or overlapping parts would cancel
-            points = (to_crop.points(ring) * 2**_FRACTION_BITS).round().astype(np.int32)
-            cv2.fillPoly(canvas, [points], (255,), shift=_FRACTION_BITS)
-    elif labels.compact_masks is not None and (patch := labels.compact_masks.patches[row]).runs:
-        matrix = Affine.shift(patch.left + 0.5, patch.top + 0.5).then(to_crop).matrix
-        cv2.warpAffine(patch.pixels() * np.uint8(255), matrix, (side, side), canvas)
-    return canvas
+    if labels.polygons is None:
+        patch = labels.columns["masks"].patches[row].transformed(to_crop, (side, side))
+    else:
+        patch = filled(list(map(to_crop.points, labels.polygons.outlines[row])), (side, side))
+    return patch.within(0, 0, side, side) * np.uint8(255)
