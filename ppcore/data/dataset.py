@@ -57,8 +57,9 @@ class LabelledImage:
         inside = replace(found, boxes=found.boxes.astype(np.float64)).transformed(Affine(), size)
         kept = inside[(inside.boxes[:, 2] > inside.boxes[:, 0]) & (inside.boxes[:, 3] > inside.boxes[:, 1])]
         unset, areas = np.zeros(len(kept), bool), box_areas(kept.boxes)
+        shapes = kept.extras | ({"flip_order": kept.flip_order} if kept.flip_order else {})
         return cls(
-            path, image_id, *size[::-1], kept.boxes, kept.class_ids, unset, unset, areas, shapes=kept.extras
+            path, image_id, *size[::-1], kept.boxes, kept.class_ids, unset, unset, areas, shapes=shapes
         )
 
     @property

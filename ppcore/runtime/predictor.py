@@ -67,6 +67,11 @@ class Predictor:
         return tuple(getattr(self.processor, "class_names", ()))
 
     @property
+    def keypoint_names(self) -> tuple[str, ...]:
+        """The name of each keypoint, in the order of `Detections.keypoints`. Other models have none."""
+        return tuple(getattr(self.processor, "keypoint_names", None) or ())
+
+    @property
     def slicing(self) -> Slicing | None:
         """How large images are cut into tiles, if they are."""
         return getattr(self.processor, "slicing", None)

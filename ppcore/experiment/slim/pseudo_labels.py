@@ -8,11 +8,14 @@ from functools import singledispatch
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 from ppcore.data.classification.images import ClassedImages, classed_image
-from ppcore.data.dataset import Dataset, LabelledImage, LabelledImages
+from ppcore.data.dataset import Dataset, LabelledImage, LabelledImages, ShapeKind
 from ppcore.data.detection.image_folder import images_in
+from ppcore.data.detection.shapes import CONFIGS, NOUNS
+from ppcore.data.detection.tracing import traced
 from ppcore.data.ocr.source import LabelledLine, LabelledLines
 from ppcore.data.tabular.source import Rows
 from ppcore.data.tabular.table import read_table
@@ -22,7 +25,7 @@ from ppcore.errors import UserError
 from ppcore.experiment.core import Experiment
 from ppcore.processing.image import read_image
 from ppcore.runtime.predictor import Predictor
-from ppcore.structures import Array
+from ppcore.structures import Array, Detections, Polygons
 
 log = logging.getLogger(__name__)
 
@@ -48,12 +51,10 @@ def _extended(labelled: Any, path: Path, teacher: Predictor, known: list[Any], t
 
 @_extended.register
 def _(labelled: LabelledImages, path: Path, teacher: Predictor, known: list[Any], task: Any) -> Dataset:
-    guessed = [
-        LabelledImage.from_prediction(file, file.name, pixels.shape[:2], teacher.predict(pixels))
-        for file, pixels in _new_images(
-            path, teacher, (image.path for each in known for image in each.images)
-        )
-    ]
+    guessed = []
+    for file, pixels in _new_images(path, teacher, (image.path for each in known for image in each.images)):
+        labels = _as_labels(teacher.predict(pixels), task.shape, labelled)
+        guessed.append(LabelledImage.from_prediction(file, file.name, pixels.shape[:2], labels))
     return replace(labelled, images=[*labelled.images, *guessed])
 
 
@@ -104,6 +105,28 @@ def _(labelled: Rows, path: Path, teacher: Predictor, known: list[Any], task: An
     guessed = [{**row, **found} for row, found in zip(rows, teacher.predict(rows), strict=True)]
     lines, paths = [*labelled.line_numbers, *[0] * len(rows)], [*labelled.paths, *[path] * len(rows)]
     return replace(labelled, rows=[*labelled.rows, *guessed], line_numbers=lines, paths=paths)
+
+
+def _as_labels(found: Detections, shape: ShapeKind, others: LabelledImages) -> Detections:
+    """With just the student's shape, held as its other labels hold it, since a collage joins them."""
+    labels = Detections(found.boxes, found.scores, found.class_ids)
+    if shape == "box":
+        return labels
+    if shape == "mask" and (masks := found.compact_masks) is not None:
+        if others.has_crowd_masks:
+            labels = replace(labels, polygons=Polygons.of(map(traced, masks)))
+        else:
+            labels = replace(labels, compact_masks=masks)
+        return labels[np.array([bool(patch.runs) for patch in masks], bool)]
+    if shape == "rotated" and found.corners is not None:
+        return replace(labels, corners=found.corners)
+    if shape == "keypoints" and found.keypoints is not None and others.keypoints:
+        points = np.dstack([found.keypoints[..., :2], found.keypoints[..., 2] >= 0.5])
+        return replace(labels, keypoints=points, flip_order=others.keypoints.flip_order)
+    raise UserError(
+        f"The teacher predicts no {NOUNS[shape]}, so it cannot label the student's photos. "
+        f"Choose a teacher that was trained with -c {CONFIGS[shape]}, or leave out --unlabeled."
+    )
 
 
 def _new_images(folder: Path, teacher: Predictor, known: Iterable[Path]) -> Iterator[tuple[Path, Array]]:
