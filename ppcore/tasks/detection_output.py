@@ -14,7 +14,7 @@ from ppcore.runtime.frames import Frame
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array, Detections
 from ppcore.tasks.base import Facts
-from ppcore.tasks.detection import write_results
+from ppcore.tasks.detection_evaluation import write_results
 from ppcore.tasks.image_output import ImageOutput, OutputOptions, listed
 
 log = logging.getLogger(__name__)
