@@ -16,6 +16,7 @@ from ppcore.api import (
     prune,
     quantize,
     serve,
+    track,
     train,
 )
 from ppcore.config import register
@@ -42,5 +43,6 @@ __all__ = [
     "quantize",
     "register",
     "serve",
+    "track",
     "train",
 ]

@@ -13,6 +13,7 @@ from ppcore.api.load import build_model, load, load_config
 from ppcore.api.prune import prune
 from ppcore.api.quantize import quantize
 from ppcore.api.serve import serve
+from ppcore.api.track import track
 from ppcore.api.train import train
 
 __all__ = [
@@ -31,5 +32,6 @@ __all__ = [
     "prune",
     "quantize",
     "serve",
+    "track",
     "train",
 ]

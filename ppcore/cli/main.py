@@ -17,6 +17,7 @@ VERBS = {
     "train": "train a model",
     "eval": "score a model on labelled data",
     "infer": "predict with a model",
+    "track": "follow and count the objects of a video",
     "check": "check a data set, or a config against its data",
     "compare": "show runs side by side",
     "convert": "import PyTorch weights, or rewrite a PaddleDetection 0.x config",

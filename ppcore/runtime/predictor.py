@@ -11,11 +11,13 @@ from typing import Any, Literal, Protocol, Self, TypeAlias, TypedDict, Unpack
 import numpy as np
 
 from ppcore.errors import RunError, UserError, did_you_mean
+from ppcore.processing.detection import DetectionProcessor
 from ppcore.processing.image import as_image
 from ppcore.processing.levels import Stretch
 from ppcore.processing.slicing import Slicing
 from ppcore.processing.transforms import image_of, stretch_of
 from ppcore.runtime.frames import Frame, Reading, Video, frames_of, is_video, open_video
+from ppcore.runtime.tracking import TrackerChoice, build_tracker, tracked
 from ppcore.structures import Array, Batch, Detections, Sample
 
 Backend: TypeAlias = Callable[[Batch], dict[str, Array]]
@@ -117,6 +119,7 @@ class Predictor:
         threshold: float | None = None,
         *,
         bgr: bool = False,
+        track: bool | TrackerChoice = False,
         stride: int = 1,
         fps: float | None = None,
         duration: float | None = None,
@@ -128,22 +131,34 @@ class Predictor:
         Args:
             source: A video file, a camera's number, an RTSP or HTTP address, a folder, a glob, or a list
                 or an iterator of images. A camera or a live stream drops the frames that come too fast.
+            track: Give the objects `track_ids`. It is True for the default tracker, or a tracker's name, a
+                YAML file that chooses one, or its settings with the class as `name`. The tracker then says
+                which objects are returned, by thresholds that follow `threshold`.
             stride: Take every nth frame.
             fps: The frame rate of images, which gives them times. A video has its own.
             duration: Stop after this many seconds of the video.
             reconnects: Tries at a camera or a stream that is cut off, before giving up.
         """
-        model, reading = (
-            self.with_options(**options),
-            Reading(stride, fps, duration, reconnects, self.stretch),
-        )
+        model = self.with_options(**options)
+        reading = Reading(stride, fps, duration, reconnects, self.stretch)
+        if track:
+            tracker = build_tracker(None if track is True else track)
+            usual_score = model.tracking_threshold(threshold)
         if is_video(source):
             frames = model.run_video(open_video(source, reading))
         else:
             frames = model.run_frames(frames_of(source, bgr, reading))
+        if track:
+            return tracked(frames, tracker, usual_score)
         return (
             replace(frame, prediction=model.processor.select(frame.prediction, threshold)) for frame in frames
         )
+
+    def tracking_threshold(self, given: float | None = None) -> float:
+        """The score above which this detector is usually right, which a tracker's thresholds follow."""
+        if not isinstance(self.processor, DetectionProcessor):
+            raise UserError("Tracking needs a detector, and this model finds no objects. Choose another.")
+        return self.processor.with_options(given).threshold
 
     def with_options(self, threshold: float | None = None, **options: Unpack[Options]) -> Self:
         """A predictor on the same network, for which these options of `predict` are the defaults."""

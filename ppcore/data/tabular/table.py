@@ -65,11 +65,14 @@ def read_table(
 def write_table(path: Path, rows: Iterable[Sequence[str]]) -> None:
     """Write CSV in which a spreadsheet will take no cell for a formula."""
     text = io.StringIO()
-    for cells in rows:
-        is_formula = [cell.startswith(("=", "+", "-", "@")) and not _is_plain(cell) for cell in cells]
-        csv.writer(text).writerow("'" * risky + cell for risky, cell in zip(is_formula, cells, strict=True))
+    csv.writer(text).writerows(map(as_text, cells) for cells in rows)
     with write_atomically(path) as file:
         file.write(text.getvalue().encode())
+
+
+def as_text(cell: str) -> str:
+    """A cell that a spreadsheet will not take for a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) and not _is_plain(cell) else cell
 
 
 def _is_plain(cell: str) -> bool:

@@ -1,0 +1,188 @@
+"""`ppcore.track`."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, get_args
+
+import numpy as np
+
+from ppcore.api.request import Request, chosen_runtime, require_choice, require_share, verb, with_class_ids
+from ppcore.compat.tracking import tracker_section
+from ppcore.config import Config
+from ppcore.config.loader import read_config
+from ppcore.config.overrides import Overrides, partition
+from ppcore.data.tracks import StoredDetections
+from ppcore.errors import UserError
+from ppcore.experiment.compose import Paths
+from ppcore.metrics.tracking import TrackScorer
+from ppcore.processing.tracking.base import USUAL_THRESHOLD, Tracker
+from ppcore.processing.tracking.counting import Anchor, Counts
+from ppcore.processing.tracking.places import Places, lines_of, zones_of
+from ppcore.runtime.frames import Frame, Reading, Video, open_video
+from ppcore.runtime.predictor import Options, Predictor
+from ppcore.runtime.tracking import KEY, TrackerChoice, build_tracker, is_tracker_file, tracked, tracker_names
+from ppcore.tasks.tracking_output import Tracking, TrackingOutput
+
+log = logging.getLogger(__name__)
+
+Source = str | Path | int
+
+
+@verb
+def track(
+    weights: str | Path | None = None,
+    infer_video: Source | None = None,
+    overrides: Overrides | None = None,
+    *,
+    config: Config | str | Path | None = None,
+    prompt: str | Sequence[str] | None = None,
+    detections: str | Path | None = None,
+    tracker: TrackerChoice | None = None,
+    threshold: float | None = None,
+    line: Places = (),
+    zone: Places = (),
+    anchor: Anchor = "center",
+    truth: str | Path | None = None,
+    output_dir: str | Path = "output",
+    visualize: bool | None = None,
+    stride: int = 1,
+    fps: float | None = None,
+    duration: float | None = None,
+    reconnects: int = Reading.reconnects,
+    classes: str | int | Sequence[str | int] | None = None,
+    image_size: int | Sequence[int] | None = None,
+    iou: float | None = None,
+    slice_infer: bool | None = None,
+    slice_size: int | Sequence[int] | None = None,
+    overlap_ratio: float | Sequence[float] | None = None,
+    combine_method: Literal["nms", "concat"] | None = None,
+    match_threshold: float | None = None,
+    match_metric: Literal["ios", "iou"] | None = None,
+    backend: str | None = None,
+    providers: Sequence[str] = (),
+    threads: int | None = None,
+    data: Paths | None = None,
+    advanced_config: str | Path | None = None,
+    slim_config: str | Path | None = None,
+    plugin: Paths = (),
+) -> Tracking:
+    """Follow the objects of a video, count them, and write `tracks.txt`, `counts.json` and the drawn video.
+
+    The keywords that are not listed here are those of `infer`.
+
+    Args:
+        detections: A file of boxes in MOTChallenge's format, in place of a model. It needs `fps`, or the
+            `infer_video` to draw on.
+        tracker: A tracker's name, a YAML file that chooses one, or its settings with the class as `name`.
+        threshold: The score above which the detector is usually right, which the tracker's thresholds
+            follow. It is the model's own by default, and 0.5 for `detections`.
+        line: Where crossings are counted: `NAME=x1,y1,x2,y2` in pixels, two points, or several of either.
+        zone: Where stays are counted: a polygon's points, or two corners of a rectangle.
+        anchor: The point of a box that is counted: its `center`, or the middle of its `bottom` edge.
+        truth: The true tracks in MOTChallenge's format, to score against.
+    """
+    require_share("threshold", threshold)
+    require_choice("anchor", anchor, get_args(Anchor))
+    lines, zones, reading = lines_of(line), zones_of(zone), Reading(stride, fps, duration, reconnects)
+    options: Options = {"image_size": image_size, "iou": iou, "slice_infer": slice_infer}
+    options |= {"slice_size": slice_size, "overlap_ratio": overlap_ratio, "combine_method": combine_method}
+    options |= {"match_threshold": match_threshold, "match_metric": match_metric}
+    request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
+    request, chosen = _split_off_tracker(request, tracker, has_model=detections is None)
+    runtime = chosen_runtime(backend, providers, threads)
+    scorer = None if truth is None else TrackScorer(Path(truth).expanduser())
+
+    if detections is not None:
+        for_models = {"weights": weights, "classes": classes, "backend, --provider or --threads": runtime}
+        for flag, value in {**for_models, "data": data, "prompt": prompt, **options}.items():
+            if value is not None:
+                raise UserError(f"--{flag} is for a model, and --detections takes its place. Leave one out.")
+        found = _from_file(StoredDetections(Path(detections).expanduser()), infer_video, reading, scorer)
+    elif infer_video is None:
+        raise UserError("Name a model and --infer_video, or a file of boxes as --detections.")
+    else:
+        predictor = request.model(request.sharing_cores(runtime), options, prompt=prompt).predictor()
+        predictor = predictor.with_options(classes=with_class_ids(classes, predictor.class_names))
+        found = _from_model(predictor, infer_video, reading)
+
+    threshold = found.threshold if threshold is None else threshold
+    output = TrackingOutput(
+        Path(output_dir).expanduser(),
+        Counts(lines, zones, anchor, 2 * chosen.memory),  # a tracker may wait to report what it found again
+        found.class_numbers,
+        about={"source": found.video.name, "tracker": type(chosen).__name__, "threshold": threshold},
+        draws=infer_video is not None and visualize is not False,
+        scorer=scorer,
+    )
+    inputs = [Path(file).expanduser() for file in (detections, truth) if file is not None]
+    return output.write(found.video, tracked(found.frames, chosen, threshold), inputs)
+
+
+@dataclass(frozen=True)
+class _Found:
+    """A video's frames with all their detections, from a model or a file."""
+
+    video: Video
+    frames: Iterable[Frame]
+    threshold: float
+    class_numbers: Sequence[int]
+
+
+def _split_off_tracker(
+    request: Request, choice: TrackerChoice | None, *, has_model: bool
+) -> tuple[Request, Tracker]:
+    """The tracker takes its keys out of the config and the overrides, and the rest is the model's."""
+    request.load_plugins()
+    if is_tracker_file(choice):
+        choice = tracker_section(read_config(choice), tracker_names())
+    config = request.config
+    whole = config if config is None or isinstance(config, Config) else read_config(config)
+    if not has_model:
+        return request, build_tracker(choice, request.overrides, whole)
+    keys = [KEY, *tracker_names()]
+    own, others = partition(request.overrides, keys)
+    base = None
+    if whole and any(key in whole for key in keys):
+        rest = whole.without(*keys)
+        base, config = whole.without(*rest), rest or None
+    return replace(request, config=config, overrides=others), build_tracker(choice, own, base)
+
+
+def _from_model(predictor: Predictor, source: Source, reading: Reading) -> _Found:
+    threshold = predictor.tracking_threshold()
+    video = open_video(source, replace(reading, stretch=predictor.stretch))
+    return _Found(video, predictor.run_video(video), threshold, range(1, len(predictor.class_names) + 1))
+
+
+def _from_file(
+    stored: StoredDetections, source: Source | None, reading: Reading, scorer: TrackScorer | None
+) -> _Found:
+    path, last = stored.file.path, int(stored.file.frames[-1])
+    if reading.stride == 1 and stored.stride > 1:
+        log.warning("%s has one frame in %d, so that is the stride.", path, stored.stride)
+        reading = replace(reading, stride=stored.stride)
+    if source is not None:
+        video = open_video(source, reading)
+    elif reading.fps:  # the true tracks may go on after the last detection
+        length = 1 + (max(last, int(scorer.truth.frames[-1])) if scorer else last)
+        video = _without_images(path, range(0, length, reading.stride), reading, reading.fps)
+    else:
+        raise UserError("--detections needs the frame rate as --fps, or the video as --infer_video.")
+
+    def frames() -> Iterator[Frame]:
+        index = 0
+        for frame in video.frames:
+            index = frame.index
+            yield replace(frame, prediction=stored[index])
+        if index + reading.stride <= last and not reading.duration:
+            log.warning("%s goes on to frame %d, past the end of %s.", path, last + 1, video.name)
+
+    return _Found(video, frames(), USUAL_THRESHOLD, stored.class_numbers)
+
+
+def _without_images(path: Path, indices: range, reading: Reading, fps: float) -> Video:
+    nothing = np.zeros((0, 0, 3), np.uint8)
+    frames = reading.within_duration(Frame(index, index / fps, nothing) for index in indices)
+    return Video(str(path), path.stem, frames, fps / reading.stride, len(indices))
