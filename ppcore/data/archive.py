@@ -16,8 +16,9 @@ from itertools import islice
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, NamedTuple
 
+from ppcore.encoding import decode_text, shared_encoding
 from ppcore.errors import UserError
-from ppcore.files import cache_dir, decode_text, shared_encoding
+from ppcore.files import cache_dir
 
 log = logging.getLogger(__name__)
 

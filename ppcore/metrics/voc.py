@@ -85,9 +85,8 @@ def match_image(image: LabelledImage, found: Detections) -> tuple[Array, Array]:
     counts[is_close & image.difficult[nearest]] = False
     if image.crowd.any():
         rows, crowds, _ = overlapping(found.boxes, image.boxes[image.crowd], MATCH_IOU, of_first=True)
-        counts[rows[~is_close[rows] & (found.class_ids[rows] == image.class_ids[image.crowd][crowds])]] = (
-            False
-        )
+        is_of_its_class = found.class_ids[rows] == image.class_ids[image.crowd][crowds]
+        counts[rows[is_of_its_class & ~is_close[rows]]] = False
     best_first = np.argsort(-found.scores, kind="stable")
     claims = best_first[(is_close & counts)[best_first]]
     boxes, first_claim = np.unique(nearest[claims], return_index=True)

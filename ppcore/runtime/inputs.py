@@ -14,8 +14,8 @@ from typing import Any
 import cv2
 import numpy as np
 
+from ppcore.encoding import decode_text
 from ppcore.errors import UserError
-from ppcore.files import decode_text
 from ppcore.processing.image import MAX_PIXELS, TooManyPixels, encode_image, read_image
 from ppcore.processing.levels import Stretch
 from ppcore.structures import Array

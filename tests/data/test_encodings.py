@@ -7,7 +7,8 @@ from ppcore import UserError
 from ppcore.data.archive import unpack_to_cache
 from ppcore.data.tabular.source import CSVDataSet
 from ppcore.data.text.source import TextDataSet
-from ppcore.files import decode_text, read_text
+from ppcore.encoding import decode_text
+from ppcore.files import read_text
 from tests.data.builders import voc, write_files
 
 BOX = (10, 12, 30, 24)

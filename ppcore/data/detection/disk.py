@@ -19,8 +19,9 @@ from ppcore.data.detection.naming import (
     split_of,
 )
 from ppcore.data.detection.problems import Cause, Problems
+from ppcore.encoding import as_guessed, decode_text, shared_encoding
 from ppcore.errors import UserError
-from ppcore.files import as_guessed, decode_text, read_bytes, shared_encoding
+from ppcore.files import read_bytes
 from ppcore.processing.image_types import HEIC_SUFFIXES
 
 MAX_FILES = 10_000_000

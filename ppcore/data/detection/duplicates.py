@@ -1,6 +1,6 @@
 """Finding the images that are one picture, saved twice."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from ppcore.data.detection.probe import Probe
 from ppcore.structures import Array
 
 _MOST_DIFFERENCE = 6  # grey levels, in any pixel of the thumbnails; re-encoding and resizing stay below it
-_LEAST_CONTRAST = 40  # blank pictures look alike without being copies
+LEAST_CONTRAST = 40  # grey levels; blank pictures look alike without being related
 _NEIGHBOURS = 24
 _LARGEST_GROUP = 8  # more look-alikes than this are a fixed camera's frames, not copies
 
@@ -31,9 +31,20 @@ def find_originals(splits: Mapping[str, LabelledImages], probes: Mapping[str, Pr
 def _look_alike_groups(thumbnails: Array) -> Array:
     """Copies are about equally bright, so each is compared only with its neighbours in that order."""
     order = np.argsort(thumbnails.mean(axis=1), kind="stable")
-    order = order[np.ptp(thumbnails, axis=1)[order] >= _LEAST_CONTRAST]
-    ordered = thumbnails[order]
-    parent = np.arange(len(thumbnails))
+    order = order[np.ptp(thumbnails, axis=1)[order] >= LEAST_CONTRAST]
+    ordered, pairs = thumbnails[order], list[tuple[int, int]]()
+    for step in range(1, min(_NEIGHBOURS + 1, len(order))):
+        ours, theirs = ordered[:-step], ordered[step:]
+        difference = (np.maximum(ours, theirs) - np.minimum(ours, theirs)).max(axis=1)
+        places = np.flatnonzero(difference <= _MOST_DIFFERENCE)
+        pairs += zip(order[places].tolist(), order[places + step].tolist(), strict=True)
+    groups = np.array(connected(len(thumbnails), pairs))
+    return np.where(np.bincount(groups)[groups] <= _LARGEST_GROUP, groups, np.arange(len(groups)))
+
+
+def connected(count: int, pairs: Iterable[tuple[int, int]]) -> list[int]:
+    """For each of `count` items, the one that stands for all that these pairs link it to."""
+    parent = list(range(count))
 
     def root(index: int) -> int:
         while parent[index] != index:
@@ -41,10 +52,6 @@ def _look_alike_groups(thumbnails: Array) -> Array:
             index = parent[index]
         return index
 
-    for step in range(1, min(_NEIGHBOURS + 1, len(order))):
-        ours, theirs = ordered[:-step], ordered[step:]
-        difference = (np.maximum(ours, theirs) - np.minimum(ours, theirs)).max(axis=1)
-        for place in np.flatnonzero(difference <= _MOST_DIFFERENCE):
-            parent[root(order[place + step])] = root(order[place])
-    groups = np.array([root(index) for index in range(len(parent))])
-    return np.where(np.bincount(groups)[groups] <= _LARGEST_GROUP, groups, np.arange(len(groups)))
+    for first, second in pairs:
+        parent[root(second)] = root(first)
+    return list(map(root, range(count)))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppcore.data.detection.duplicates import LEAST_CONTRAST
 from ppcore.data.detection.naming import SPLIT_WORDS, without_roles
 from ppcore.data.detection.probe import Probe
 from ppcore.processing.image import THUMBNAIL_SIDE
@@ -23,7 +24,6 @@ _OF_A_VIDEO = re.compile(
 )
 # Likeness is the correlation of two thumbnails' edges. A copy cropped by 2% has 0.9, and strangers below 0.7.
 _COPY, _BURST = 0.9, 0.7
-_LEAST_CONTRAST = 40  # grey levels; blank pictures look alike without being related
 _BLOCK = 1024  # an image is compared with at least this many, and with all of a set of twice that size
 
 
@@ -85,10 +85,8 @@ def _edges(paths: Sequence[Path], probes: Mapping[str, Probe]) -> Array:
         joined = b"".join(thumbnails[start : start + _BLOCK])
         grey = np.frombuffer(joined, np.uint8).reshape(-1, side, side).astype(np.float32)
         steps = np.hstack([np.diff(grey, axis=axis).reshape(len(grey), -1) for axis in (1, 2)])
-        steps = np.sign(steps) * np.sqrt(
-            np.abs(steps)
-        )  # so that one strong edge, as of a horizon, is not all
-        steps[np.ptp(grey, axis=(1, 2)) < _LEAST_CONTRAST] = 0
+        steps = np.sign(steps) * np.sqrt(np.abs(steps))  # or a horizon would outweigh every other edge
+        steps[np.ptp(grey, axis=(1, 2)) < LEAST_CONTRAST] = 0
         edges[start : start + _BLOCK] = steps / np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1)
     return edges
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.detection.checked import with_distinct_ids
-from ppcore.data.detection.duplicates import find_originals
+from ppcore.data.detection.duplicates import connected, find_originals
 from ppcore.data.detection.neighbours import Frame, find_neighbours, frame_of
 from ppcore.data.detection.probe import Probe
 from ppcore.data.detection.problems import Cause, Problems
@@ -83,29 +83,17 @@ def _in_hash_order(groups: Sequence[Group]) -> list[Group]:
 def _related(copies: Sequence[Group], probes: Mapping[str, Probe], *, by_folder: bool) -> list[Group]:
     """The groups joined wherever they share a video or a folder, or have neighbours in each other."""
     owner = {image.path: index for index, group in enumerate(copies) for image in group}
-    parent = list(range(len(copies)))
-
-    def root(index: int) -> int:
-        while parent[index] != index:
-            parent[index] = parent[parent[index]]
-            index = parent[index]
-        return index
-
-    def join(path: Path, other: Path) -> None:
-        low, high = sorted((root(owner[path]), root(owner[other])))
-        parent[high] = low
-
-    for path, other, _ in find_neighbours(sorted(owner), probes):
-        join(path, other)
+    links = [(path, other) for path, other, _ in find_neighbours(sorted(owner), probes)]
     first_of: dict[object, Path] = {}
     for path in owner:
         if (frame := frame_of(path)) and frame.is_video:
-            join(path, first_of.setdefault(frame.series, path))
+            links.append((path, first_of.setdefault(frame.series, path)))
         if by_folder:
-            join(path, first_of.setdefault(path.parent, path))
+            links.append((path, first_of.setdefault(path.parent, path)))
+    roots = connected(len(copies), ((owner[path], owner[other]) for path, other in links))
     joined = defaultdict(list)
-    for index, group in enumerate(copies):
-        joined[root(index)] += group
+    for root, group in zip(roots, copies, strict=True):
+        joined[root] += group
     return list(joined.values())
 
 

@@ -26,7 +26,7 @@ from ppcore.data.detection.shapes import shapes_of
 from ppcore.data.detection.survey import CHECKED_COPY
 from ppcore.errors import UserError
 from ppcore.files import read_bytes, write_atomically
-from ppcore.outputs import replacing
+from ppcore.outputs import replacing, unused_folder
 from ppcore.processing.image import write_image
 from ppcore.structures import Array, Detections, Masks, as_json
 from ppcore.structures.masks import Patch
@@ -68,9 +68,7 @@ class PreLabels:
         name: str = "",
     ) -> None:
         """The set is `parent / name`, or else a new folder that is named after the format."""
-        # Never an existing folder, which may hold corrections.
-        names = (f"{label_format}_labels" + f"_{number}" * (number > 1) for number in count(1))
-        self.folder = parent / (name or next(each for each in names if not (parent / each).exists()))
+        self.folder = parent / name if name else unused_folder(parent, f"{label_format}_labels")
         self.label_format, self.class_names = label_format, class_names
         self._layout = keypoint_layout(keypoint_names) if keypoint_names else None
         self._images: list[LabelledImage] = []

@@ -132,9 +132,7 @@ class TextDataSet:
         for path, split in zip(self.paths, split_of_each(self.split, len(self.paths)), strict=True):
             file = read_texts(path, text_columns, label_column, labelled=labelled, encoding=self.encoding)
             side = side_of(_usable(file.rows, labelled), lambda row: row.text, split, self.val_fraction, path)
-            chosen += [
-                row.composed() for row in side
-            ]  # only now: the split goes by the text as it is written
+            chosen += map(TextRow.composed, side)  # only now: the split goes by the text as it is written
         chosen.sort(key=lambda row: len(row.text) + len(row.text_pair or ""))
         return Texts(self.paths[0], chosen, needs_masking=not labelled)
 
@@ -163,9 +161,8 @@ class EncodedTexts:
         return len(self._encodings)
 
     def __getitem__(self, index: int) -> Sample:
-        return {name: ids.copy() for name, ids in as_inputs(self._encodings[index]).items()} | self._extras[
-            index
-        ]
+        inputs = as_inputs(self._encodings[index])
+        return {name: ids.copy() for name, ids in inputs.items()} | self._extras[index]
 
 
 @register

@@ -15,7 +15,7 @@ from ppcore.data.detection.naming import MASK_SUFFIX, closeness, fold, is_image,
 from ppcore.data.detection.problems import Cause
 from ppcore.data.detection.shape import Shape
 from ppcore.errors import UserError
-from ppcore.processing.boxes import pairwise_iou
+from ppcore.metrics.overlaps import overlapping
 from ppcore.processing.image import MAX_PIXELS
 from ppcore.structures import Array
 from ppcore.structures.masks import Patch
@@ -84,15 +84,20 @@ class MaskFiles:
                 self.disk.problems.add(Cause.BROKEN_SHAPE, str(error))
                 continue
             used.append(path)
-            extents = np.array([patch.box for patch in patches], np.float64).reshape(-1, 4)
-            overlaps = pairwise_iou(np.array([box[1:5] for box in entry.boxes], np.float64), extents)
-            entry.boxes = list(entry.boxes)
-            while overlaps.size and overlaps.max() >= _LEAST_OVERLAP:
-                row, column = divmod(int(overlaps.argmax()), len(patches))
-                box = entry.boxes[row]
-                entry.boxes[row] = box._replace(shape=box.shape or Shape(mask=patches[column]))
-                overlaps[row] = overlaps[:, column] = 0
+            entry.boxes = _with_masks(entry.boxes, patches)
         self.disk.leave_out(used)
+
+
+def _with_masks(boxes: Sequence[Box], patches: Sequence[Patch]) -> list[Box]:
+    """The pairs that overlap most are settled first."""
+    extents = np.array([patch.box for patch in patches], np.float64).reshape(-1, 4)
+    rows, columns, overlaps = overlapping(np.array([box[1:5] for box in boxes]), extents, _LEAST_OVERLAP)
+    order, shapes, taken = np.lexsort((columns, rows, -overlaps)), dict[int, Shape](), set()
+    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
+        if row not in shapes and column not in taken:
+            shapes[row] = Shape(mask=patches[column])
+            taken.add(column)
+    return [box._replace(shape=box.shape or shapes.get(row)) for row, box in enumerate(boxes)]
 
 
 def _role(file: Path, disk: Disk) -> str:
