@@ -131,11 +131,14 @@ def test_a_bad_line_is_named(tmp_path, line, message):
 def test_faults_in_folders_are_named(colours, tmp_path):
     root = shutil.copytree(colours, tmp_path / "set")
     (root / "train/red/broken.jpg").write_bytes(b"not a photo")
+    for raw in ("red_1.dng", "alone.dng"):
+        (root / "train/red" / raw).write_bytes(b"raw")
     shutil.copy(root / "train/red/red_0.png", root / "train/blue/copy.png")
     shutil.copy(root / "train/green/green_0.png", root / "val/green/leak.png")
     (root / "val/red").rename(root / "val/Red")
     found = causes(root)
     assert found.keys() == {Cause.UNREADABLE_IMAGE, Cause.TWO_CLASSES, Cause.LEAK, Cause.CLASS_CASE}
+    assert found[Cause.UNREADABLE_IMAGE].count == 2
     assert "copy.png" in str(found[Cause.TWO_CLASSES])
     assert read(root)["red_2.png"] == ("val", "red")
 
