@@ -99,6 +99,24 @@ def test_lists(tmp_path, lists, row, class_list, encoding):
     assert ppcore.check(tmp_path).classes == NAMES
 
 
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("label,image", "{name},{batch}/{file}"),
+        (",File,Taken by,Class_Name", '7,{batch}/{file},"Li, Wei",{name}'),
+        ("My photos\nid;path;class;note", "7;{batch}/{file};{name};"),
+    ],
+)
+def test_a_tables_header_says_which_column_holds_the_class(tmp_path, header, row):
+    """Were the table passed over, the batches' folders would be taken for classes."""
+    for split in ("train", "val"):
+        own = [(f"batch{n % 2}", name, file) for n, (s, name, file) in enumerate(PHOTOS) if s == split]
+        write(tmp_path, *(f"{batch}/{file}" for batch, _, file in own))
+        rows = [row.format(batch=batch, name=name, file=file) for batch, name, file in own]
+        (tmp_path / f"{split}.csv").write_text("\n".join([header, *rows]), "utf-8-sig")
+    assert read(tmp_path) == EXPECTED
+
+
 def test_numbers_take_their_folders_names_and_a_longer_list_of_the_same_split_is_named(tmp_path):
     write(tmp_path, *(f"{split}/{name}/{file}" for split, name, file in PHOTOS))
     for split in ("train", "val"):

@@ -6,17 +6,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ppcore.data.classification.folders import Label
+from ppcore.data.delimited import likeliest_delimiter, split_cells
 from ppcore.data.detection.annotations import clean_name
 from ppcore.data.detection.class_list import is_class_list, lists_files, read_class_list
 from ppcore.data.detection.disk import Disk
 from ppcore.data.detection.lists import list_lines
-from ppcore.data.detection.naming import SPLIT_WORDS, UNSPLIT, split_of, words
+from ppcore.data.detection.naming import SPLIT_WORDS, UNSPLIT, is_image, split_of, words
 from ppcore.data.detection.problems import Cause
 from ppcore.errors import UserError
 from ppcore.processing.image import IMAGE_SUFFIXES
 
 _TABLES = (".txt", ".csv", ".tsv")
 _LIST_WORDS = {"list", "label", "labels", "annotations", "gt", *SPLIT_WORDS}
+_CLASS_COLUMNS = ("label", "class", "category", "class name", "label name", "labels", "class id", "target")
 _IMAGE = "|".join(map(re.escape, sorted(IMAGE_SUFFIXES)))
 _ROW = re.compile(rf"[\s,;]*(.*?(?:{_IMAGE}))[\"']?(?:[\s,;|\uff0c]+(.*?))?[\s,;]*", re.IGNORECASE)
 _ANOTHER_FILE = re.compile(rf"({_IMAGE}|\.xml|\.json|\.txt)$", re.IGNORECASE)
@@ -66,15 +68,34 @@ def _split_of(file: Path, disk: Disk) -> str:
 
 def _gives_classes(file: Path, disk: Disk) -> bool:
     head = disk.read(file)[:4096].replace(b"\0", b"").decode(errors="replace")
-    row = next(filter(None, map(_ROW.fullmatch, head.splitlines())), None)
+    head = "\n".join(head.lstrip("\ufeff\ufffd").splitlines())
+    lines = [line for _, line in _two_columns(file, head.replace('"', ""))] or head.split("\n")
+    row = next(filter(None, map(_ROW.fullmatch, lines)), None)
     return bool(row and row[2] and not _ANOTHER_FILE.search(row[2]))
+
+
+def _two_columns(file: Path, text: str) -> list[tuple[int, str]]:
+    """The lines of a table whose header says where the class is, cut down to the path and the class."""
+    if file.suffix.lower() not in (".csv", ".tsv"):
+        return []
+    lines = split_cells(file, text, likeliest_delimiter(text, ",;\t"))
+    start = next((n for n, (_, cells) in enumerate(lines) if any(is_image(Path(c)) for c in cells)), 0)
+    header = [" ".join(words(cell)) for cell in lines[start - 1][1]] if start else []
+    if (name := next((name for name in _CLASS_COLUMNS if name in header), None)) is None:
+        return []
+    path, label = [is_image(Path(cell)) for cell in lines[start][1]].index(True), header.index(name)
+    rows = []
+    for number, cells in lines[start:]:
+        is_whole = max(path, label) < len(cells) <= len(header)
+        rows.append((number, f'{cells[path]} "{cells[label]}"' if is_whole else ",".join(cells)))
+    return rows
 
 
 def _read_list(file: Path, disk: Disk) -> Iterator[Label]:
     split, has_begun = _split_of(file, disk), False
     folders = [folder for folder in disk.folders_in(file.parent) if split and split_of(folder.name) == split]
     bases = [file.parent, *folders, disk.root]  # ImageNet's paths start in the split's folder
-    for number, line in list_lines(file, disk):
+    for number, line in _two_columns(file, disk.text(file)) or list_lines(file, disk):
         origin, row = f"{file}:{number}", _ROW.fullmatch(line)
         if not (row or has_begun):  # a title, or the columns' names
             continue
