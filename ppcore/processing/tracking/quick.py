@@ -1,4 +1,4 @@
-"""The default tracker."""
+"""The default tracker. Its constants were chosen on the sequences that benchmarks/tracking.py names."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,6 @@ import numpy as np
 from ppcore.config import register
 from ppcore.processing.tracking import kalman
 from ppcore.processing.tracking.base import (
-    STEPS_PER_SECOND,
     BoxTracker,
     Matching,
     Sightings,
@@ -21,19 +20,17 @@ from ppcore.processing.tracking.base import (
 from ppcore.structures import Array
 
 # Standard deviations in box sizes, for the centre and for the size.
-_VALUE_NOISE = np.repeat([0.04, 0.03], 2)
-_VELOCITY_NOISE = np.repeat([0.006, 0.003], 2)
-_FIRST_VELOCITY = np.repeat([0.06, 0.015], 2)
-_MEASUREMENT_NOISE = 0.036  # at a score of 1
+_VALUE_NOISE = np.repeat([0.03, 0.05], 2)
+_VELOCITY_NOISE = np.repeat([0.004, 0.003], 2)
+_FIRST_VELOCITY = 1 / 16
+_MEASUREMENT_NOISE = 0.05  # at a score of 1
 
 # Scores are on the relative scale, where the detector's own threshold is 0.5.
 _CONFIDENT, _MAY_START, _DOUBTFUL = 0.6, 0.5, 0.1
-_NEUTRAL, _PROOF = 0.4, 0.6  # a track is real once its scores have exceeded the first by the second, in sum
-_DOUBTFUL_IOU, _DUPLICATE_IOU = 0.5, 0.55
-_FADING = 0.5  # of a lost track's claim, in a second
+_NEUTRAL, _PROOF = 0.4, 0.75  # a track is real once its scores have exceeded the first by the second in sum
+_DOUBTFUL_IOU, _DUPLICATE_IOU = 0.5, 0.7
 _REACH = 2.0  # box sizes added around a new track, whose speed is not known
 _NEAR_IOU, _ALIKE_IOU = 0.2, 0.6  # of boxes so grown, and of their sizes alone
-_LASTING_SHIFT = 0.1  # the share of a camera's movement that is expected to go on
 
 
 @register
@@ -49,8 +46,8 @@ class QuickTracker(BoxTracker):
             truck. It is reported under the class that has led so far.
     """
 
-    max_lost_seconds: float = 1.5
-    iou_threshold: float = 0.25
+    max_lost_seconds: float = 1.0
+    iou_threshold: float = 0.2
     moving_camera: bool = True
     across_classes: bool = False
 
@@ -102,10 +99,7 @@ class QuickTracker(BoxTracker):
         if len(errors) >= 3:
             shift = _median(errors)
             doubt = 3.5 * _median(np.abs(errors - shift)) ** 2 / len(errors)  # the median's variance
-            shift *= shift**2 / (shift**2 + doubt + 1e-9)
-            speed = shift * _LASTING_SHIFT / self.steps
-            state[:, kalman.VELOCITY, :2] += speed
-            state[:, kalman.VALUE, :2] += shift - speed * self._steps_unseen()[:, None]
+            state[:, kalman.VALUE, :2] += shift**3 / (shift**2 + doubt + 1e-9)
 
     def _matched(self, expected: Array, seen: Sightings, may_match: Array) -> Matching:
         table, boxes, scores = self.tracks, _boxes(expected), seen.relative
@@ -119,7 +113,6 @@ class QuickTracker(BoxTracker):
             overlaps[rows, columns]
             * ((low[:, 1] - high[:, 0]) / (high[:, 1] - low[:, 0]))
             * (scores[columns] * (1 - np.abs(table["score"][rows] - scores[columns])))
-            * np.exp(-_FADING * self._steps_unseen()[rows] / STEPS_PER_SECOND)
         )
         is_real, is_recent, is_confident = table["id"] > 0, self._was_just_seen(), scores >= _CONFIDENT
         pairs = Matching(*gains.shape)
