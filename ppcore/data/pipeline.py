@@ -36,7 +36,8 @@ class Pipeline:
     def __init__(self, dataset: Dataset, reader: TrainReader, *, seed: int, epochs: int) -> None:
         self._dataset, self._reader, self._seed, self._epochs = dataset, reader, seed, epochs
         steps = [*reader.sample_transforms, *reader.batch_transforms]
-        self._fixed = list(takewhile(lambda step: type(step) in (Decode, Resize), steps))
+        leading = takewhile(lambda step: type(step) in (Decode, Resize), steps)
+        self._fixed = list(takewhile(lambda step: not reader.is_scheduled(step), leading))
         self._steps, self._last_steps = _split_off_normalisation(steps[len(self._fixed) :])
         self._drawn_steps = len(reader.sample_transforms) - len(self._fixed)
         self._cache: dict[int, Sample] = {}

@@ -1,13 +1,18 @@
 """The config sections that say how samples become batches."""
 
 import logging
-from collections.abc import Sequence
-from typing import ClassVar
+import sys
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, TypedDict
 
 from ppcore.config import register
 from ppcore.data.augment import Augmentation
 from ppcore.data.augment.mixing import Mixup
+from ppcore.data.augment.mosaic import Mosaic
+from ppcore.errors import did_you_mean
 from ppcore.processing.collate import Transform, takes_whole_batch
+from ppcore.processing.transforms import Decode, NormalizeImage, Permute
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +71,13 @@ class TestReader(Reader):
     __test__ = False  # not a pytest class, whatever its name
 
 
+class EpochWindow(TypedDict, total=False):
+    """From one epoch, counted from 0, to just before another."""
+
+    start_epoch: int
+    stop_epoch: int
+
+
 @register
 class TrainReader(Reader):
     """How samples are augmented and batched for training.
@@ -78,6 +90,9 @@ class TrainReader(Reader):
         drop_last: Leave out an epoch's last batch if it is short, unless it is the only one.
         mixup_epoch: `Mixup` runs before this epoch; 0 is always and -1 never.
         cache_mb: Megabytes of decoded images that each process keeps for later epochs.
+        mosaic_epoch: `Mosaic` runs before this epoch; 0 is always and -1 never.
+        transform_schedulers: When other transforms run, as in `[{RandomCrop: {stop_epoch: 71}}]`. Each
+            may have a `start_epoch` too.
     """
 
     allows_augmentation = True
@@ -91,22 +106,53 @@ class TrainReader(Reader):
         drop_last: bool = True,
         mixup_epoch: int | None = None,
         cache_mb: int = 1024,
+        mosaic_epoch: int | None = None,
+        transform_schedulers: Sequence[Mapping[str, EpochWindow]] | None = None,
     ) -> None:
         super().__init__(sample_transforms, batch_transforms, batch_size)
         if cache_mb < 0:
             raise ValueError("cache_mb cannot be negative. Use 0 for no cache.")
-        if mixup_epoch is not None and mixup_epoch < -1:
-            raise ValueError(f"mixup_epoch is {mixup_epoch}. Give an epoch, 0 for always or -1 for never.")
-        has_mixup = any(isinstance(transform, Mixup) for transform in (*sample_transforms, *batch_transforms))
-        if has_mixup and mixup_epoch is None:
-            log.warning("Mixup is off, as TrainReader has no mixup_epoch. Set it to 0 to mix in every epoch.")
-        if not has_mixup and mixup_epoch not in (None, -1):
-            log.warning("TrainReader.mixup_epoch has no effect, as Mixup is not among its transforms.")
         self.shuffle = shuffle
         self.drop_last = drop_last
-        self.mixup_epoch = -1 if mixup_epoch is None else mixup_epoch
         self.cache_mb = cache_mb
+        self._epochs: dict[str, list[range]] = defaultdict(list)  # in which a transform runs, by its class
+        self._switch(Mixup, "mixup_epoch", mixup_epoch)
+        self._switch(Mosaic, "mosaic_epoch", mosaic_epoch)
+        for entry in transform_schedulers or ():
+            for name, window in entry.items():
+                self._schedule(name, window)
 
     def applies(self, transform: Transform, epoch: int) -> bool:
         """Whether one of the transforms runs in this epoch."""
-        return not isinstance(transform, Mixup) or self.mixup_epoch == 0 or epoch < self.mixup_epoch
+        return all(epoch in epochs for epochs in self._epochs.get(type(transform).__name__, ()))
+
+    def is_scheduled(self, transform: Transform) -> bool:
+        """Whether it may run in some epochs and not in others."""
+        return type(transform).__name__ in self._epochs
+
+    def _switch(self, kind: type, key: str, stop: int | None) -> None:
+        """Have a transform that needs a key of the reader's run before the epoch which that gives."""
+        if stop is not None and stop < -1:
+            raise ValueError(f"{key} is {stop}. Give an epoch, 0 for always or -1 for never.")
+        listed = [
+            step for step in (*self.sample_transforms, *self.batch_transforms) if isinstance(step, kind)
+        ]
+        if listed and stop is None:
+            log.warning(
+                "%s is off, as TrainReader has no %s. Set it to 0 to mix in every epoch.", kind.__name__, key
+            )
+        if not listed and stop not in (None, -1):
+            log.warning(
+                "TrainReader.%s has no effect, as %s is not among its transforms.", key, kind.__name__
+            )
+        for step in listed:
+            self._epochs[type(step).__name__].append(range(sys.maxsize if stop == 0 else stop or 0))
+
+    def _schedule(self, name: str, window: EpochWindow) -> None:
+        listed = {type(step).__name__: step for step in (*self.sample_transforms, *self.batch_transforms)}
+        if name not in listed:
+            hint = did_you_mean(name, listed)
+            log.warning("transform_schedulers names %s, which is not among the transforms.%s", name, hint)
+        elif isinstance(listed[name], Decode | NormalizeImage | Permute):
+            raise ValueError(f"transform_schedulers names {name}, which every epoch needs. Take it out.")
+        self._epochs[name].append(range(window.get("start_epoch", 0), window.get("stop_epoch", sys.maxsize)))

@@ -61,6 +61,32 @@ class LinearWarmup:
             return round(self.share * length.steps)
         return self.steps if self.epochs is None else round(self.epochs * length.steps_per_epoch)
 
+    def factor(self, step: int, steps: int) -> float:
+        """A step's share of `base_lr`."""
+        return self.start_factor + (1 - self.start_factor) * step / steps
+
+
+@register
+@dataclass(frozen=True)
+class ExpWarmup(LinearWarmup):
+    """Raise the rate along a power curve at the start of a run.
+
+    Args:
+        power: The curve's; 1 is `LinearWarmup`.
+    """
+
+    steps: int = 1000
+    start_factor: float = 0.0
+    power: float = 2.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.power <= 0:
+            raise ValueError("power must be above 0.")
+
+    def factor(self, step: int, steps: int) -> float:
+        return self.start_factor + (1 - self.start_factor) * (step / steps) ** self.power
+
 
 @register
 @dataclass(frozen=True)
@@ -178,6 +204,5 @@ class LearningRate:
         """The rate for a step, counted from 0."""
         warmup_steps = self.warmup_steps(length)
         if self.warmup and step < warmup_steps:
-            start = self.warmup.start_factor
-            return self.base_lr * (start + (1 - start) * step / warmup_steps)
+            return self.base_lr * self.warmup.factor(step, warmup_steps)
         return self.decay.rate(self.base_lr, step, warmup_steps, length) if self.decay else self.base_lr

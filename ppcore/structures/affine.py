@@ -1,5 +1,6 @@
 """Maps from one image's coordinates to another's. Pixel (0, 0) spans 0 to 1 on both axes."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -28,6 +29,12 @@ class Affine(NamedTuple):
     @classmethod
     def scale(cls, x: float, y: float) -> "Affine":
         return cls(xx=x, yy=y)
+
+    @classmethod
+    def rotation(cls, degrees: float) -> "Affine":
+        """Clockwise on the screen, about the origin."""
+        cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+        return cls(xx=cos, xy=-sin, yx=sin, yy=cos)
 
     @classmethod
     def flip(cls, width: float) -> "Affine":

@@ -1,4 +1,4 @@
-"""Each object's mask as a small square, which is what a batch can hold."""
+"""Each object's mask as a small array, which is what a batch can hold."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,9 @@ from ppcore.structures import Affine, Array, Detections, Sample
 
 CROP_OVER_BOX = 1.2
 """How much larger than its box a crop is, so that a loose box is not filled."""
+
+MASK_STRIDE = 4
+"""The image's pixels for each cell of `Poly2Mask`'s targets."""
 
 _SAMPLES = 4  # along each side of a crop's pixel
 
@@ -38,9 +41,7 @@ class CropMasks(Augmentation):
             raise ValueError(f"size is {self.size}. It must be at least 4.")
 
     def __call__(self, sample: Sample, context: Context) -> Sample:
-        labels, fine = labels_of(sample), self.size * _SAMPLES
-        if labels.polygons is None and labels.compact_masks is None:
-            raise UserError("CropMasks needs labels that have masks. Set shape: mask, or take it out.")
+        labels, fine = _masked_labels(sample, self), self.size * _SAMPLES
         crops = np.zeros((len(labels), self.size, self.size), np.uint8)
         for row, box in enumerate(labels.boxes):
             extent = np.maximum((box[2:] - box[:2]) * CROP_OVER_BOX, 1e-3)
@@ -50,6 +51,34 @@ class CropMasks(Augmentation):
             crops[row] = cv2.resize(drawn, (self.size, self.size), interpolation=cv2.INTER_AREA)
         sample["gt_mask_crops"] = crops
         return sample
+
+
+@register
+@dataclass(frozen=True)
+class Poly2Mask(Augmentation):
+    """Give `gt_segm`: each object's mask at every fourth pixel of the image.
+
+    List it after the last transform that moves objects.
+    """
+
+    lazy = True
+
+    def __call__(self, sample: Sample, context: Context) -> Sample:
+        labels, (height, width) = _masked_labels(sample, self), sample["im_shape"].astype(int).tolist()
+        masks = np.zeros((len(labels), -(-height // MASK_STRIDE), -(-width // MASK_STRIDE)), np.uint8)
+        outlined = (filled(rings, (height, width)) for rings in labels.polygons or ())
+        for row, patch in enumerate(outlined if labels.polygons else labels.compact_masks or ()):
+            masks[row] = patch.within(0, 0, width, height)[::MASK_STRIDE, ::MASK_STRIDE]
+        sample["gt_segm"] = masks
+        return sample
+
+
+def _masked_labels(sample: Sample, transform: Augmentation) -> Detections:
+    labels = labels_of(sample)
+    if labels.polygons is None and labels.compact_masks is None:
+        name = type(transform).__name__
+        raise UserError(f"{name} needs labels that have masks. Set shape: mask, or take it out.")
+    return labels
 
 
 def _drawn(labels: Detections, row: int, to_crop: Affine, side: int) -> Array:

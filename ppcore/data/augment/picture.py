@@ -7,7 +7,7 @@ import numpy as np
 
 from ppcore.errors import UserError
 from ppcore.processing.labels import move_labels
-from ppcore.structures import Affine, Array, Sample
+from ppcore.structures import Affine, Array, Sample, Size
 
 
 class Picture(NamedTuple):
@@ -93,6 +93,12 @@ class Picture(NamedTuple):
         scale_x, scale_y = (right - left) / columns, (bottom - top) / rows
         shift = Affine.shift(left - self.left * scale_x, top - self.top * scale_y)
         return image, Affine.scale(scale_x, scale_y).then(shift)
+
+    def warped(self, affine: Affine, size: Size, fill: tuple[float, ...]) -> Array:
+        """Render through any map, into an image of (height, width) `size`."""
+        # OpenCV counts from the centre of the first pixel.
+        matrix = Affine.shift(0.5, 0.5).then(affine).then(Affine.shift(-0.5, -0.5)).matrix
+        return cv2.warpAffine(self.render(), matrix, size[::-1], borderValue=fill)
 
     def _source_at(self, height: int, width: int, interpolation: int) -> Array:
         """Resize the source, and do the other edits on whichever side of that has fewer pixels."""
