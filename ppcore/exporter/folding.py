@@ -6,6 +6,8 @@ from itertools import pairwise
 import paddle
 from paddle import nn
 
+from ppcore.modeling.model import Model
+
 
 @paddle.no_grad()
 def folded_copy(model: nn.Layer) -> nn.Layer:
@@ -14,6 +16,8 @@ def folded_copy(model: nn.Layer) -> nn.Layer:
     A layer merges its own branches by having a `reparameterize()` method.
     """
     folded = copy.deepcopy(model)
+    if isinstance(folded, Model):
+        folded.drop_training_parts()
     folded.eval()
     for layer in folded.sublayers(include_self=True):
         if hasattr(layer, "reparameterize"):

@@ -10,6 +10,7 @@ from ppcore.config import register
 from ppcore.modeling.geometry import (
     EPSILON,
     AnchorGrid,
+    centre_size,
     gather_rows,
     iou,
     pairwise_iou,
@@ -37,10 +38,27 @@ class Assignment:
         """From [B, L, C], each slot's value for its own label, as [B, P]."""
         return gather_rows(scores.flatten(1), self.anchors * scores.shape[2] + self.labels)
 
+    def pick_paired(self, values: Tensor) -> Tensor:
+        """From [B, M, L], each positive's value for its own object, as [B, P] with 0 in spare slots."""
+        return gather_rows(values.flatten(1), self.objects * values.shape[2] + self.anchors) * self.positive
+
     def dense_scores(self, num_anchors: int, num_classes: int) -> Tensor:
         """The [B, L, C] target scores: `quality` at each positive's label, and 0 elsewhere."""
         flat = sum_at(self.anchors * num_classes + self.labels, self.quality, num_anchors * num_classes)
         return flat.reshape([-1, num_anchors, num_classes])
+
+
+class Truth(NamedTuple):
+    """A batch's objects."""
+
+    boxes: Tensor  # [B, M, 4], all zero on padding
+    labels: Tensor  # [B, M]
+    real: Tensor  # [B, M] float32, 0 on padding
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Truth":
+        real = (batch["gt_score"] > 0).astype("float32")
+        return cls(batch["gt_bbox"] * real.unsqueeze(2), batch["gt_class"], real)
 
 
 @runtime_checkable
@@ -50,10 +68,9 @@ class Assigner(Protocol):
     def __call__(self, scores: Tensor, boxes: Tensor, grid: AnchorGrid, batch: Batch) -> Assignment: ...
 
 
-@register
 @dataclass(frozen=True)
-class TaskAlignedAssigner:
-    """Give each object the anchors inside it that already classify and locate it best (TOOD).
+class TaskAlignment:
+    """What the task-aligned assigners share: anchors are ranked by their class score and IoU together.
 
     Args:
         topk: Candidate anchors for each object.
@@ -69,22 +86,70 @@ class TaskAlignedAssigner:
 
     @paddle.no_grad()
     def __call__(self, scores: Tensor, boxes: Tensor, grid: AnchorGrid, batch: Batch) -> Assignment:
-        truth = _Truth.of(batch)
-        overlaps = pairwise_iou(truth.boxes, boxes)  # [B, M, L]
+        truth = Truth.of(batch)
+        return self._assign(scores, pairwise_iou(truth.boxes, boxes), grid, truth)
+
+    def _assign(self, scores: Tensor, overlaps: Tensor, grid: AnchorGrid, truth: Truth) -> Assignment:
         class_scores = gather_rows(scores.transpose([0, 2, 1]), truth.labels)
-        ranking = self._alignment(class_scores, overlaps) * _inside(grid.points, truth.boxes.unsqueeze(2))
-        candidates = ranking.topk(min(self.topk, ranking.shape[2]))[1]
-        found = _settle(candidates, _candidates_inside(candidates, grid, truth), overlaps, truth)
+        alignments = class_scores.pow(self.alpha) * overlaps.pow(self.beta)  # [B, M, L]
+        found = self._choose(alignments, overlaps, grid, truth)
 
         # Scale each object's alignments so that its best anchor aims at its best IoU.
-        overlap = iou(gather_rows(boxes, found.anchors), found.boxes) * found.positive
-        alignment = self._alignment(found.pick_labelled(scores), overlap) * found.positive
-        best_overlap = _best_of_same_object(overlap, found, truth)
+        alignment = found.pick_paired(alignments)
+        best_overlap = _best_of_same_object(found.pick_paired(overlaps), found, truth)
         best_alignment = _best_of_same_object(alignment, found, truth)
         return replace(found, quality=alignment / (best_alignment + self.eps) * best_overlap)
 
-    def _alignment(self, scores: Tensor, overlaps: Tensor) -> Tensor:
-        return scores.pow(self.alpha) * overlaps.pow(self.beta)
+    def _choose(self, alignments: Tensor, overlaps: Tensor, grid: AnchorGrid, truth: Truth) -> Assignment:
+        eligible = self._eligible(grid, truth)
+        candidates = self._best(alignments * eligible)
+        return settle(candidates, eligible.take_along_axis(candidates, axis=2), overlaps, truth)
+
+    def _eligible(self, grid: AnchorGrid, truth: Truth) -> Tensor:
+        """[B, M, L] 1 where an anchor may learn an object."""
+        return inside(grid.points, truth.boxes.unsqueeze(2))
+
+    def _best(self, ranking: Tensor) -> Tensor:
+        return ranking.topk(min(self.topk, ranking.shape[2]))[1]
+
+
+@register
+@dataclass(frozen=True)
+class TaskAlignedAssigner(TaskAlignment):
+    """Give each object the anchors inside it that already classify and locate it best (TOOD).
+
+    Args:
+        is_close_gt: Choose among the anchors within two strides of its centre instead, inside it or not.
+    """
+
+    is_close_gt: bool = False
+
+    def _eligible(self, grid: AnchorGrid, truth: Truth) -> Tensor:
+        if not self.is_close_gt:
+            return super()._eligible(grid, truth)
+        close = _centre_distances(truth.boxes, grid) < 2 * grid.strides.flatten()
+        return close.astype("float32") * truth.real.unsqueeze(2)
+
+
+@register
+@dataclass(frozen=True)
+class TaskAlignedAssigner_CR(TaskAlignment):
+    """`TaskAlignedAssigner` for objects so small that no anchor may lie inside them (PP-YOLOE-SOD).
+
+    Args:
+        center_radius: Anchors this many strides from an object's centre count as inside it.
+    """
+
+    center_radius: float | None = None
+
+    def _choose(self, alignments: Tensor, overlaps: Tensor, grid: AnchorGrid, truth: Truth) -> Assignment:
+        """The best anchors anywhere, less those that are too far. Only claimants contest an anchor."""
+        within, central = self._eligible(grid, truth), near_centre(grid, truth, self.center_radius or 0)
+        is_missed = 1 - within.max(axis=2, keepdim=True)
+        candidates = self._best(alignments + central * is_missed)
+        accepted = paddle.maximum(within, central).take_along_axis(candidates, axis=2)
+        claimed = paddle.zeros_like(overlaps).put_along_axis(candidates, accepted, axis=2)
+        return settle(candidates, accepted, overlaps * claimed, truth)
 
 
 @register
@@ -102,7 +167,7 @@ class ATSSAssigner:
 
     @paddle.no_grad()
     def __call__(self, scores: Tensor, boxes: Tensor, grid: AnchorGrid, batch: Batch) -> Assignment:
-        truth = _Truth.of(batch)
+        truth = Truth.of(batch)
         reach = grid.strides * (grid.square / 2)
         squares = paddle.concat([grid.points - reach, grid.points + reach], axis=1)
         overlaps = pairwise_iou(truth.boxes, squares.unsqueeze(0))  # [B, M, L]
@@ -113,13 +178,11 @@ class ATSSAssigner:
         bar = mean + variance.sqrt()  # `Tensor.std` would wait for the device
         accepted = (overlap > bar).astype("float32") * _candidates_inside(candidates, grid, truth)
         forced = overlaps.argmax(axis=2) if self.force_gt_matching else None
-        found = _settle(candidates, accepted, overlaps, truth, forced)
+        found = settle(candidates, accepted, overlaps, truth, forced)
         return replace(found, quality=iou(gather_rows(boxes, found.anchors), found.boxes) * found.positive)
 
     def _nearest_on_each_level(self, boxes: Tensor, grid: AnchorGrid) -> Tensor:
-        left, top, right, bottom = boxes.split(4, axis=2)
-        x, y = grid.points.unbind(1)
-        distances = (((left + right) / 2 - x).square() + ((top + bottom) / 2 - y).square()).sqrt()
+        distances = _centre_distances(boxes, grid)
         nearest, start = [], 0
         for count, level in zip(grid.counts, distances.split(grid.counts, axis=2), strict=True):
             nearest.append(level.topk(min(self.topk, count), largest=False)[1] + start)
@@ -127,18 +190,7 @@ class ATSSAssigner:
         return paddle.concat(nearest, axis=2)
 
 
-class _Truth(NamedTuple):
-    boxes: Tensor  # [B, M, 4], all zero on padding
-    labels: Tensor  # [B, M]
-    real: Tensor  # [B, M] float32, 0 on padding
-
-    @classmethod
-    def of(cls, batch: Batch) -> "_Truth":
-        real = (batch["gt_score"] > 0).astype("float32")
-        return cls(batch["gt_bbox"] * real.unsqueeze(2), batch["gt_class"], real)
-
-
-def _inside(points: Tensor, boxes: Tensor) -> Tensor:
+def inside(points: Tensor, boxes: Tensor) -> Tensor:
     """1 where a point [..., 2] lies strictly inside its box [..., 4], broadcast."""
     x, y = points.unbind(-1)
     left, top, right, bottom = boxes.unbind(-1)
@@ -146,24 +198,38 @@ def _inside(points: Tensor, boxes: Tensor) -> Tensor:
     return (margin > EPSILON).astype("float32")
 
 
-def _candidates_inside(candidates: Tensor, grid: AnchorGrid, truth: _Truth) -> Tensor:
+def near_centre(grid: AnchorGrid, truth: Truth, radius: float) -> Tensor:
+    """[B, M, L] 1 where an anchor is within `radius` of its strides of an object's centre, on both axes."""
+    centre_x, centre_y = centre_size(truth.boxes)[..., :2].split(2, axis=2)
+    x, y = grid.points.unbind(1)
+    near = paddle.maximum((x - centre_x).abs(), (y - centre_y).abs()) < radius * grid.strides.flatten()
+    return near.astype("float32") * truth.real.unsqueeze(2)
+
+
+def _centre_distances(boxes: Tensor, grid: AnchorGrid) -> Tensor:
+    left, top, right, bottom = boxes.split(4, axis=2)
+    x, y = grid.points.unbind(1)
+    return (((left + right) / 2 - x).square() + ((top + bottom) / 2 - y).square()).sqrt()
+
+
+def _candidates_inside(candidates: Tensor, grid: AnchorGrid, truth: Truth) -> Tensor:
     points = paddle.gather(grid.points, candidates.flatten()).reshape([*candidates.shape, 2])
-    return _inside(points, truth.boxes.unsqueeze(2))
+    return inside(points, truth.boxes.unsqueeze(2))
 
 
-def _best_of_same_object(values: Tensor, found: Assignment, truth: _Truth) -> Tensor:
+def _best_of_same_object(values: Tensor, found: Assignment, truth: Truth) -> Tensor:
     """For each slot, the largest of the non-negative `values` [B, P] among its object's slots."""
     zeros = paddle.zeros_like(truth.real)
     best = zeros.put_along_axis(found.objects, values, axis=1, reduce="amax")
     return gather_rows(best, found.objects)
 
 
-def _settle(
-    candidates: Tensor, accepted: Tensor, overlaps: Tensor, truth: _Truth, forced: Tensor | None = None
+def settle(
+    candidates: Tensor, accepted: Tensor, overlaps: Tensor, truth: Truth, forced: Tensor | None = None
 ) -> Assignment:
     """Turn each object's `accepted` `candidates` [B, M, K] into one object an anchor.
 
-    An anchor that several claim goes to whichever object it overlaps most, claimant or not.
+    An anchor that several claim goes to the object with its highest of `overlaps` [B, M, L], claimant or not.
     An anchor that is exactly one object's `forced` [B, M] choice goes to that object.
     """
     _, num_objects, num_anchors = overlaps.shape

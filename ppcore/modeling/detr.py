@@ -8,6 +8,7 @@ from paddle import Tensor, nn
 
 from ppcore.config import register
 from ppcore.modeling.geometry import corners
+from ppcore.modeling.layers import reset_norms
 from ppcore.modeling.levels import check_stated
 from ppcore.modeling.losses.detr import QueryOutputs, SetTruth
 from ppcore.modeling.model import Model
@@ -25,10 +26,12 @@ class DETR(Model):
         transformer: Decodes queries against the features.
         detr_head: Reads predictions from the queries, and holds the loss.
         post_process: Picks the best-scoring queries.
+        reset_norm_param_attr: Have every norm learn at the optimizer's rate and decay, even a frozen one.
     """
 
     task = "DetectionTask"
     __inject__ = ("backbone", "neck", "transformer", "detr_head", "post_process")
+    __shared__ = ("reset_norm_param_attr",)
 
     def __init__(
         self,
@@ -37,6 +40,7 @@ class DETR(Model):
         transformer: nn.Layer = "DETRTransformer",
         detr_head: nn.Layer = "DETRHead",
         post_process: DETRPostProcess = "DETRPostProcess",
+        reset_norm_param_attr: bool = False,
     ) -> None:
         super().__init__()
         check_stated(
@@ -52,6 +56,8 @@ class DETR(Model):
         self.transformer = transformer
         self.detr_head = detr_head
         self.postprocess = post_process
+        if reset_norm_param_attr:
+            reset_norms(self)
 
     def forward(self, batch: Batch) -> QueryOutputs:
         return self.detr_head(self.transformer(self.neck(self.backbone(batch["image"])), batch))

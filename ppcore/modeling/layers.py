@@ -69,8 +69,20 @@ def freeze_norms(layer: nn.Layer) -> None:
             freeze(part)
 
 
+def reset_norms(layer: nn.Layer) -> None:
+    """Have every norm inside a layer learn at the optimizer's own rate and decay, frozen or not."""
+    for part in layer.sublayers():
+        if isinstance(part, nn.BatchNorm2D):
+            part._use_global_stats = None
+        if isinstance(part, nn.BatchNorm2D | nn.LayerNorm | nn.GroupNorm):
+            part.frozen_as_loaded = False
+            for parameter in (part.weight, part.bias):
+                parameter.trainable, parameter.regularizer = True, None
+                parameter.optimize_attr["learning_rate"] = 1.0
+
+
 class ConvNorm(nn.Sequential):
-    """Convolution with "same" padding, batch norm, then an optional activation.
+    """Convolution, with "same" padding if its kernel is odd, batch norm, then an optional activation.
 
     Args:
         lr: Rate multiplier for both layers.
@@ -98,7 +110,7 @@ class ConvNorm(nn.Sequential):
             out_channels,
             kernel,
             stride,
-            padding=kernel // 2,
+            padding=(kernel - 1) // 2,
             groups=groups,
             weight_attr=conv_attr or ParamAttr(learning_rate=lr),
             bias_attr=False,
@@ -141,6 +153,27 @@ class ChannelGate(nn.Layer):
         for step in list(self.children()):
             gate = step(gate)
         return x * gate
+
+
+class _HardSigmoid(nn.Layer):
+    def __init__(self, slope: float) -> None:
+        super().__init__()
+        self.slope = slope
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.hardsigmoid(x, self.slope)
+
+
+def squeeze_excite(
+    channels: int, slope: float | None = None, attr: Callable[[], ParamAttr] = ParamAttr
+) -> ChannelGate:
+    """The mobile networks' gate: a quarter as wide inside, and ending in a hard sigmoid of this `slope`."""
+    return ChannelGate(
+        ("conv1", nn.Conv2D(channels, channels // 4, 1, weight_attr=attr(), bias_attr=attr())),
+        ("relu", nn.ReLU()),
+        ("conv2", nn.Conv2D(channels // 4, channels, 1, weight_attr=attr(), bias_attr=attr())),
+        ("hardsigmoid", nn.Hardsigmoid() if slope is None else _HardSigmoid(slope)),
+    )
 
 
 class RepVggBlock(nn.Layer):

@@ -24,3 +24,6 @@ class Model(nn.Layer):
     def decode(self, outputs: Any, batch: Batch) -> dict[str, Tensor]:
         """Dense, exportable predictions with the batch on the first axis, before any NMS."""
         raise NotImplementedError
+
+    def drop_training_parts(self) -> None:
+        """Remove any layers that only training runs. Pruning and folding go by what evaluation runs."""

@@ -5,7 +5,7 @@ for masks and keypoints `maps` [B, K, H, W].
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isqrt
 from typing import NamedTuple
 
@@ -95,6 +95,39 @@ class MaskPostProcess(ShapePostProcess):
 
 @register
 @dataclass(frozen=True)
+class PrototypeMasks(ShapePostProcess):
+    """PP-YOLOE's masks: a code mixes the `maps` into logits, whose sigmoids are read bilinearly in the box.
+
+    Args:
+        nms: How duplicates are suppressed.
+        stride: The input's pixels for each cell of the maps.
+        threshold: The probability above which a pixel belongs to the object.
+    """
+
+    stride: int = 4
+    threshold: float = 0.5
+
+    def objects(self, image: Candidates) -> Detections:
+        boxes = image.outputs["boxes"] / np.tile(image.scale, 2)  # PP-YOLOE does not clip them
+        kept = self.nms.keep(boxes, image.scores)
+        masks = Masks(tuple(self._patch(image, row) for row in kept.rows), image.size)
+        return Detections(boxes[kept.rows], kept.scores, kept.class_ids, masks=masks)
+
+    def _patch(self, image: Candidates, row: int) -> Patch:
+        left, top, right, bottom = (
+            np.ceil(image.boxes[row].clip(0, image.size[::-1] * 2)).astype(int).tolist()
+        )
+        if left >= right or top >= bottom:
+            return Patch()
+        maps, (step_x, step_y) = image.outputs["maps"], image.scale / self.stride
+        columns, across = _bilinear((np.arange(left, right) + 0.5) * step_x, maps.shape[2])
+        rows, down = _bilinear((np.arange(top, bottom) + 0.5) * step_y, maps.shape[1])
+        chances = (1 + np.tanh(np.tensordot(image.outputs["codes"][row], maps[:, rows, columns], 1) / 2)) / 2
+        return Patch.of(down @ chances @ across.T > self.threshold, left, top)
+
+
+@register
+@dataclass(frozen=True)
 class RotatedPostProcess(ShapePostProcess):
     """Turn upright boxes into rotated ones, and suppress duplicates by those.
 
@@ -111,7 +144,7 @@ class RotatedPostProcess(ShapePostProcess):
         rows = np.flatnonzero(image.scores.max(axis=1) > self.nms.score_threshold)
         corners = self.corners(image, rows).astype(np.float32)
         kept = self.nms.keep(corners, image.scores[rows])
-        boxes = hulls(corners[kept.rows]).clip(0, np.array(image.size[::-1] * 2, np.float32))
+        boxes = _upright(corners[kept.rows], image.size)
         return Detections(boxes, kept.scores, kept.class_ids, corners=corners[kept.rows])
 
     def corners(self, image: Candidates, rows: Array) -> Array:
@@ -124,6 +157,23 @@ class RotatedPostProcess(ShapePostProcess):
         size = np.sqrt(upright.prod(axis=1)) * np.exp(codes[:, 2])
         centre = (low + high) / 2 + codes[:, :2] * upright
         return corners_of(np.column_stack([centre, size * stretch, size / stretch, angle]))
+
+
+@register
+@dataclass(frozen=True)
+class RectanglePostProcess(RotatedPostProcess):
+    """PP-YOLOE-R's rotated boxes: a code is the centre, width, height and angle, in the input's pixels."""
+
+    def objects(self, image: Candidates) -> Detections:
+        """NMS comes first, as a resize that changed the image's shape leaves no rectangles to compare."""
+        found = super().objects(image)
+        assert found.corners is not None
+        corners = (found.corners / image.scale).astype(np.float32)
+        return replace(found, boxes=_upright(corners, image.size), corners=corners)
+
+    def corners(self, image: Candidates, rows: Array) -> Array:
+        """In the input's pixels."""
+        return corners_of(image.outputs["codes"][rows].astype(np.float64))
 
 
 @register
@@ -151,6 +201,10 @@ class KeypointPostProcess(ShapePostProcess):
             points[:, :2] = (peaks / to_cells).clip(0, image.size[::-1])
         keypoints[..., 2] = (1 + np.tanh(keypoints[..., 2] / 2)) / 2
         return Detections(boxes, kept.scores, kept.class_ids, keypoints=keypoints)
+
+
+def _upright(corners: Array, size: Size) -> Array:
+    return hulls(corners).clip(0, np.array(size[::-1] * 2, np.float32))
 
 
 def _peaks(maps: Array, guesses: Array, deviation: float) -> Array:

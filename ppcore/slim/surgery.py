@@ -7,6 +7,7 @@ import numpy as np
 from paddle import ParamAttr, Tensor, nn
 
 from ppcore.errors import UserError
+from ppcore.modeling.model import Model
 from ppcore.slim.channels import Slot
 from ppcore.structures import Array
 
@@ -45,6 +46,8 @@ def narrow(model: nn.Layer, widths: Widths) -> None:
 
 
 def _replace(model: nn.Layer, arrays: Mapping[str, Array]) -> None:
+    if isinstance(model, Model):
+        model.drop_training_parts()  # the trace never saw them, so they would no longer fit
     state = model.state_dict()
     pending = {id(state[name]): array for name, array in arrays.items()}
     made: dict[int, Tensor] = {}  # layers may share a tensor

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from paddle import ParamAttr, nn
 
 from ppcore.config import register
-from ppcore.modeling.backbones.stages import StagedBackbone
-from ppcore.modeling.layers import Activation, ChannelGate, ConvNorm
+from ppcore.modeling.backbones.stages import StagedBackbone, rounded_width
+from ppcore.modeling.layers import Activation, ConvNorm, squeeze_excite
 from ppcore.structures import ShapeSpec
 
 # Each stage's output channels at scale 1, and its blocks' kernel sizes.
@@ -24,13 +24,7 @@ def separable_block(
     """A depthwise and a pointwise convolution, with squeeze and excitation between them if `gated`."""
     block = nn.Sequential(("dw_conv", _conv(inputs, inputs, kernel, stride, act, groups=inputs)))
     if gated:
-        gate = ChannelGate(
-            ("conv1", nn.Conv2D(inputs, inputs // 4, 1)),
-            ("relu", nn.ReLU()),
-            ("conv2", nn.Conv2D(inputs // 4, inputs, 1)),
-            ("hardsigmoid", nn.Hardsigmoid()),
-        )
-        block.add_sublayer("se", gate)
+        block.add_sublayer("se", squeeze_excite(inputs))
     block.add_sublayer("pw_conv", _conv(inputs, outputs, 1, 1, act))
     return block
 
@@ -49,10 +43,10 @@ class LCNet(StagedBackbone):
         self, scale: float = 1.0, feature_maps: Sequence[int] = (3, 4, 5), act: Activation = "hard_swish"
     ) -> None:
         super().__init__()
-        channels, offered = _multiple_of_eight(16 * scale), {}
+        channels, offered = rounded_width(16 * scale), {}
         self.conv1 = _conv(3, channels, 3, 2, act)
         for level, (width, kernels) in enumerate(_STAGES, start=1):
-            name, blocks, outputs = f"blocks{level + 1}", nn.Sequential(), _multiple_of_eight(width * scale)
+            name, blocks, outputs = f"blocks{level + 1}", nn.Sequential(), rounded_width(width * scale)
             for index, kernel in enumerate(kernels):
                 stride = 2 if index == 0 and level > 1 else 1
                 blocks.append(separable_block(channels, outputs, kernel, stride, act, gated=level == 5))
@@ -65,9 +59,3 @@ class LCNet(StagedBackbone):
 def _conv(inputs: int, outputs: int, kernel: int, stride: int, act: Activation, groups: int = 1) -> ConvNorm:
     attr = ParamAttr(initializer=nn.initializer.KaimingNormal())
     return ConvNorm(inputs, outputs, kernel, stride, groups=groups, act=act, conv_attr=attr)
-
-
-def _multiple_of_eight(channels: float) -> int:
-    """The nearest multiple of 8 that is not more than a tenth too small."""
-    nearest = max(int(channels + 4) // 8 * 8, 8)
-    return nearest + 8 if nearest < 0.9 * channels else nearest

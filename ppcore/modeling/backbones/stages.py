@@ -7,6 +7,12 @@ from paddle import Tensor, nn
 from ppcore.structures import ShapeSpec
 
 
+def rounded_width(channels: float, multiple: int = 8) -> int:
+    """The nearest multiple that is not more than a tenth too small."""
+    nearest = max(int(channels + multiple / 2) // multiple, 1) * multiple
+    return nearest + multiple if nearest < 0.9 * channels else nearest
+
+
 class StagedBackbone(nn.Layer):
     """Runs its sublayers in turn on a [B, 3, H, W] image, and returns some of their outputs."""
 

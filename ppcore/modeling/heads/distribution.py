@@ -21,6 +21,7 @@ class DistributionOutputs(NamedTuple):
     scores: Tensor  # [B, L, C] from 0 to 1
     sides: Tensor  # [B, L, 4, bins] logits of the left, top, right and bottom distances, in strides
     grid: AnchorGrid
+    auxiliary: tuple[Tensor, Tensor] | None = None  # a second head's scores and sides, in training
 
 
 class Positives(NamedTuple):
@@ -29,12 +30,14 @@ class Positives(NamedTuple):
     assignment: Assignment
     sides: Tensor  # [B, P, 4, bins] predicted logits
     boxes: Tensor  # [B, P, 4] predicted
-    target_distances: Tensor  # [B, P, 4]
+    target_distances: Tensor  # [B, P, 4] counted from the first bin
     target_boxes: Tensor  # [B, P, 4]
 
 
 class DistributionHead(nn.Layer):
     """A subclass supplies each level's two maps, the bins' values, and the loss terms."""
+
+    first_bin = 0  # the distance that it stands for
 
     def __init__(
         self,
@@ -70,20 +73,25 @@ class DistributionHead(nn.Layer):
         return DistributionOutputs(scores, sides.reshape([0, 0, 4, self.bin_distances().shape[0]]), grid)
 
     def decode(self, outputs: DistributionOutputs, batch: Batch) -> dict[str, Tensor]:
-        distances = self._expected(outputs.sides) * outputs.grid.strides
-        return {"boxes": boxes_around(outputs.grid.points, distances), "scores": outputs.scores}
+        return {"boxes": self._boxes(outputs), "scores": outputs.scores}
 
-    def positives(self, outputs: DistributionOutputs, batch: Batch, margin: float) -> Positives:
-        """Assign objects to anchors. Target distances stay `margin` short of the last bin."""
-        grid = outputs.grid
-        assign = self.assigners[0 if batch["epoch"] < self.switch_epoch else 1]
+    def assign(self, outputs: DistributionOutputs, batch: Batch) -> Assignment:
+        """Assign objects to anchors, by this epoch's assigner."""
+        assigner = self.assigners[0 if batch["epoch"] < self.switch_epoch else 1]
         with paddle.no_grad():
-            assignment = assign(outputs.scores, self.decode(outputs, batch)["boxes"], grid, batch)
+            return assigner(outputs.scores, self._boxes(outputs), outputs.grid, batch)
+
+    def positives(self, outputs: DistributionOutputs, assignment: Assignment, margin: float) -> Positives:
+        """The assigned anchors' boxes and targets. Target distances stay `margin` short of the last bin."""
+        grid = outputs.grid
         strides = F.embedding(assignment.anchors, grid.strides)
         points = F.embedding(assignment.anchors, grid.points) / strides
         sides, targets = gather_rows(outputs.sides, assignment.anchors), assignment.boxes / strides
-        distances = side_distances(points, targets).clip(0, sides.shape[3] - 1 - margin)
+        distances = (side_distances(points, targets) - self.first_bin).clip(0, sides.shape[3] - 1 - margin)
         return Positives(assignment, sides, boxes_around(points, self._expected(sides)), distances, targets)
+
+    def _boxes(self, outputs: DistributionOutputs) -> Tensor:
+        return boxes_around(outputs.grid.points, self._expected(outputs.sides) * outputs.grid.strides)
 
     def _expected(self, sides: Tensor) -> Tensor:
         return paddle.matmul(F.softmax(sides), self.bin_distances().unsqueeze(1)).squeeze(3).astype("float32")

@@ -76,6 +76,16 @@ class PicoFeat(nn.Layer):
         return x, self.se[level](x, F.adaptive_avg_pool2d(x, 1)) if self.use_se else x
 
 
+def add_fixed_tensors(head: DistributionHead, reg_max: int) -> None:
+    """PicoDet's checkpoints hold the bins' distances, and for each level a scale that nothing reads."""
+    head.distribution_project = nn.Layer()
+    head.distribution_project.register_buffer("project", paddle.arange(reg_max + 1, dtype="float32"))
+    unread = ParamAttr(initializer=nn.initializer.Constant(1.0), trainable=False)
+    for stride in head.strides:
+        scale = nn.ParameterDict({"scale_reg": head.create_parameter([1], unread)})
+        head.add_sublayer(f"p{stride.bit_length() - 1}_feat", scale)
+
+
 @register
 class PicoHeadV2(DistributionHead):
     """A light anchor-free head whose class scores are aligned with a learnt map of box quality.
@@ -129,8 +139,6 @@ class PicoHeadV2(DistributionHead):
         super().__init__(levels, strides, cell_offset, grid_cell_scale, assigners, static_assigner_epoch, nms)
         self.conv_feat, self.use_align_head = conv_feat, use_align_head
         self.loss_class, self.loss_dfl, self.loss_bbox = loss_class, loss_dfl, loss_bbox
-        self.distribution_project = nn.Layer()
-        self.distribution_project.register_buffer("project", paddle.arange(reg_max + 1, dtype="float32"))
 
         small = nn.initializer.Normal(std=0.01)
         self.head_cls_list, self.head_reg_list, self.cls_align = (
@@ -147,16 +155,10 @@ class PicoHeadV2(DistributionHead):
             self.head_reg_list.append(nn.Conv2D(width, 4 * (reg_max + 1), 1, weight_attr=small))
             if use_align_head:
                 self.cls_align.append(depthwise_pointwise(width, 1, 5, 1, act, None))
-        self._add_checkpoint_extras()
-
-    def _add_checkpoint_extras(self) -> None:
-        """PaddleDetection's checkpoints name each predictor twice, and hold a scale that nothing reads."""
-        unread = ParamAttr(initializer=nn.initializer.Constant(1.0), trainable=False)
-        for index, stride in enumerate(self.strides):
+        for index in range(len(levels)):  # PaddleDetection's checkpoints name each predictor twice
             self.add_sublayer(f"head_cls{index}", self.head_cls_list[index])
             self.add_sublayer(f"head_reg{index}", self.head_reg_list[index])
-            scale = nn.ParameterDict({"scale_reg": self.create_parameter([1], unread)})
-            self.add_sublayer(f"p{stride.bit_length() - 1}_feat", scale)
+        add_fixed_tensors(self, reg_max)
 
     def predict_level(self, index: int, feature: Tensor) -> tuple[Tensor, Tensor]:
         tower, gated = self.conv_feat(feature, self.levels[index])
@@ -169,7 +171,7 @@ class PicoHeadV2(DistributionHead):
         return self.distribution_project.project
 
     def loss(self, outputs: DistributionOutputs, batch: Batch) -> dict[str, Tensor]:
-        found = self.positives(outputs, batch, margin=0.1)
+        found = self.positives(outputs, self.assign(outputs, batch), margin=0.1)
         quality, picked = found.assignment.quality, found.assignment.pick_labelled(outputs.scores)
         total = normaliser(quality.sum())
         sums = {

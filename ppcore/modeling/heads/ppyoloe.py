@@ -4,23 +4,26 @@
 # mypy: disable-error-code="assignment"
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import paddle
 import paddle.nn.functional as F
 from paddle import ParamAttr, Tensor, nn
+from paddle.nn.initializer import Assign, Constant, Initializer, Normal
 
 from ppcore.config import register
-from ppcore.modeling.assigners import Assigner
+from ppcore.modeling.assigners import Assigner, Assignment
 from ppcore.modeling.heads.distribution import DistributionHead, DistributionOutputs
-from ppcore.modeling.layers import Activation, ConvNorm, prior_bias
+from ppcore.modeling.layers import Activation, ConvNorm, RepVggBlock, prior_bias
 from ppcore.modeling.levels import at_strides
 from ppcore.modeling.losses.boxes import DistributionFocalLoss, GIoULoss
 from ppcore.modeling.losses.scores import VarifocalLoss, normaliser
 from ppcore.processing.nms import NMS
-from ppcore.structures import Batch, ShapeSpec
+from ppcore.structures import Array, Batch, ShapeSpec
 from ppcore.weights.class_rows import ClassRows
+
+LossWeights: TypeAlias = Mapping[Literal["class", "iou", "dfl"], float]
 
 _LOSS_WEIGHTS = {"class": 1.0, "iou": 2.5, "dfl": 0.5}
 
@@ -28,13 +31,48 @@ _LOSS_WEIGHTS = {"class": 1.0, "iou": 2.5, "dfl": 0.5}
 class GatedConv(nn.Layer):
     """Scales each channel by a sigmoid of the map's channel `means`, then applies `conv`."""
 
-    def __init__(self, channels: int, conv: nn.Layer) -> None:
+    def __init__(self, channels: int, conv: nn.Layer, spread: float = 0.001) -> None:
         super().__init__()
-        self.fc = nn.Conv2D(channels, channels, 1, weight_attr=nn.initializer.Normal(std=0.001))
+        self.fc = nn.Conv2D(channels, channels, 1, weight_attr=Normal(std=spread))
         self.conv = conv
 
     def forward(self, x: Tensor, means: Tensor) -> Tensor:
         return self.conv(x * F.sigmoid(self.fc(means)))
+
+
+def gated_stems(
+    widths: Sequence[int], act: Activation, kind: str | None = "convbn", spread: float = 0.001
+) -> nn.LayerList:
+    """A `GatedConv` for each level, of a kind that `attn_conv` names."""
+
+    def conv(width: int) -> nn.Layer:
+        if kind == "repvgg":
+            return RepVggBlock(width, act)
+        return ConvNorm(width, width, act=act) if kind else nn.Identity()
+
+    return nn.LayerList([GatedConv(width, conv(width), spread) for width in widths])
+
+
+def predictors(
+    widths: Sequence[int], outputs: int, weight: Initializer | None = None, bias: Initializer | None = None
+) -> nn.LayerList:
+    """A 3x3 convolution for each level."""
+    return nn.LayerList(
+        [nn.Conv2D(width, outputs, 3, padding=1, weight_attr=weight, bias_attr=bias) for width in widths]
+    )
+
+
+def fixed_projection(head: nn.Layer, bins: Array) -> nn.ParameterDict:
+    """Checkpoints hold the values of a distribution's bins as the fixed `weight` of a convolution."""
+    values = bins.astype(np.float32).reshape(1, -1, 1, 1)
+    attr = ParamAttr(initializer=Assign(values), trainable=False)
+    return nn.ParameterDict({"weight": head.create_parameter(list(values.shape), attr)})
+
+
+def weighted_terms(terms: Mapping[str, Tensor], weights: Mapping[Any, float]) -> dict[str, Tensor]:
+    """The weighted total of the `class`, `iou` and `dfl` terms, and each as it is under its logged name."""
+    total = paddle.add_n([term * weights[name] for name, term in terms.items()])
+    return {"loss": total, "loss_cls": terms["class"], "loss_iou": terms["iou"], "loss_dfl": terms["dfl"]}
 
 
 @register
@@ -53,6 +91,9 @@ class PPYOLOEHead(DistributionHead):
         assigner: Chooses them afterwards.
         nms: How duplicates are suppressed.
         loss_weight: Weights of the `class`, `iou` and `dfl` terms in the total.
+        reg_range: [first, last + 1] of a side's distances, in place of `reg_max`. With a first one below 0,
+            a point can answer for an object that it lies just outside.
+        attn_conv: What follows each gate: a 1x1 convolution, a RepVGG block, or nothing.
     """
 
     __inject__ = ("static_assigner", "assigner", "nms")
@@ -70,7 +111,9 @@ class PPYOLOEHead(DistributionHead):
         static_assigner: Assigner = "ATSSAssigner",
         assigner: Assigner = "TaskAlignedAssigner",
         nms: NMS = "MultiClassNMS",
-        loss_weight: Mapping[Literal["class", "iou", "dfl"], float] | None = None,
+        loss_weight: LossWeights | None = None,
+        reg_range: tuple[int, int] | None = None,
+        attn_conv: Literal["convbn", "repvgg"] | None = "convbn",
     ) -> None:
         levels = at_strides(input_shape, fpn_strides, "fpn_strides")
         strides = [input_shape[level].stride for level in levels]
@@ -79,27 +122,17 @@ class PPYOLOEHead(DistributionHead):
             levels, strides, grid_cell_offset, grid_cell_scale, assigners, static_assigner_epoch, nms
         )
         self.loss_weight = _LOSS_WEIGHTS | dict(loss_weight or {})
-        widths, bins = [input_shape[level].channels for level in levels], reg_max + 1
+        self.first_bin, end = reg_range or (0, reg_max + 1)
+        self.bins = end - self.first_bin
+        if self.bins < 2:
+            raise ValueError("reg_range or reg_max must allow at least two distances.")
+        widths = [input_shape[level].channels for level in levels]
 
-        def stems() -> nn.LayerList:
-            return nn.LayerList([GatedConv(width, ConvNorm(width, width, act=act)) for width in widths])
-
-        def predictors(outputs: int, bias: nn.initializer.Constant) -> nn.LayerList:
-            zero = nn.initializer.Constant(0.0)
-            return nn.LayerList(
-                [
-                    nn.Conv2D(width, outputs, 3, padding=1, weight_attr=zero, bias_attr=bias)
-                    for width in widths
-                ]
-            )
-
-        self.stem_cls, self.stem_reg = stems(), stems()
-        self.pred_cls = predictors(num_classes, prior_bias())
-        self.pred_reg = predictors(4 * bins, nn.initializer.Constant(1.0))
-        # Checkpoints hold the bins' distances as the fixed weight of a convolution.
-        distances = nn.initializer.Assign(np.arange(bins, dtype=np.float32).reshape(1, bins, 1, 1))
-        fixed = self.create_parameter([1, bins, 1, 1], ParamAttr(initializer=distances, trainable=False))
-        self.proj_conv = nn.ParameterDict({"weight": fixed})
+        zero = Constant(0.0)
+        self.stem_cls, self.stem_reg = (gated_stems(widths, act, attn_conv) for _ in range(2))
+        self.pred_cls = predictors(widths, num_classes, zero, prior_bias())
+        self.pred_reg = predictors(widths, 4 * self.bins, zero, Constant(1.0))
+        self.proj_conv = fixed_projection(self, np.arange(self.first_bin, end))
 
     def predict_level(self, index: int, feature: Tensor) -> tuple[Tensor, Tensor]:
         means = F.adaptive_avg_pool2d(feature, 1)
@@ -110,8 +143,17 @@ class PPYOLOEHead(DistributionHead):
         return self.proj_conv["weight"].flatten()
 
     def loss(self, outputs: DistributionOutputs, batch: Batch) -> dict[str, Tensor]:
+        """An auxiliary head chooses the positives of both heads, and its terms are added to this one's."""
+        if outputs.auxiliary is None:
+            return self._terms(outputs, self.assign(outputs, batch))
+        guide = DistributionOutputs(*outputs.auxiliary, outputs.grid)
+        assignment = self.assign(outputs if batch["epoch"] < self.switch_epoch else guide, batch)
+        own, guides = self._terms(outputs, assignment), self._terms(guide, assignment)
+        return {name: term + guides[name] for name, term in own.items()}
+
+    def _terms(self, outputs: DistributionOutputs, assignment: Assignment) -> dict[str, Tensor]:
         """The terms are reported unweighted, and `loss_l1` is only reported."""
-        found = self.positives(outputs, batch, margin=0.01)
+        found = self.positives(outputs, assignment, margin=0.01)
         quality, positive = found.assignment.quality, found.assignment.positive
         total = normaliser(quality.sum())
         picked = found.assignment.pick_labelled(outputs.scores)
@@ -121,13 +163,8 @@ class PPYOLOEHead(DistributionHead):
             "dfl": (DistributionFocalLoss()(found.sides, found.target_distances) * quality).sum() / total,
         }
         errors = (found.boxes.detach() - found.target_boxes).abs().mean(axis=2)
-        return {
-            "loss": paddle.add_n([term * self.loss_weight[name] for name, term in terms.items()]),
-            "loss_cls": terms["class"],
-            "loss_iou": terms["iou"],
-            "loss_dfl": terms["dfl"],
-            "loss_l1": (errors * positive).sum() / positive.sum().clip(min=1),
-        }
+        mean_error = (errors * positive).sum() / positive.sum().clip(min=1)
+        return weighted_terms(terms, self.loss_weight) | {"loss_l1": mean_error}
 
     def class_rows(self, class_names: Sequence[str]) -> dict[str, ClassRows]:
         return {f"pred_cls.{name}": ClassRows(0, class_names) for name in self.pred_cls.state_dict()}

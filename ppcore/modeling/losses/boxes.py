@@ -77,3 +77,22 @@ class DistributionFocalLoss:
         bins = paddle.arange(logits.shape[-1], dtype="float32")
         shares = (1 - (distances.unsqueeze(-1) - bins).abs()).clip(min=0)
         return -(shares * F.log_softmax(logits)).sum(-1).mean(-1) * self.loss_weight
+
+
+def gaussian_distance(found: Tensor, wanted: Tensor, eps: float = 1e-3) -> Tensor:
+    """ProbIoU's loss: the Hellinger distance between [..., 5] rotated boxes, each taken for a Gaussian."""
+    xx, yy, xy = (a + b for a, b in zip(_covariance(found), _covariance(wanted), strict=True))
+    dx, dy = (found - wanted)[..., :2].unbind(-1)
+    determinant = (xx * yy - xy.square()).clip(min=1e-9)
+    apart = (xx * dy.square() + yy * dx.square() - 2 * xy * dx * dy) / (4 * determinant)
+    areas = found[..., 2] * found[..., 3] * wanted[..., 2] * wanted[..., 3]
+    unlike = (determinant / (areas / 36 + eps)).log() / 2
+    return (1 + eps - (-(apart + unlike).clip(eps, 100)).exp()).sqrt()
+
+
+def _covariance(rectangles: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The xx, yy and xy moments of points spread evenly over (cx, cy, w, h, radians)."""
+    _, _, width, height, angle = rectangles.unbind(-1)
+    mean, half_gap = (width.square() + height.square()) / 24, (width.square() - height.square()) / 24
+    lean = half_gap * (2 * angle).cos()
+    return mean + lean, mean - lean, half_gap * (2 * angle).sin()

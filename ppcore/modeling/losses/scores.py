@@ -29,11 +29,15 @@ class VarifocalLoss:
 
     def __call__(self, scores: Tensor, picked: Tensor, quality: Tensor, positive: Tensor) -> Tensor:
         """The sum over all `scores` (0 to 1), of which `picked` are those that may be `positive` (1 or 0)."""
-        as_positive = cross_entropy(picked, quality) * (quality if self.iou_weighted else 1.0)
-        correction = (as_positive - self._as_negative(picked)) * positive
-        return (self._as_negative(scores).sum() + correction.sum()) * self.loss_weight
+        correction = self.corrections(picked, quality) * positive
+        return (self.as_negative(scores).sum() + correction.sum()) * self.loss_weight
 
-    def _as_negative(self, scores: Tensor) -> Tensor:
+    def corrections(self, scores: Tensor, quality: Tensor) -> Tensor:
+        """How much more each score loses as a positive of this quality than as a negative."""
+        as_positive = cross_entropy(scores, quality) * (quality if self.iou_weighted else 1.0)
+        return as_positive - self.as_negative(scores)
+
+    def as_negative(self, scores: Tensor) -> Tensor:
         return scores.pow(self.gamma) * _log_of_rest(scores) * -self.alpha
 
 

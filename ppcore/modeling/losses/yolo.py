@@ -40,13 +40,14 @@ def _within_cell(logits: Tensor, scale_x_y: float) -> Tensor:
 
 
 class _Targets(NamedTuple):
-    """The one prediction that answers for each ground-truth row."""
+    """Each of M claims by an object on a prediction. An object makes one, or one for every anchor."""
 
+    boxes: Tensor  # [B, M, 4] the object's
     rows: Tensor  # [B, M] into the N predictions
-    weight: Tensor  # [B, M] the row's score; 0 for padding and where a later row took the prediction
+    weight: Tensor  # [B, M] the object's score; 0 for padding and for a claim that failed
     within_cell: Tensor  # [B, M, 2]
     log_sizes: Tensor  # [B, M, 2]
-    classes: Tensor  # [B, M, C] 1 for the class of every row that shares the prediction
+    classes: Tensor  # [B, M, C] 1 for the class of every object that shares the prediction
 
 
 @register
@@ -61,6 +62,7 @@ class YOLOv3Loss:
         scale_x_y: How far a centre can range, in cells. Above 1 it is trained with L1, not cross-entropy.
         iou_loss: An extra loss on the boxes' overlap.
         iou_aware_loss: The loss for an IoU-aware head's extra output.
+        iou_thresh: An object also trains each free anchor whose shape has an IoU above this with its own.
     """
 
     __inject__ = ("iou_loss", "iou_aware_loss")
@@ -71,6 +73,7 @@ class YOLOv3Loss:
     scale_x_y: float = 1.0
     iou_loss: IouLoss | None = None
     iou_aware_loss: IouAwareLoss | None = None
+    iou_thresh: float = 1.0
 
     def __call__(
         self,
@@ -80,9 +83,9 @@ class YOLOv3Loss:
         masks: Sequence[Sequence[int]],
     ) -> dict[str, Tensor]:
         truth = batch["gt_bbox"] * (batch["gt_score"] > 0).astype("float32").unsqueeze(2)
-        targets = _targets(outputs, batch, anchors, masks)
+        targets = _targets(outputs, batch, anchors, masks, self.iou_thresh)
         height, width = batch["image"].shape[2:]
-        areas = centre_size(truth)[..., 2:].prod(axis=2)
+        areas = centre_size(targets.boxes)[..., 2:].prod(axis=2)
         box_weight = targets.weight * (2 - areas / (height * width))  # small objects count for more
 
         offsets = gather_rows(outputs.offsets, targets.rows)
@@ -94,10 +97,10 @@ class YOLOv3Loss:
         priors = paddle.gather(outputs.priors, targets.rows.flatten()).reshape([*targets.rows.shape, 5])
         boxes = yolo_boxes(offsets, priors, self.scale_x_y)
         if self.iou_loss is not None:
-            terms["loss_iou"] = self.iou_loss(boxes, truth) * box_weight
+            terms["loss_iou"] = self.iou_loss(boxes, targets.boxes) * box_weight
         if self.iou_aware_loss is not None and outputs.overlap is not None:
             logits = gather_rows(outputs.overlap, targets.rows)
-            terms["loss_iou_aware"] = self.iou_aware_loss(logits, boxes, truth) * targets.weight
+            terms["loss_iou_aware"] = self.iou_aware_loss(logits, boxes, targets.boxes) * targets.weight
         terms["loss_obj"] = self._objectness_errors(outputs, targets, truth)
         terms["loss_cls"] = self._class_errors(outputs, targets).sum(2) * targets.weight
 
@@ -131,7 +134,11 @@ def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
 
 @paddle.no_grad()
 def _targets(
-    outputs: YOLOOutputs, batch: Batch, anchors: Sequence[Sequence[float]], masks: Sequence[Sequence[int]]
+    outputs: YOLOOutputs,
+    batch: Batch,
+    anchors: Sequence[Sequence[float]],
+    masks: Sequence[Sequence[int]],
+    iou_thresh: float,
 ) -> _Targets:
     # Where each anchor's predictions start, and its grid. An anchor in no mask keeps an empty grid.
     layout, start = [(0, 0, 0)] * len(anchors), 0
@@ -140,24 +147,37 @@ def _targets(
             layout[anchor] = (start, columns, rows)
             start += rows * columns
 
-    centres, sizes = centre_size(batch["gt_bbox"]).split(2, axis=2)
-    anchor_sizes = paddle.to_tensor(anchors, "float32")
-    shared = paddle.minimum(sizes.unsqueeze(2), anchor_sizes).prod(axis=3)  # [B, M, anchors]
-    best = (shared / (sizes.prod(axis=2, keepdim=True) + anchor_sizes.prod(axis=1) - shared)).argmax(axis=2)
-    first, grid = F.embedding(best, paddle.to_tensor(layout, "float32")).split([1, 2], axis=2)
+    sizes, anchor_sizes = centre_size(batch["gt_bbox"])[..., 2:], paddle.to_tensor(anchors, "float32")
+    shared = paddle.minimum(sizes.unsqueeze(2), anchor_sizes).prod(axis=3)  # [B, objects, anchors]
+    fits = shared / (sizes.prod(axis=2, keepdim=True) + anchor_sizes.prod(axis=1) - shared)
+    claims = len(anchors) if iou_thresh < 1 else 1
+    fit, anchor = (part.flatten(1) for part in fits.topk(claims))
+    is_best = paddle.arange(fit.shape[1]) % claims == 0
+    boxes, scores, labels = (
+        batch[key].repeat_interleave(claims, axis=1) for key in ("gt_bbox", "gt_score", "gt_class")
+    )
+    centres, sizes = centre_size(boxes).split(2, axis=2)
+    first, grid = F.embedding(anchor, paddle.to_tensor(layout, "float32")).split([1, 2], axis=2)
 
     height, width = batch["image"].shape[2:]
     position = centres / paddle.to_tensor([width, height], "float32") * grid
     cell = paddle.minimum(position.floor(), grid - 1).clip(min=0)
     rows = (first[..., 0] + cell[..., 1] * grid[..., 0] + cell[..., 0]).astype("int64")
-    usable = (batch["gt_score"] > 0) & (sizes > 0).all(axis=2) & (grid[..., 0] > 0)
+    usable = (scores > 0) & (sizes > 0).all(axis=2) & (grid[..., 0] > 0) & (is_best | (fit > iou_thresh))
 
-    sharing = ((rows.unsqueeze(2) == rows.unsqueeze(1)) & usable.unsqueeze(1)).astype("float32")  # [B, M, M]
+    def rivals(claimants: Tensor) -> Tensor:
+        return ((rows.unsqueeze(2) == rows.unsqueeze(1)) & claimants.unsqueeze(1)).astype("float32")
+
+    # An object's best anchor is its own until a later object's is the same. Any other must still be free.
+    if claims > 1:
+        usable = usable & (is_best | (rivals(usable).tril(-1).sum(axis=2) == 0))
+    sharing = rivals(usable)  # [B, M, M]
     last_to_claim = usable & (sharing.triu(1).sum(axis=2) == 0)
     return _Targets(
+        boxes * (scores > 0).astype("float32").unsqueeze(2),
         rows,
-        weight=batch["gt_score"] * last_to_claim.astype("float32"),
+        weight=scores * last_to_claim.astype("float32"),
         within_cell=position - cell,
-        log_sizes=(sizes / F.embedding(best, anchor_sizes)).clip(min=1e-9).log(),
-        classes=(sharing @ F.one_hot(batch["gt_class"], outputs.classes.shape[2])).clip(max=1),
+        log_sizes=(sizes / F.embedding(anchor, anchor_sizes)).clip(min=1e-9).log(),
+        classes=(sharing @ F.one_hot(labels, outputs.classes.shape[2])).clip(max=1),
     )

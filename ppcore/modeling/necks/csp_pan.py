@@ -9,7 +9,8 @@ from ppcore.config import register
 from ppcore.modeling.backbones.cspresnet import RepResBlock, scaled
 from ppcore.modeling.layers import SPP, Activation, ConvNorm, DropBlock
 from ppcore.modeling.levels import coarsest
-from ppcore.modeling.necks.pan import bottom_up, join
+from ppcore.modeling.necks.pan import down_and_up
+from ppcore.modeling.transformers.layers import MapEncoder, TransformerLayer
 from ppcore.structures import ShapeSpec
 
 
@@ -50,6 +51,12 @@ class CustomCSPPAN(nn.Layer):
         width_mult: Multiplies `out_channels`.
         depth_mult: Multiplies `block_num`.
         use_alpha: Learn a weight for each RepVGG block's 1x1 branch.
+        use_trans: Put a transformer encoder on the coarsest level first, as PP-YOLOE-SOD does.
+        num_layers: Its layers.
+        nhead: Their attention heads.
+        dim_feedforward: Hidden width of their feed-forward networks.
+        dropout: Their dropout rate.
+        activation: Activation in their feed-forward networks.
     """
 
     __shared__ = ("width_mult", "depth_mult")
@@ -68,6 +75,12 @@ class CustomCSPPAN(nn.Layer):
         width_mult: float = 1.0,
         depth_mult: float = 1.0,
         use_alpha: bool = False,
+        use_trans: bool = False,
+        num_layers: int = 4,
+        nhead: int = 4,
+        dim_feedforward: int = 2048,
+        dropout: float = 0.1,
+        activation: Activation = "gelu",
     ) -> None:
         super().__init__()
         self.levels = coarsest(input_shape, len(out_channels), "out_channels")
@@ -85,6 +98,10 @@ class CustomCSPPAN(nn.Layer):
                 groups.add_sublayer("drop", DropBlock(block_size, keep_prob))
             return groups
 
+        def attention() -> TransformerLayer:
+            return TransformerLayer(shapes[0].channels, nhead, dim_feedforward, dropout, activation)
+
+        self.encoder = MapEncoder([attention() for _ in range(num_layers)]) if use_trans else None
         self.fpn_stages = nn.LayerList([step(shapes[0].channels, widths[0], spp)])
         self.fpn_routes, self.pan_stages, self.pan_routes = nn.LayerList(), nn.LayerList(), nn.LayerList()
         for shape, coarse, fine in zip(shapes[1:], widths, widths[1:], strict=False):
@@ -94,8 +111,7 @@ class CustomCSPPAN(nn.Layer):
             self.pan_stages.append(step(fine + coarse, coarse))
 
     def forward(self, features: Sequence[Tensor]) -> list[Tensor]:
-        mixed = [self.fpn_stages[0](features[self.levels[0]])]
-        for step in range(1, len(self.levels)):
-            from_above = self.fpn_routes[step - 1](mixed[-1])
-            mixed.append(self.fpn_stages[step](join(from_above, features[self.levels[step]])))
-        return bottom_up(mixed[::-1], list(self.pan_routes)[::-1], list(self.pan_stages)[::-1])[::-1]
+        maps = [features[level] for level in self.levels]
+        if self.encoder is not None:
+            maps[0] = self.encoder(maps[0])
+        return down_and_up(maps, self.fpn_routes, self.fpn_stages, self.pan_routes, self.pan_stages)

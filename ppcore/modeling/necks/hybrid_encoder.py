@@ -6,19 +6,18 @@
 import copy
 from collections.abc import Sequence
 
-import paddle
 from paddle import ParamAttr, Tensor, nn
 
 from ppcore.config import register
-from ppcore.modeling.geometry import cell_coordinates
 from ppcore.modeling.layers import Activation, ConvNorm, RepVggBlock
 from ppcore.modeling.levels import check_stated, coarsest
 from ppcore.modeling.necks.pan import bottom_up, join
-from ppcore.modeling.transformers.layers import Stack, TransformerLayer, fan_in_uniform, to_tokens
+from ppcore.modeling.transformers.layers import MapEncoder, TransformerLayer, fan_in_uniform
 from ppcore.structures import ShapeSpec
 
 
-def _conv(inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> ConvNorm:
+def silu_conv(inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> ConvNorm:
+    """A convolution, a norm and SiLU, which start as PyTorch's do."""
     attr = ParamAttr(initializer=fan_in_uniform(inputs * kernel**2))
     return ConvNorm(inputs, outputs, kernel, stride, act="silu", conv_attr=attr)
 
@@ -28,9 +27,9 @@ class _Fusion(nn.Layer):
 
     def __init__(self, width: int, hidden: int, depth: int, act: Activation) -> None:
         super().__init__()
-        self.conv1, self.conv2 = _conv(2 * width, hidden), _conv(2 * width, hidden)
+        self.conv1, self.conv2 = silu_conv(2 * width, hidden), silu_conv(2 * width, hidden)
         self.bottlenecks = nn.Sequential(*(RepVggBlock(hidden, act) for _ in range(depth)))
-        self.conv3 = nn.Identity() if hidden == width else _conv(hidden, width)
+        self.conv3 = nn.Identity() if hidden == width else silu_conv(hidden, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.conv3(self.bottlenecks(self.conv1(x)) + self.conv2(x))
@@ -75,10 +74,11 @@ class HybridEncoder(nn.Layer):
         self.levels = coarsest(input_shape, 3, "HybridEncoder")[::-1]
         self.out_shape = [ShapeSpec(hidden_dim, input_shape[level].stride) for level in self.levels]
         self.attended = list(use_encoder_idx)
-        self.rates = [pe_temperature ** (-4 * step / hidden_dim) for step in range(hidden_dim // 4)]
 
         def encoder() -> nn.Layer:
-            return Stack([copy.deepcopy(encoder_layer) for _ in range(num_encoder_layers)])
+            return MapEncoder(
+                [copy.deepcopy(encoder_layer) for _ in range(num_encoder_layers)], pe_temperature
+            )
 
         def fusions() -> nn.LayerList:
             hidden, depth = int(hidden_dim * expansion), round(3 * depth_mult)
@@ -87,25 +87,16 @@ class HybridEncoder(nn.Layer):
         widths = [input_shape[level].channels for level in self.levels]
         self.input_proj = nn.LayerList([ConvNorm(width, hidden_dim, names=("0", "1")) for width in widths])
         self.encoder = nn.LayerList([encoder() for _ in use_encoder_idx])
-        self.lateral_convs = nn.LayerList([_conv(hidden_dim, hidden_dim) for _ in range(2)])
+        self.lateral_convs = nn.LayerList([silu_conv(hidden_dim, hidden_dim) for _ in range(2)])
         self.fpn_blocks = fusions()
-        self.downsample_convs = nn.LayerList([_conv(hidden_dim, hidden_dim, 3, 2) for _ in range(2)])
+        self.downsample_convs = nn.LayerList([silu_conv(hidden_dim, hidden_dim, 3, 2) for _ in range(2)])
         self.pan_blocks = fusions()
 
     def forward(self, features: Sequence[Tensor]) -> list[Tensor]:
         maps = [self.input_proj[index](features[level]) for index, level in enumerate(self.levels)]
         for index, level in enumerate(self.attended):
-            maps[level] = self._attend(maps[level], self.encoder[index].layers)
+            maps[level] = self.encoder[index](maps[level])
         coarse = self.lateral_convs[0](maps[2])
         middle = self.lateral_convs[1](self.fpn_blocks[0](join(coarse, maps[1])))
         fine = self.fpn_blocks[1](join(middle, maps[0]))
         return bottom_up([fine, middle, coarse], self.downsample_convs, self.pan_blocks)
-
-    def _attend(self, feature: Tensor, layers: nn.LayerList) -> Tensor:
-        rates = paddle.to_tensor(self.rates, "float32")
-        across, down = [cells * rates for cells in cell_coordinates(feature).split(2, axis=1)]
-        position = paddle.concat([down.sin(), down.cos(), across.sin(), across.cos()], axis=1).unsqueeze(0)
-        tokens = to_tokens(feature)
-        for layer in layers:
-            tokens = layer(tokens, position)
-        return tokens.transpose([0, 2, 1]).reshape([0, 0, feature.shape[2], feature.shape[3]])

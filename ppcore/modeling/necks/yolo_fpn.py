@@ -1,7 +1,7 @@
-"""The top-down necks of YOLOv3 and PP-YOLO. Both give their levels from coarse to fine."""
+"""The top-down necks of YOLOv3, PP-YOLO and PP-YOLO tiny. All give their levels from coarse to fine."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import paddle
 from paddle import Tensor, nn
@@ -9,7 +9,8 @@ from paddle import Tensor, nn
 from ppcore.config import register
 from ppcore.modeling.backbones.darknet import dark_conv
 from ppcore.modeling.geometry import cell_coordinates
-from ppcore.modeling.layers import SPP, DropBlock, freeze_norms
+from ppcore.modeling.layers import SPP, ConvNorm, DropBlock, freeze_norms
+from ppcore.modeling.levels import coarsest
 from ppcore.modeling.necks.pan import join
 from ppcore.structures import ShapeSpec
 
@@ -32,7 +33,7 @@ class CoordConv(nn.Layer):
 
 
 class _Block(nn.Layer):
-    """Gives the narrow `route` to the next level, and the twice as wide `tip` to the head."""
+    """Gives the `route` to the next level, and the `tip`, one step further, to the head."""
 
     def __init__(self, body: Sequence[tuple[str, nn.Layer]], tip: nn.Layer) -> None:
         super().__init__()
@@ -44,25 +45,35 @@ class _Block(nn.Layer):
         return route, self.tip(route)
 
 
+class _Widths(NamedTuple):
+    """A level's channels."""
+
+    route: int
+    tip: int
+    handed_down: int
+
+
+def _halving(top: int, levels: int) -> list[_Widths]:
+    return [_Widths(top // 2**level, 2 * top // 2**level, 256 // 2**level) for level in range(levels)]
+
+
 class _TopDown(nn.Layer):
     def __init__(
         self,
         input_shape: Sequence[ShapeSpec],
-        top_width: int,
+        widths: Sequence[_Widths],
         make_block: Callable[[int, int, int], _Block],
-        freeze_norm: bool,
+        freeze_norm: bool = False,
     ) -> None:
         super().__init__()
         self.yolo_block, self.yolo_transition = nn.LayerList(), nn.LayerList()
         self.out_shape = []
-        handed_down = 0
-        for level, shape in enumerate(reversed(input_shape)):
-            width = top_width // 2**level
-            self.yolo_block.append(make_block(level, shape.channels + handed_down, width))
-            self.out_shape.append(ShapeSpec(2 * width, shape.stride))
+        for level, (shape, width) in enumerate(zip(reversed(input_shape), widths, strict=True)):
+            inputs = shape.channels + (widths[level - 1].handed_down if level else 0)
+            self.yolo_block.append(make_block(level, inputs, width.route))
+            self.out_shape.append(ShapeSpec(width.tip, shape.stride))
             if level < len(input_shape) - 1:
-                handed_down = 256 // 2**level
-                self.yolo_transition.append(dark_conv(width, handed_down, 1))
+                self.yolo_transition.append(dark_conv(width.route, width.handed_down, 1))
         if freeze_norm:
             freeze_norms(self)
 
@@ -98,7 +109,7 @@ class YOLOv3FPN(_TopDown):
         def block(level: int, inputs: int, width: int) -> _Block:
             return _Block(_alternating(inputs, width, 2, dark_conv), dark_conv(width, 2 * width, 3))
 
-        super().__init__(input_shape, 512, block, freeze_norm)
+        super().__init__(input_shape, _halving(512, len(input_shape)), block, freeze_norm)
 
 
 @register
@@ -138,4 +149,53 @@ class PPYOLOFPN(_TopDown):
                 body.insert(place, ("spp", SPP(dark_conv(4 * channels, channels, 1))))
             return _Block(body, conv(width, 2 * width, 3))
 
-        super().__init__(input_shape, 64 * 2 ** len(input_shape), block, freeze_norm)
+        super().__init__(
+            input_shape, _halving(64 * 2 ** len(input_shape), len(input_shape)), block, freeze_norm
+        )
+
+
+@register
+class PPYOLOTinyFPN(_TopDown):
+    """PP-YOLO tiny's neck, of depthwise-separable convolutions.
+
+    Args:
+        detection_block_channels: Channels of each level, from coarse to fine.
+        drop_block: Drop square patches in training.
+        block_size: Side of those patches.
+        keep_prob: Share of the map that they leave.
+        spp: Pool at several sizes on the coarsest level.
+    """
+
+    def __init__(
+        self,
+        input_shape: Sequence[ShapeSpec],
+        detection_block_channels: Sequence[int] = (160, 128, 96),
+        drop_block: bool = False,
+        block_size: int = 3,
+        keep_prob: float = 0.9,
+        spp: bool = False,
+    ) -> None:
+        def depthwise(width: int) -> ConvNorm:
+            return ConvNorm(width, width, 5, groups=width, act="leaky", names=("conv", "batch_norm"))
+
+        def block(level: int, inputs: int, width: int) -> _Block:
+            steps = {
+                "0": dark_conv(inputs, width, 1),
+                "1": depthwise(width),
+                "2": dark_conv(width, width, 1),
+                "route": depthwise(width),
+            }
+            drop = [("dropblock", DropBlock(block_size, keep_prob))] if drop_block else []
+            named = [(f"yolo_block.{level}.{name}", step) for name, step in steps.items()]
+            return _Block([*drop, *named], dark_conv(width, width, 1))
+
+        levels = coarsest(input_shape, len(detection_block_channels), "detection_block_channels")[::-1]
+        widths = [_Widths(width, width, width) for width in detection_block_channels]
+        super().__init__([input_shape[level] for level in levels], widths, block)
+        self.levels, top = levels, input_shape[levels[-1]].channels
+        self.spp = SPP(dark_conv(4 * top, top, 1)) if spp else nn.Identity()
+
+    def forward(self, features: Sequence[Tensor]) -> list[Tensor]:
+        maps = [features[level] for level in self.levels]
+        maps[-1] = self.spp(maps[-1])
+        return super().forward(maps)

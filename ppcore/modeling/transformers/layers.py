@@ -12,6 +12,7 @@ from paddle.nn.initializer import Assign, Constant, Initializer, Uniform, Xavier
 
 from ppcore.config import register
 from ppcore.modeling import layers
+from ppcore.modeling.geometry import cell_coordinates, map_size
 from ppcore.modeling.layers import Activation, own_decay
 
 BLOCKED = -1e9
@@ -65,6 +66,26 @@ class Stack(nn.Layer):
         self.layers = nn.LayerList(layers)
 
 
+class MapEncoder(Stack):
+    """Encoder layers over the cells of an NCHW map, whose positions are sines of its rows and columns."""
+
+    def __init__(self, layers: Sequence[nn.Layer], temperature: float = 10000.0) -> None:
+        super().__init__(layers)
+        width = layers[0].d_model if layers else 4
+        if width % 4:
+            raise ValueError(f"attention needs a multiple of 4 channels, and this level has {width}.")
+        self.rates = [temperature ** (-4 * step / width) for step in range(width // 4)]
+
+    def forward(self, feature: Tensor) -> Tensor:
+        rates = paddle.to_tensor(self.rates, "float32")
+        across, down = [cells * rates for cells in cell_coordinates(feature).split(2, axis=1)]
+        position = paddle.concat([down.sin(), down.cos(), across.sin(), across.cos()], axis=1).unsqueeze(0)
+        tokens = to_tokens(feature)
+        for layer in self.layers:
+            tokens = layer(tokens, position)
+        return tokens.transpose([0, 2, 1]).reshape([0, 0, feature.shape[2], feature.shape[3]])
+
+
 class MultiHeadAttention(nn.Layer):
     """Scaled dot-product attention whose query, key and value projections share one matrix."""
 
@@ -98,39 +119,52 @@ class MultiHeadAttention(nn.Layer):
 
 
 class DeformableAttention(nn.Layer):
-    """Each head of each query reads a few learnt points around the query's box, on every level."""
+    """Each head of each query reads a few learnt points around the query's box, on every level.
 
-    def __init__(self, width: int, heads: int, levels: int, points: int) -> None:
+    `points` has their number on each level. If `discrete`, each reads one cell, and does not learn to move.
+    """
+
+    def __init__(self, width: int, heads: int, points: Sequence[int], discrete: bool = False) -> None:
         super().__init__()
-        self.width, self.heads, self.levels, self.points = width, heads, levels, points
+        self.width, self.heads, self.points, self.discrete = width, heads, list(points), discrete
+        self.step_sizes = [1 / count for count in points for _ in range(count)]
         # At first each head looks in its own direction, and each point one step farther.
         angles = np.arange(heads) * 2 * math.pi / heads
         directions = np.stack([np.cos(angles), np.sin(angles)], axis=1)
         directions /= np.abs(directions).max(axis=1, keepdims=True)
-        steps = np.tile(np.arange(1, points + 1), levels)
+        steps = np.concatenate([np.arange(1, count + 1) for count in points])
         start = (directions[:, None] * steps[:, None]).ravel().astype(np.float32)
         self.sampling_offsets = nn.Linear(width, start.size, Constant(0.0), Assign(start))
-        self.attention_weights = nn.Linear(width, heads * levels * points, Constant(0.0))
+        self.attention_weights = nn.Linear(width, heads * sum(points), Constant(0.0))
         self.value_proj = nn.Linear(width, width, XavierUniform())
         self.output_proj = nn.Linear(width, width, XavierUniform())
+        self.sampling_offsets.weight.trainable = self.sampling_offsets.bias.trainable = not discrete
 
     def forward(self, query: Tensor, boxes: Tensor, features: Sequence[Tensor]) -> Tensor:
         """`boxes` [B, Q, 4] are (cx, cy, w, h) from 0 to 1, and `features` are [B, C, H, W] maps."""
-        samples = self.levels * self.points
+        samples = len(self.step_sizes)
         centres, sizes = [part.tile([1, 1, self.heads * samples]) for part in boxes.split(2, axis=2)]
-        places = 2 * centres - 1 + self.sampling_offsets(query) * sizes / self.points  # from -1 to 1
+        steps = paddle.to_tensor([size for size in self.step_sizes for _ in "xy"] * self.heads, "float32")
+        places = 2 * centres - 1 + self.sampling_offsets(query) * sizes * steps  # from -1 to 1
         places = places.reshape([0, 0, self.heads, samples, 2]).transpose([0, 2, 1, 3, 4]).flatten(0, 1)
         weights = F.softmax(self.attention_weights(query).reshape([0, 0, self.heads, samples]))
 
         read = []
-        for level, level_places in enumerate(places.split(self.levels, axis=2)):
+        for level, level_places in enumerate(places.split(self.points, axis=2)):
             feature = features[level]
             values = self.value_proj(to_tokens(feature)).transpose([0, 2, 1]).astype("float32")
             values = values.reshape([-1, self.width // self.heads, feature.shape[2], feature.shape[3]])
-            read.append(F.grid_sample(values, level_places.astype("float32"), align_corners=False))
+            read.append(self._read(values, level_places.astype("float32")))
         weights = weights.transpose([0, 2, 1, 3]).flatten(0, 1).unsqueeze(1)
         mixed = (paddle.concat(read, axis=3) * weights).sum(axis=3)  # [B * heads, C / heads, Q]
         return self.output_proj(mixed.reshape([-1, self.width, query.shape[1]]).transpose([0, 2, 1]))
+
+    def _read(self, values: Tensor, places: Tensor) -> Tensor:
+        if not self.discrete:
+            return F.grid_sample(values, places, align_corners=False)
+        # The published weights were trained on the cell half a step down and to the right.
+        shifted = places.detach() + 1 / map_size(values)
+        return F.grid_sample(values, shifted, "nearest", padding_mode="border", align_corners=False)
 
 
 class _AttentionLayer(nn.Layer):

@@ -37,7 +37,7 @@ class RTDETRTransformer(nn.Layer):
         position_embed_type: How positions are encoded.
         feat_strides: The levels to read; null takes all that the neck gives.
         num_levels: The number of those levels. It is checked against them.
-        num_decoder_points: Points that each attention head reads on each level.
+        num_decoder_points: Points that each attention head reads on each level, or a list by level.
         nhead: Attention heads.
         num_decoder_layers: Layers in the decoder.
         dim_feedforward: Hidden width of the feed-forward networks.
@@ -48,6 +48,7 @@ class RTDETRTransformer(nn.Layer):
         box_noise_scale: How far its sides move, in half box sizes.
         learnt_init_query: Start queries from learnt vectors, not from the chosen tokens.
         eval_idx: The decoder layer that answers outside training. An earlier one is faster.
+        cross_attn_sampling_method: `discrete` reads whole cells, and does not interpolate between them.
     """
 
     __shared__ = ("hidden_dim",)
@@ -61,7 +62,7 @@ class RTDETRTransformer(nn.Layer):
         position_embed_type: Literal["sine"] = "sine",
         feat_strides: Sequence[int] | None = None,
         num_levels: int | None = None,
-        num_decoder_points: int = 4,
+        num_decoder_points: int | Sequence[int] = 4,
         nhead: int = 8,
         num_decoder_layers: int = 6,
         dim_feedforward: int = 1024,
@@ -72,6 +73,7 @@ class RTDETRTransformer(nn.Layer):
         box_noise_scale: float = 1.0,
         learnt_init_query: bool = True,
         eval_idx: int = -1,
+        cross_attn_sampling_method: Literal["default", "discrete"] = "default",
     ) -> None:
         super().__init__()
         self.levels = sorted(
@@ -80,6 +82,13 @@ class RTDETRTransformer(nn.Layer):
         check_stated("num_levels", num_levels, len(self.levels))
         if not -num_decoder_layers <= eval_idx < num_decoder_layers:
             raise ValueError(f"eval_idx is {eval_idx}, but num_decoder_layers is {num_decoder_layers}.")
+        points = (
+            [num_decoder_points] * len(self.levels)
+            if isinstance(num_decoder_points, int)
+            else num_decoder_points
+        )
+        if len(points) != len(self.levels) or min(points) < 1:
+            raise ValueError(f"num_decoder_points needs a number from 1, or {len(self.levels)} of them.")
         self.eval_depth = eval_idx % num_decoder_layers + 1
         self.num_queries, self.num_denoising = num_queries, num_denoising
         self.label_noise_ratio, self.box_noise_scale = label_noise_ratio, box_noise_scale
@@ -90,7 +99,7 @@ class RTDETRTransformer(nn.Layer):
             return ConvNorm(input_shape[level].channels, width, conv_attr=attr, names=("conv", "norm"))
 
         def decoder_layer() -> DecoderLayer:
-            attention = DeformableAttention(width, nhead, len(self.levels), num_decoder_points)
+            attention = self._attention(width, nhead, points, cross_attn_sampling_method == "discrete")
             return DecoderLayer(attention, width, nhead, dim_feedforward, dropout, activation, norm_decay=0.0)
 
         def score_head() -> nn.Linear:
@@ -110,6 +119,11 @@ class RTDETRTransformer(nn.Layer):
         self.enc_score_head, self.enc_bbox_head = score_head(), box_head()
         self.dec_score_head = nn.LayerList([score_head() for _ in depths])
         self.dec_bbox_head = nn.LayerList([box_head() for _ in depths])
+
+    def _attention(
+        self, width: int, heads: int, points: Sequence[int], discrete: bool
+    ) -> DeformableAttention:
+        return DeformableAttention(width, heads, points, discrete)
 
     def frame(self, batch: Batch) -> Tensor:
         """[1, 2] the width and height in pixels that boxes are fractions of: the whole input's."""
@@ -178,6 +192,18 @@ class RTDETRTransformer(nn.Layer):
                 logits.append(self.dec_score_head[depth](queries).astype("float32"))
             previous = F.sigmoid(step + inverse_sigmoid(reference))
         return Predictions(paddle.stack(boxes), paddle.stack(logits))
+
+
+@register
+class RTDETRTransformerv2(RTDETRTransformer):
+    """RT-DETRv2's decoder: `RTDETRTransformer`, with one more constant a layer in its checkpoints."""
+
+    def _attention(
+        self, width: int, heads: int, points: Sequence[int], discrete: bool
+    ) -> DeformableAttention:
+        attention = super()._attention(width, heads, points, discrete)
+        attention.register_buffer("num_points_scale", paddle.to_tensor(attention.step_sizes, "float32"))
+        return attention
 
 
 def _anchors(maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
