@@ -21,6 +21,7 @@ class Retired:
 
     reason: str
     only: tuple[Any, ...] | None = None
+    setting: tuple[Any, ...] = ()  # with one of these values it is a setting of ppcore's, and stays
     is_for_log: bool = False  # it changes no result, so to ask for it gives a notice
 
 
@@ -46,6 +47,12 @@ _NCHW = Retired("tensors are NCHW", only=("NCHW",))
 
 _NOT_HERE = _off("ppcore lacks it")
 _PRE_NORM = {"normalize_before": _off("layers normalise last")}
+_VARIFOCAL = {"use_varifocal_loss": Retired("the class loss is varifocal", only=(True,))}
+_WITH_MASK = {"with_mask": Retired("the head decides whether there are masks")}
+_NO_EXTRA_BLOCKS = {
+    "with_extra_blocks": _off("they serve SSD, which ppcore lacks"),
+    "extra_block_filters": Retired("there are no extra blocks"),
+}
 _CLASS_COUNT = {"num_classes": Retired("it follows from the head's outputs")}
 _EXPORT_SWITCHES = {
     "eval_size": Retired("models take any size; the reader's Resize sets it"),
@@ -69,14 +76,15 @@ RETIRED_KEYS: dict[str, dict[str, Retired]] = {
         "classwise": Retired("each class is always scored"),
         "export": Retired("every export has decoding inside the graph and NMS outside"),
         "amp_level": Retired("weights stay in float32", only=("O1",)),
-        "master_grad": _off("weights stay in float32"),
+        "master_grad": Retired("weights and their gradients stay in float32"),
         "ema_filter_no_grad": Retired("a frozen tensor's average is always the tensor itself"),
         "for_distill": Retired("models need no change to be distilled"),
         "data_format": _NCHW,
         **_EXPORT_SWITCHES,
-        "reset_norm_param_attr": _off("ppcore lacks it"),
+        "reset_norm_param_attr": Retired("it is off", only=(False, None), setting=(True,)),
+        **dict.fromkeys(["EvalMOTDataset", "TestMOTDataset"], Retired("`ppcore track` takes a video")),
         "keep_best_weight": Retired("--eval always keeps the best"),
-        "with_mask": _off("ppcore predicts no masks"),
+        **_WITH_MASK,
     },
     ANY_CLASS: {
         "norm_type": Retired("norms are batch norms; set sync_bn at the top level", only=("bn", "sync_bn")),
@@ -85,55 +93,80 @@ RETIRED_KEYS: dict[str, dict[str, Retired]] = {
     },
     "TrainReader": {
         **_BATCHING,
-        **dict.fromkeys(["cutmix_epoch", "mosaic_epoch"], Retired("ppcore lacks that transform", only=(-1,))),
+        "cutmix_epoch": Retired("ppcore lacks that transform", only=(-1,)),
     },
     "EvalReader": _IN_ORDER,
-    "TestReader": {**_IN_ORDER, "fuse_normalize": _off("images are normalised before the graph")},
+    "TestReader": {**_IN_ORDER, "fuse_normalize": Retired("images are normalised before the graph")},
     "VOCDataSet": _LABELS,
     "COCODataSet": {**_LABELS, "load_crowd": _off("crowd regions are not trained on")},
-    "RandomCrop": dict.fromkeys(["is_mask_crop", "use_box_candidates"], _off("ppcore lacks it")),
+    "RandomCrop": {"is_mask_crop": Retired("masks are always cropped too"), "use_box_candidates": _NOT_HERE},
+    "Mosaic": {"remove_outside_box": Retired("objects that end up outside are always left out")},
+    "AugmentHSV": {"is_bgr": Retired("a change of hue is as likely either way round")},
+    "Poly2Mask": {"del_poly": Retired("outlines never reach the batch")},
+    "Poly2RBox": {"rbox_type": Retired("the head defines the angles", only=("oc",))},
+    "RandomRRotate": {"auto_bound": Retired("the image keeps its size", only=(True,))},
     "MultiClassNMS": {
         "cpu": Retired("NMS always runs on the host"),
         "nms_eta": Retired("the threshold is fixed", only=(1,)),
-        "return_index": _NOT_HERE,
+        "return_index": Retired("every shape follows its box"),
     },
-    **{name: {"for_mot": _off("ppcore does not track")} for name in ("YOLOv3", "PPYOLOE")},
+    **{
+        name: {"for_mot": _off("ppcore tracks by boxes alone"), **_WITH_MASK}
+        for name in ("YOLOv3", "PPYOLOE", "PPYOLOEWithAuxHead")
+    },
     "ResNet": {"std_senet": _NOT_HERE},
     "CSPResNet": {"depth_wise": _NOT_HERE, "use_checkpoint": _NOT_HERE},
     "CustomCSPPAN": {
         "stage_fn": Retired("it is the only kind of stage", only=("CSPStage",)),
         "block_fn": Retired("it is the only kind of block", only=("BasicBlock",)),
-        "use_trans": _NOT_HERE,
+        **_PRE_NORM,
     },
-    "PPYOLOEHead": {
-        "use_varifocal_loss": Retired("the class loss is varifocal", only=(True,)),
-        "attn_conv": Retired("the stems are plain convolutions", only=("convbn",)),
-        "reg_range": _off("distances run from 0 to reg_max"),
+    "PPYOLOFPN": {"in_channels": Retired("they follow from the backbone")},
+    "CSPPAN": {"spatial_scales": Retired("they follow from the backbone")},
+    "PPYOLOEHead": _VARIFOCAL,
+    "PPYOLOEInsHead": {
+        **_VARIFOCAL,
+        **dict.fromkeys(["static_assigner_epoch", "grid_cell_scale"], Retired("it has one assigner")),
     },
+    "PPYOLOERHead": {
+        **_VARIFOCAL,
+        "static_assigner": Retired("it has one assigner"),
+        "static_assigner_epoch": Retired("it has one assigner", only=(-1, 0)),
+        "grid_cell_offset": Retired("anchor points are the cells' centres", only=(0.5,)),
+    },
+    "SimpleConvHead": {
+        "norm_type": Retired("its norms are group norms", only=("gn",)),
+        "act": Retired("it is the only activation", only=("LeakyReLU",)),
+    },
+    "PicoDet": {"nms_cpu": Retired("NMS always runs on the host")},
     "PicoFeat": {"share_cls_reg": Retired("classes and boxes share one tower", only=(True,))},
-    "PicoHeadV2": {"nms_pre": Retired("nms.nms_top_k limits the candidates"), "dgqp_module": _NOT_HERE},
-    "VarifocalLoss": {"use_sigmoid": _off("heads give it probabilities")},
+    **{
+        name: {"nms_pre": Retired("nms.nms_top_k limits the candidates"), "dgqp_module": _NOT_HERE}
+        for name in ("PicoHead", "PicoHeadV2")
+    },
+    "VarifocalLoss": {"use_sigmoid": Retired("heads give it probabilities")},
     "IouLoss": dict.fromkeys(["diou", "ciou"], _NOT_HERE),
     "ATSSAssigner": {**_CLASS_COUNT, "sm_use": _NOT_HERE},
-    "TaskAlignedAssigner": {"is_close_gt": _NOT_HERE},
+    "SimOTAAssigner": {**_CLASS_COUNT, "use_vfl": Retired("the class cost is varifocal", only=(True,))},
     **dict.fromkeys(["YOLOv3Loss", "YOLOBox", "DETRLoss", "DINOLoss", "DETRPostProcess"], _CLASS_COUNT),
     **dict.fromkeys(["TransformerLayer", "DETRTransformer"], _PRE_NORM),
-    "RTDETRTransformer": {"query_pos_head_inv_sig": _NOT_HERE},
-    "MobileNet": {
-        "with_extra_blocks": _off("they serve SSD, which ppcore lacks"),
-        "extra_block_filters": Retired("there are no extra blocks"),
-    },
+    **{name: {"query_pos_head_inv_sig": _NOT_HERE} for name in ("RTDETRTransformer", "RTDETRTransformerv2")},
+    "MobileNet": _NO_EXTRA_BLOCKS,
+    "MobileNetV3": {**_NO_EXTRA_BLOCKS, "multiplier": Retired("ppcore lacks it", only=(1,))},
+    "PPHGNetV2": {"use_lab": _NOT_HERE},
+    "Poly2Array": {},
+    "PadRGT": {},
     "NormalizeBox": {},
     "BboxXYXY2XYWH": {},
     "PadGT": {"return_gt_mask": Retired("padding always has a score of 0")},
     "Gt2YoloTarget": {
         **dict.fromkeys(["anchors", "anchor_masks", "downsample_ratios"], Retired("the head defines them")),
         "num_classes": Retired("the head defines it"),
-        "iou_thresh": Retired("each object has one anchor", only=(1,)),
+        "iou_thresh": Retired("it is passed on to YOLOv3Loss"),
     },
 }
 
-FORMAT_TRANSFORMS = ("NormalizeBox", "BboxXYXY2XYWH", "PadGT", "Gt2YoloTarget")
+FORMAT_TRANSFORMS = ("NormalizeBox", "BboxXYXY2XYWH", "PadGT", "Gt2YoloTarget", "Poly2Array", "PadRGT")
 """These only put boxes into one head's layout. Here each loss does that itself."""
 
 
@@ -154,7 +187,7 @@ def drop_retired(config: Config) -> tuple[Config, list[str]]:
         owner = owner if owner == TOP_LEVEL else node.class_name or owner
         kept = {}
         for key, child in node.entries.items():
-            if rule := _rule_for(owner, key):
+            if (rule := _rule_for(owner, key)) and child.value not in rule.setting:
                 if owner != TOP_LEVEL or rule.only is not None or key not in aliased:
                     faults.extend(_judge(f"{owner}.{key}".lstrip("."), child, rule))
             elif key in FORMAT_TRANSFORMS:

@@ -73,6 +73,14 @@ def with_slim_config(config: Config, path: str | Path, *, trains: bool) -> Confi
     return Config(config.without(*sections).override(sections, Origin(str(path))).root, slim.name)
 
 
+def refuse_slim_file(config: Config) -> None:
+    """Stop at a slim file that was named as the main config."""
+    if "slim" in config:
+        raise UserError(
+            f"{config.origin('slim')}: this is a slim config. Pass it as --slim_config, with the model's as -c."
+        )
+
+
 def as_teacher(config: Config) -> Config:
     """The teacher's own part of a distillation file. Any other config is returned as it is."""
     return config.without(*_SLIM_KEYS, str(config.get("distill_loss"))) if "slim" in config else config

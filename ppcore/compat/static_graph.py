@@ -139,7 +139,9 @@ class _Rewriter:
 
     def _backbone(self, name: str) -> None:
         if name not in ("MobileNet", "DarkNet", "ResNet"):
-            raise UserError(f"{self.path}: ppcore has no backbone {name}. Use MobileNet, DarkNet or ResNet.")
+            raise UserError(
+                f"{self.path}: ppcore converts no backbone {name}. Use MobileNet, DarkNet or ResNet."
+            )
         backbone = self._section(name)
         norm_type = backbone.pop("norm_type", "affine_channel" if name == "ResNet" else "bn")
         if norm_type == "affine_channel":

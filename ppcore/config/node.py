@@ -62,7 +62,7 @@ class Node:
 
     @property
     def is_mapping(self) -> bool:
-        return isinstance(self.value, Mapping)
+        return isinstance(self.value, (MappingProxyType, dict))  # far quicker to ask than `Mapping`
 
     @property
     def is_list(self) -> bool:

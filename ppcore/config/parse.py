@@ -1,5 +1,6 @@
 """One YAML text to nodes. YAML is data here: no tag imports or calls anything."""
 
+import logging
 import math
 import re
 from dataclasses import replace
@@ -11,6 +12,8 @@ import yaml
 from ppcore.config.node import POSITIONAL, Node, Origin
 from ppcore.errors import UserError, raise_together
 from ppcore.files import read_text
+
+log = logging.getLogger(__name__)
 
 MAX_VALUES = 200_000  # after aliases are expanded
 MAX_DEPTH = 50
@@ -151,7 +154,9 @@ class _Converter:
                 continue
             key = self.scalar(key_source, origin)
             if key in own and own[key].plain() != value.plain():
-                self.faults.append(f"{origin}: {key} is already set at {own[key].origin}. Keep one of them.")
+                log.warning(
+                    "%s: %s is already set at %s. The later value is used.", origin, key, own[key].origin
+                )
             own[key] = value
         return inherited | own
 

@@ -69,21 +69,26 @@ class Planner:
         self._open.pop()
         return Plan(cls, arguments, origin, origins, len(self.faults) == earlier_faults)
 
-    def account_for_unused(self, chosen_at: Origin) -> list[str]:
+    def account_for_unused(self, chosen_at: Origin, as_written: Config | None = None) -> list[str]:
         """Judge each top-level key that no plan has read, and return them all.
 
         Swapping a part strands its section, which only earns a notice. A section written in a
         later layer than the newest choice of part, `chosen_at`, was meant to act: that is a fault.
+        `as_written` is the config with its retired keys, which a file's anchor may have served alone.
         """
         unused = [key for key in self.top if key not in self.used]
         shared = {key for cls in registered.values() for key, arg in arguments_of(cls).items() if arg.shared}
         mentions = Counter(node.anchor for root in self.top.values() for node in root.walk())
         anchors = {anchor for anchor in mentions if anchor}
+        written = (as_written.root.entries if as_written else self.top).items()
+        aliased = {node.anchor for key, root in written for node in root.walk() if node.anchor != key}
         last_layer = max(node.newest.layer for node in self.top.values()) if self.top else 0
         was_sound = not self.faults
         for key in unused:
             node = self.top[key]
             if mentions[key] > (node.anchor == key):  # it acts through its aliases
+                continue
+            if key in aliased and not node.newest.is_given:
                 continue
             if key not in registered and key not in shared and node.anchor != key:
                 self._report_unknown(

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from ppcore.compat.families import refuse_lacking_family
+from ppcore.compat.restated import restate
 from ppcore.compat.retired import drop_retired
+from ppcore.compat.slim import refuse_slim_file
 from ppcore.config import Config
 from ppcore.config.plan import Plan
 from ppcore.config.planner import Planner
@@ -53,7 +56,10 @@ class CheckedConfig:
     def of(cls, config: Config) -> "CheckedConfig":
         """Check a config, and raise all its faults together."""
         register_all()
-        config, retired_faults = drop_retired(config)
+        refuse_lacking_family(config)
+        refuse_slim_file(config)
+        as_written = restate(config)
+        config, retired_faults = drop_retired(as_written)
         config = _later_choice_wins(config)
         planner = Planner(config)
         planner.faults += retired_faults
@@ -74,7 +80,7 @@ class CheckedConfig:
             )
 
         choices = [plan.origin for plan in architecture.walk()] if architecture else [planner.whole]
-        unused = planner.account_for_unused(max(choices, key=lambda origin: origin.layer))
+        unused = planner.account_for_unused(max(choices, key=lambda origin: origin.layer), as_written)
         # Constructors check values, so all but the model are built now, to report everything at once.
         built: dict[str, Any] = {}
         for key in [key for key in plans if key != "architecture" and plans[key].is_sound]:

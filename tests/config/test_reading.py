@@ -156,7 +156,6 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 
     [
         ("_BASE_: [other.yml]", r"other.yml:1: _BASE_ forms a cycle: main.yml -> other.yml -> main.yml"),
         ("\n_BASE_: [othr.yml]", r"main.yml:2: .*Did you mean other.yml\?"),
-        ("a: 1\nb: 2\na: 3", r"main.yml:3: a is already set at .*main.yml:1"),
         ("a:\n\tb: 1", r"main.yml:2: .*Indent with spaces"),
         ("a: !!python/object/apply:os.getcwd []", r"main.yml:1: the tag .* is not allowed"),
         ("- 1", "a config is a mapping"),
@@ -169,6 +168,13 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 
 def test_faulty_files_are_refused_with_their_place(load, text, message):
     with pytest.raises(UserError, match=message):
         load(text, other="_BASE_: main.yml")
+
+
+def test_a_key_stated_twice_keeps_its_last_value_and_is_pointed_out(load, caplog):
+    assert dict(load("a: 1\nb: 2\na: 3\nb: 2")) == {"a": 3, "b": 2}
+    (notice,) = caplog.messages
+    assert "main.yml:3: a is already set at" in notice
+    assert "main.yml:1" in notice
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])

@@ -1,0 +1,110 @@
+"""PaddleDetection's families that ppcore lacks, each refused in one line with the nearest that it has."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ppcore.config import Config
+from ppcore.config.node import Node
+from ppcore.config.registry import registered
+from ppcore.errors import UserError
+
+
+class Lack(NamedTuple):
+    """What a config asks for, and the shipped config to use in its place."""
+
+    family: str
+    nearest: str
+    then: str = ""  # the verb that completes it
+
+
+class LackingFamilyError(UserError):
+    """A config is of a family that ppcore lacks."""
+
+    def __init__(self, node: Node, lack: Lack) -> None:
+        super().__init__(
+            f"{node.origin}: ppcore lacks {lack.family}. The nearest that it has is -c {lack.nearest}"
+            + (f", with `ppcore {lack.then}`." if lack.then else ".")
+        )
+        self.lack = lack
+
+
+# By the nearest config and its verb: each family, under the class that gives it away.
+_FAMILIES = {
+    ("picodet_s_finetune", ""): {"SSD": "SSD", "BlazeFace": "BlazeFace"},
+    ("ppyoloe_plus_s_finetune", ""): {
+        **{
+            name: name
+            for name in ("CenterNet", "FCOS", "GFL", "RetinaNet", "TOOD", "TTFNet", "YOLOF", "YOLOX")
+        },
+        "PPYOLOEContrastHead": "few-shot learning",
+    },
+    ("ppyoloe_plus_l_finetune", ""): {
+        "FasterRCNN": "Faster R-CNN",
+        "CascadeRCNN": "Cascade R-CNN",
+        "ConvNeXt": "ConvNeXt backbones",
+        "VisionTransformer": "ViTDet",
+    },
+    ("rtdetr_r50vd_finetune", ""): {
+        "SparseRCNN": "Sparse R-CNN",
+        "DeformableTransformer": "Deformable DETR",
+        "QRDeformableTransformer": "SQR",
+        "DINOTransformer": "DINO",
+        "GroupDINOTransformer": "Group DETR",
+        "SwinTransformer": "Swin backbones",
+        "FocalNet": "FocalNet backbones",
+    },
+    ("detr_r50_finetune", ""): {"RandomSelect": "the transforms of PaddleDetection's DETR reader"},
+    ("quick", ""): {"SniperCOCODataSet": "SNIPER"},
+    ("quick", "distill"): dict.fromkeys(["SemiCOCODataSet", "ARSL_FCOS"], "semi-supervised training"),
+    ("quick", "track"): {
+        **{name: f"{name} as a config" for name in ("ByteTrack", "DeepSORT")},
+        **{name: name for name in ("CenterTrack", "FairMOT", "JDE")},
+        "JDEBBoxPostProcess": "JDE",
+    },
+    ("quick_seg", ""): {
+        "MaskRCNN": "Mask R-CNN",
+        "MaskRTDETR": "Mask RT-DETR",
+        **{name: name for name in ("QueryInst", "SOLOv2")},
+        "CLRNet": "CLRNet",
+    },
+    ("quick_obb", ""): {"S2ANet": "S2ANet", "FCOSRHead": "FCOSR"},
+    ("quick_pose", ""): {
+        **{name: name for name in ("HigherHRNet", "PETR")},
+        "TopDownHRNet": "top-down HRNet and TinyPose",
+        "VitPose_TopDown": "ViTPose",
+        **dict.fromkeys(["METRO_Body", "TinyPose3DHRNet", "TinyPose3DHRHeatmapNet"], "3D pose"),
+    },
+}
+LACKING = {sign: Lack(name, *way) for way, names in _FAMILIES.items() for sign, name in names.items()}
+
+_SOURCES = ("TrainDataset", "UnsupTrainDataset", "EvalDataset")
+
+
+def refuse_lacking_family(config: Config) -> None:
+    """Stop at the first class that gives such a family away, unless a plugin supplies it."""
+    top = config.root.entries
+    sources = [(top[key].class_name, top[key]) for key in _SOURCES if key in top]
+    steps = top["TrainReader"].entries.get("sample_transforms") if "TrainReader" in top else None
+    transforms = (
+        [pair for step in steps.value for pair in step.entries.items()] if steps and steps.is_list else []
+    )
+    for name, node in (*model_parts(config), *sources, *transforms):
+        if name in LACKING and name not in registered:
+            raise LackingFamilyError(node, _for_masks(config, LACKING[name]))
+
+
+def model_parts(config: Config) -> Iterator[tuple[str, Node]]:
+    """The architecture's class and those in its slots, backbone last, each with the place that names it."""
+    top = config.root.entries
+    if (architecture := top.get("architecture")) is None:
+        return
+    name = architecture.class_name or str(architecture.value)
+    yield name, architecture
+    slots = {**(top[name].entries if name in top else {}), **architecture.entries}
+    for _, node in sorted(slots.items(), key=lambda slot: slot[0] == "backbone"):
+        yield node.class_name or str(node.value), node
+
+
+def _for_masks(config: Config, lack: Lack) -> Lack:
+    """Cascade R-CNN predicts masks if it is given a head for them."""
+    return lack._replace(nearest="quick_seg") if "MaskHead" in config else lack
