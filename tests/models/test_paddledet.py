@@ -16,11 +16,15 @@ from tests.models import synthetic
 from tests.models.paddledet import cases
 
 
+def recording(file, name):
+    with np.load(file) as recorded:
+        return {key.rpartition("/")[2]: recorded[key] for key in recorded if key.startswith(f"{name}/")}
+
+
 def load(shared, name):
     path, overrides, _ = cases.CASES[name]
-    with np.load(cases.HERE / "expected.npz") as recorded:
-        expected = {key.partition("/")[2]: recorded[key] for key in recorded if key.startswith(f"{name}/")}
-    return ppcore.load_config(shared / "parity/configs" / path, overrides), expected
+    config = ppcore.load_config(shared / "parity/configs" / path, overrides)
+    return config, recording(cases.HERE / "expected.npz", name)
 
 
 def check_parameters(model, expected):
@@ -36,19 +40,15 @@ def check_parameters(model, expected):
     return list(described)
 
 
-@pytest.mark.parametrize("name", cases.CASES)
-def test_parameters_losses_and_gradients_match(shared, name):
-    config, expected = load(shared, name)
-    paddle.seed(0)
-    model = ppcore.build_model(config)
-    names = check_parameters(model, expected)
-
-    model.set_state_dict(cases.weights(arrays_of(model)))
-    size = cases.CASES[name][2]
-    images, boxes, labels, scores = cases.scene(*size, config["num_classes"])
-    batch = {**synthetic.small_batch(boxes, labels, *size), "image": images}
+def scene_batch(scene):
+    images, boxes, labels, scores = scene
+    batch = {**synthetic.small_batch(boxes, labels, *images.shape[2:]), "image": images}
     batch["gt_score"][batch["gt_score"] > 0] = np.concatenate(scores)
-    for epoch in [epoch for epoch in cases.EPOCHS if f"gradients{epoch}" in expected]:
+    return batch
+
+
+def check_losses(model, batch, names, expected, epochs):
+    for epoch in epochs:
         model.clear_gradients()
         tensors = synthetic.on_device(batch, epoch)
         losses = model.loss(model(tensors), tensors)
@@ -65,13 +65,28 @@ def test_parameters_losses_and_gradients_match(shared, name):
         )
 
 
-@pytest.mark.parametrize("name", [name for name in cases.CASES if not name.startswith("detr")])
-def test_the_rate_matches_over_a_whole_run(shared, name):
-    config, expected = load(shared, name)
+def check_rates(config, expected):
     schedule = CheckedConfig.of(config).parts["LearningRate"]
     length = RunLength(config["epoch"] * cases.STEPS_PER_EPOCH, cases.STEPS_PER_EPOCH)
     rates = [schedule.at(int(step), length) for step in cases.schedule_steps(config["epoch"])]
     np.testing.assert_allclose(rates, expected["rates"], rtol=1e-5, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", cases.CASES)
+def test_parameters_losses_and_gradients_match(shared, name):
+    config, expected = load(shared, name)
+    paddle.seed(0)
+    model = ppcore.build_model(config)
+    names = check_parameters(model, expected)
+
+    model.set_state_dict(cases.weights(arrays_of(model)))
+    batch = scene_batch(cases.scene(*cases.CASES[name][2], config["num_classes"]))
+    check_losses(model, batch, names, expected, [e for e in cases.EPOCHS if f"gradients{e}" in expected])
+
+
+@pytest.mark.parametrize("name", [name for name in cases.CASES if not name.startswith("detr")])
+def test_the_rate_matches_over_a_whole_run(shared, name):
+    check_rates(*load(shared, name))
 
 
 def test_a_checkpoint_names_nothing_that_numpy_1_lacks(tmp_path):

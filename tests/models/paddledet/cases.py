@@ -40,13 +40,13 @@ def weights(initial):
     for name, array in initial.items():
         one_name = name.replace("_list.", "")  # PicoDet's predictors have two
         u = np.random.RandomState(zlib.crc32(one_name.encode())).uniform(-1, 1, array.shape)
-        if name.endswith(("proj_conv.weight", ".project")):
+        if name.endswith(("proj_conv.weight", ".project", "num_points_scale")):
             made[name] = array
         elif array.ndim > 1:
             made[name] = u / np.sqrt(array[0].size if array.ndim == 4 else len(array))
         else:
             made[name] = 0.1 * u + name.endswith(("weight", "_variance", "alpha"))
-    return {name: array.astype(np.float32) for name, array in made.items()}
+    return {name: np.asarray(array, np.float32) for name, array in made.items()}
 
 
 def scene(height, width, classes):

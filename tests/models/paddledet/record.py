@@ -14,25 +14,26 @@ import numpy as np
 import pyclipper  # noqa: F401  (it crashes if Paddle is loaded first)
 
 
-def make_batch(config, size):
+def make_batch(config, scene, shapes=({}, {}, {})):
     from ppdet.data import transform
 
-    images, boxes, labels, scores = cases.scene(*size, config["num_classes"])
+    images, boxes, labels, scores = scene
     samples = [
         {
             "image": image.transpose(1, 2, 0),
             "gt_bbox": b.copy(),
             "gt_class": np.int32(c[:, None]),
             "gt_score": s[:, None],
+            **more,
         }
-        for image, b, c, s in zip(images, boxes, labels, scores, strict=True)
+        for image, b, c, s, more in zip(images, boxes, labels, scores, shapes, strict=True)
     ]
     default = [{"NormalizeBox": {}}, {"BboxXYXY2XYWH": {}}, {"Permute": {}}]
     for entry in config["TrainReader"].get("batch_transforms") or default:
         ((name, settings),) = entry.items()
         if name not in ("BatchRandomResize", "NormalizeImage"):
             extra = {"num_classes": config["num_classes"]} if name == "Gt2YoloTarget" else {}
-            samples = getattr(transform, name)(**settings, **extra)(samples)
+            samples = getattr(transform, name)(**settings | extra)(samples)
     return samples
 
 
@@ -49,7 +50,7 @@ def record(name):
     recorded = {"names": np.array(list(described), "S"), "parameters": np.float32(list(described.values()))}
     model.set_state_dict(cases.weights({key: tensor.numpy() for key, tensor in model.state_dict().items()}))
 
-    samples = make_batch(config, size)
+    samples = make_batch(config, cases.scene(*size, config["num_classes"]))
     batch = {key: [paddle.to_tensor(sample[key]) for sample in samples] for key in samples[0]}
     ragged = ("gt_bbox", "gt_class", "gt_score") if config["architecture"] == "DETR" else ()
     batch = {key: tensors if key in ragged else paddle.stack(tensors) for key, tensors in batch.items()}
@@ -62,19 +63,26 @@ def record(name):
         recorded[f"gradients{epoch}"] = cases.gradient_norms(model, described)
 
     if "epoch" in config:
-        schedule = create("LearningRate")(cases.STEPS_PER_EPOCH)
-        rates = []
-        for step in cases.schedule_steps(config["epoch"]):
-            schedule.step(int(step))
-            rates.append(schedule())
-        recorded["rates"] = np.float32(rates)
-    return {f"{name}/{key}": value for key, value in recorded.items()}
+        recorded["rates"] = rates(config)
+    return recorded
+
+
+def rates(config):
+    from ppdet.core.workspace import create
+
+    schedule, found = create("LearningRate")(cases.STEPS_PER_EPOCH), []
+    for step in cases.schedule_steps(config["epoch"]):
+        schedule.step(int(step))
+        found.append(schedule())
+    return np.float32(found)
+
+
+def record_each(recorder, names):
+    """PaddleDetection keeps its config in a global, so each case gets a new process."""
+    with multiprocessing.Pool(1, maxtasksperchild=1) as pool:
+        parts = zip(names, pool.map(recorder, names, chunksize=1), strict=True)
+    return {f"{name}/{key}": value for name, part in parts for key, value in part.items()}
 
 
 if __name__ == "__main__":
-    # PaddleDetection keeps its config in a global, so each case gets a new process.
-    with multiprocessing.Pool(1, maxtasksperchild=1) as pool:
-        parts = pool.map(record, cases.CASES, chunksize=1)
-    np.savez_compressed(
-        cases.HERE / "expected.npz", **{key: value for part in parts for key, value in part.items()}
-    )
+    np.savez_compressed(cases.HERE / "expected.npz", **record_each(record, list(cases.CASES)))
