@@ -1,0 +1,115 @@
+"""`ppcore.label`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, get_args
+
+from ppcore.api.request import Request, require_choice, verb
+from ppcore.config import Config
+from ppcore.config.overrides import Overrides
+from ppcore.errors import UserError, did_you_mean
+from ppcore.experiment.compose import Paths, as_paths
+from ppcore.experiment.labelling.examples import read_examples, require_fitting_format
+from ppcore.experiment.labelling.labeller import Labeller
+from ppcore.experiment.labelling.photos import photos_at
+from ppcore.experiment.labelling.run import label_photos, require_room
+from ppcore.report.review import LabelResult
+from ppcore.tasks.detection_prompted import parse_prompts, takes_prompts
+
+BoxFormat = Literal["coco", "voc", "yolo", "labelme"]
+
+DEFAULT_CONFIG = "owlvit_b32"
+DEFAULT_FOLDER = Path("output/labelled")
+
+
+@verb
+def label(
+    photos: str | Path,
+    prompt: str | Sequence[str] | None = None,
+    *,
+    examples: Paths | None = None,
+    output_dir: str | Path = DEFAULT_FOLDER,
+    format: BoxFormat = "coco",
+    threshold: float | Sequence[str | float] | Mapping[str, float] | None = None,
+    ask: int = 30,
+    frame_gap: float = 1.0,
+    weights: str | Path | None = None,
+    config: Config | str | Path | None = None,
+    overrides: Overrides | None = None,
+    plugin: Paths = (),
+) -> LabelResult:
+    """Have a model draw the boxes on unlabelled photos, and write a set that `train` takes.
+
+    The keywords that are not listed here are those of `train`.
+
+    Args:
+        photos: A folder of images, with its subfolders, or a video.
+        prompt: The classes, each as `NAME` or `NAME=a description`. Those of `examples` are added.
+        examples: Labelled images. They teach the labeller, test it, and join the set as they are.
+        output_dir: The set's folder. An earlier set there is moved to `earlier/` beside it.
+        format: The labels' format.
+        threshold: The least score of a label: one number, or one for each class that is named.
+        ask: How many photos to propose for labelling by hand.
+        frame_gap: Within this many seconds of a video's last kept frame, only a great change is kept.
+        weights: A trained detector or a bundle to label with, in place of OWL-ViT.
+    """
+    require_choice("format", format, get_args(BoxFormat))
+    if not (isinstance(ask, int) and ask >= 0 and frame_gap >= 0):
+        raise UserError("--ask takes a whole number and --frame_gap a number of seconds, both from 0.")
+    source, folder, thresholds = (
+        Path(photos).expanduser(),
+        Path(output_dir).expanduser(),
+        _by_class(threshold),
+    )
+    described = parse_prompts(prompt or ())
+    if not (described or examples or weights or config):
+        raise UserError('Name what to find, as in --prompt cone "cube=a purple cube", or pass --examples.')
+    require_room(folder, source)
+    known = read_examples(as_paths(examples)) if examples else None
+    if known:
+        require_fitting_format(known, format)
+        _refuse_near_names(described, known.class_names)
+    found = photos_at(source, frame_gap)
+
+    config = config or (None if weights else DEFAULT_CONFIG)
+    request = Request(config, weights, None, overrides, plugin=plugin)
+    with request.as_guest():
+        if not request.bundle and takes_prompts(request.composed()):
+            described |= {name: "" for name in (known.class_names if known else ()) if name not in described}
+        elif described:
+            raise UserError("This model finds the classes that it was trained on. Leave --prompt out.")
+        prompts = [f"{name}={text}" if text else name for name, text in described.items()]
+        labeller = Labeller.of(request.model(prompt=prompts or None))
+        return label_photos(labeller, found, known, thresholds, folder, format, ask)
+
+
+def _by_class(threshold: object) -> dict[str | None, float]:
+    """The thresholds by name, with that for all the other classes under None."""
+    if isinstance(threshold, Mapping):
+        threshold = [f"{name}={value}" for name, value in threshold.items()]
+    thresholds = {}
+    for each in (
+        threshold if isinstance(threshold, list | tuple) else [] if threshold is None else [threshold]
+    ):
+        name, _, text = str(each).rpartition("=")
+        try:
+            value = float(text)
+        except ValueError:
+            value = 0
+        if not 0 < value < 1:
+            raise UserError(f"--threshold takes a number between 0 and 1, or NAME=that number, not {each}.")
+        thresholds[name.strip() or None] = value
+    return thresholds
+
+
+def _refuse_near_names(prompts: Mapping[str, str], names: Sequence[str]) -> None:
+    """They would be two classes that compete for the same objects."""
+
+    def bare(name: str) -> str:
+        return "".join(filter(str.isalnum, name.casefold()))
+
+    for name in prompts:
+        if name not in names and (alike := [other for other in names if bare(other) == bare(name)]):
+            raise UserError(
+                f"--prompt spells {name} otherwise than the examples do.{did_you_mean(name, alike)}"
+            )

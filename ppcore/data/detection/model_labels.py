@@ -1,0 +1,110 @@
+"""Which images of a set are still as a model labelled them, and what that model was in doubt of.
+
+`ppcore label` keeps both in a record beside the labels, since no label format has room for them.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ppcore.data.dataset import LabelledImage
+from ppcore.data.detection.annotations import MODEL_LABELLED
+from ppcore.data.detection.checked import CheckedSet
+from ppcore.data.detection.problems import Cause
+from ppcore.errors import UserError
+from ppcore.files import read_bytes, read_text, write_atomically
+from ppcore.structures import Array, Detections
+
+RECORD = "model_labels.jsonl"
+
+_OWN_FILES = {"Pascal VOC": ".xml", "LabelMe": ".json"}  # the formats that mark each image
+_RESAVED = 1.0  # pixels by which a labelling tool may move a box that nobody touched
+
+
+class ModelLabels(NamedTuple):
+    """What a model made of one image."""
+
+    image: LabelledImage
+    sure: Detections
+    doubtful: Detections
+
+
+class _Line(NamedTuple):
+    names: list[str]
+    sure: Array
+    doubtful: Array
+
+
+def write_record(folder: Path, labels: Sequence[ModelLabels]) -> None:
+    with write_atomically(folder / RECORD) as file:
+        for image, sure, doubtful in labels:
+            name = image.path.relative_to(folder).as_posix()
+            line = {"image": name, "sure": sure.to_dicts(), "doubtful": doubtful.to_dicts()}
+            file.write(json.dumps(line).encode() + b"\n")
+
+
+def with_model_labels(checked: CheckedSet) -> CheckedSet:
+    """The set with its model-labelled images known as such, and a warning if validation has any.
+
+    An image is a person's once its mark is gone, its boxes have changed, or its line has left the record.
+    """
+    if checked.problems.has_errors or not any(p.cause is Cause.MODEL_LABELLED for p in checked.problems):
+        return checked
+    try:
+        record = _read(checked.root / RECORD) if (checked.root / RECORD).is_file() else None
+    except UserError as error:
+        checked.problems.add(Cause.UNUSABLE, str(error))
+        return checked
+
+    def known(image: LabelledImage) -> LabelledImage:
+        if not _is_marked(image, checked.format):
+            return image
+        if record is None:
+            return replace(image, is_model_labelled=True)
+        if (line := record.get(image.path)) and _is_unchanged(image, line, checked.class_names):
+            return replace(image, is_model_labelled=True, doubtful=line.doubtful)
+        return image
+
+    splits = {
+        name: replace(split, images=list(map(known, split.images))) for name, split in checked.splits.items()
+    }
+    if "val" in splits and (count := sum(image.is_model_labelled for image in splits["val"].images)):
+        checked.problems.add(Cause.AGREEMENT, f"{checked.root}: {count} of its {len(splits['val'])} images")
+    return replace(checked, splits=splits)
+
+
+def _read(path: Path) -> Mapping[Path, _Line]:
+    record = {}
+    for number, text in enumerate(read_text(path).split("\n"), start=1):
+        try:
+            if text.strip():
+                line = json.loads(text)
+                sure, doubtful = ([row["box"] for row in line[key]] for key in ("sure", "doubtful"))
+                boxes = (np.array(rows, np.float32).reshape(len(rows), 4) for rows in (sure, doubtful))
+                record[path.parent / line["image"]] = _Line([row["label"] for row in line["sure"]], *boxes)
+        except (ValueError, KeyError, TypeError):
+            raise UserError(
+                f"{path}:{number}: is damaged. Restore the line, or label the photos again."
+            ) from None
+    return record
+
+
+def _is_marked(image: LabelledImage, label_format: str) -> bool:
+    """Where the mark is the whole set's, or the image's own file is not beside it, it is taken to be."""
+    own = image.path.with_suffix(_OWN_FILES[label_format]) if label_format in _OWN_FILES else None
+    if not (own and own.is_file()):
+        return True
+    content = read_bytes(own).replace(b"\0", b"").replace(b" ", b"")
+    return MODEL_LABELLED.encode() in content and f'"{MODEL_LABELLED}":false'.encode() not in content
+
+
+def _is_unchanged(image: LabelledImage, line: _Line, class_names: Sequence[str]) -> bool:
+    if len(image.boxes) != len(line.sure):
+        return False
+    is_near = np.abs(image.boxes[:, None] - line.sure).max(axis=2) <= _RESAVED
+    is_alike = np.array(class_names, object)[image.class_ids, None] == np.array(line.names, object)
+    return bool((is_near & is_alike).any(axis=1).all())
