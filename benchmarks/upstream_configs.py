@@ -81,11 +81,10 @@ def table(found: Outcomes) -> str:
         if isinstance(error, LackingFamilyError):
             lacks[f"`{_folder(path)}`"][f"{error.lack.family} (`{error.lack.nearest}`)"] = None
         elif error:
-            lacks[f"`{_folder(path)}`"][
-                "(a file for `--slim_config`)" if "--slim_config" in str(error) else "a setting"
-            ] = None
+            need = "(a file for `--slim_config`)" if "--slim_config" in str(error) else "a setting"
+            lacks[f"`{_folder(path)}`"][need] = None
     rows = [
-        "| Folder under `configs/` | Files | Build | Recorded | What the rest need (and the nearest config) |",
+        "| Folder under `configs/` | Files | Build | Recorded | What the rest need (nearest config) |",
         "|---|--:|--:|--:|---|",
     ]
     for folder in sorted(counts, key=lambda name: (name == "All", not counts[name]["built"], name)):

@@ -9,6 +9,7 @@ from ppcore.api.evaluate import evaluate
 from ppcore.api.export import export
 from ppcore.api.infer import infer
 from ppcore.api.inspect import inspect
+from ppcore.api.label import label
 from ppcore.api.load import build_model, load, load_config
 from ppcore.api.prune import prune
 from ppcore.api.quantize import quantize
@@ -27,6 +28,7 @@ __all__ = [
     "export",
     "infer",
     "inspect",
+    "label",
     "load",
     "load_config",
     "prune",

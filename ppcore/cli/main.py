@@ -18,6 +18,7 @@ VERBS = {
     "eval": "score a model on labelled data",
     "infer": "predict with a model",
     "track": "follow and count the objects of a video",
+    "label": "have a model label photos, from class names or a few examples",
     "check": "check a data set, or a config against its data",
     "compare": "show runs side by side",
     "convert": "import PyTorch weights, or rewrite a PaddleDetection 0.x config",

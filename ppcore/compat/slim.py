@@ -77,7 +77,7 @@ def refuse_slim_file(config: Config) -> None:
     """Stop at a slim file that was named as the main config."""
     if "slim" in config:
         raise UserError(
-            f"{config.origin('slim')}: this is a slim config. Pass it as --slim_config, with the model's as -c."
+            f"{config.origin('slim')}: is a slim config. Pass it as --slim_config, with the model's as -c."
         )
 
 

@@ -91,9 +91,8 @@ _SHAPES: dict[str, Callable[[Any, Affine], Markup]] = {
 def _captions(layers: Sequence[Marks], to_card: Affine, side: int) -> Iterator[Markup]:
     """Each above or below its object. One that would hide another caption or a small error is left out."""
     captioned = [(layer, to_card.boxes(layer.objects.boxes)) for layer in layers if layer.style != "hit"]
-    taken = np.concatenate(
-        [boxes[(boxes[:, 2:] - boxes[:, :2]).max(axis=1) < _LINE] for _, boxes in captioned]
-    )
+    marked = np.vstack([np.zeros((0, 4)), *(boxes for _, boxes in captioned)])
+    taken = marked[(marked[:, 2:] - marked[:, :2]).max(axis=1) < _LINE]
     for (_, captions, style), boxes in captioned:
         for (x1, y1, _, y2), caption in zip(boxes.tolist(), captions, strict=True):
             text = _shortened(caption)

@@ -27,6 +27,10 @@ from ppcore.errors import UserError
 _DESCRIPTIONS = (".yaml", ".yml", ".data")
 _FORMATS = {".xml": "Pascal VOC", ".json": "LabelMe", ".txt": "YOLO", ".png": "PNG masks"}
 _SUFFIXES = {name: suffix for suffix, name in _FORMATS.items()} | {"DOTA": ".txt"}
+_NO_LABELS_FIX = (
+    "Name the folder that holds both images and labels. To have a model draw the boxes, "
+    "run: ppcore label FOLDER --prompt NAME"
+)
 
 Splits = dict[str, list[Entry]]
 
@@ -73,7 +77,7 @@ def _read(found: Survey, disk: Disk) -> tuple[RawAnnotations, list[Path]]:
     raise UserError(
         f"{disk.root}: holds {sum(map(is_image, disk.files))} images and no labels in Pascal VOC, COCO, "
         "YOLO, DOTA, LabelMe, CVAT or VIA format, or as PNG masks. "
-        + (name_foreign_labels(disk) or "Name the folder that holds both images and labels.")
+        + (name_foreign_labels(disk) or _NO_LABELS_FIX)
     )
 
 

@@ -22,6 +22,7 @@ from ppcore.data.detection.disk import Disk, absolute, portable
 from ppcore.data.detection.formats.coco import read_coco
 from ppcore.data.detection.formats.voc import read_voc
 from ppcore.data.detection.lists import read_list
+from ppcore.data.detection.model_labels import with_model_labels
 from ppcore.data.detection.naming import is_image, is_label_folder, split_of
 from ppcore.data.detection.pairing import LabelFiles
 from ppcore.data.detection.pipeline import check
@@ -45,7 +46,7 @@ def check_folder(
     chosen = None if place.is_dir() else place
     root = place if chosen is None else _root_of(chosen)
     read = partial(discover, chosen=chosen)
-    return check(
+    checked = check(
         root,
         read,
         str(chosen),
@@ -54,6 +55,7 @@ def check_folder(
         encoding=encoding,
         split_by=split_by,
     )
+    return with_model_labels(checked)
 
 
 def check_folders(
@@ -170,6 +172,7 @@ class _AnnotationFile(DetectionSource):
         checked = check(
             root, self._read, files, is_whole=False, needs_images=needs_images, encoding=self.encoding
         )
+        checked = with_model_labels(checked)
         if not checked.problems.has_errors:
             checked.splits = {self.split: self._sampled(checked.splits[self.split])}
         return checked
