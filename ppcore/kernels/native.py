@@ -129,6 +129,7 @@ class Kernel:
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
+        self.name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
         # At once, while Paddle can still take over: in a backward pass it would be too late.
         self._compiled = _callable_from_python(function)
         self._is_pointer = [

@@ -49,7 +49,7 @@ def test_importing_ppcore_loads_no_extra():
     [
         (lambda: ppcore.serve(FIXTURE, port=0), "fastapi", "serve"),
         (lambda: ppcore.export(FIXTURE, format="mnn"), "onnx", "mobile"),
-        (lambda: ppcore.export(CHECKPOINT), "onnx", "cpu"),
+        (lambda: ppcore.export(CHECKPOINT), "onnx", "train"),
     ],
 )
 def test_a_missing_extra_is_one_line_of_advice(monkeypatch, call, absent, extra):

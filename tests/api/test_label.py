@@ -194,10 +194,10 @@ def test_a_student_is_not_punished_for_seeing_a_doubtful_object(config):
     np.testing.assert_allclose(spared[fits < 0.3], as_background[fits < 0.3], rtol=1e-4)
 
 
-def test_training_says_that_its_score_is_only_agreement(scene, tmp_path, caplog):
+def test_training_says_that_its_score_is_only_agreement(scene, tmp_path, capsys):
     result = ppcore.label(scene[0] / "photos", "red", output_dir=tmp_path / "set", threshold=0.7, **TINY)
     ppcore.train(TINY_DETECTOR, result, {"epoch": 1, "save_dir": str(tmp_path)}, evaluate=True)
-    assert "only agreement with the labeller" in caplog.text
+    assert "only agreement with the labeller" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("weights", [CHECKPOINT, FIXTURE])

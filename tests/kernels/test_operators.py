@@ -20,7 +20,7 @@ def kernels_run(monkeypatch):
     calls, call = [], native.Kernel.__call__
 
     def noted(kernel, *arguments):
-        calls.append(f"{kernel._function.__module__.split('.')[-1]}.{kernel._function.__name__}")
+        calls.append(kernel.name)
         call(kernel, *arguments)
 
     monkeypatch.setattr(tuning, "_threads", 3)

@@ -89,13 +89,11 @@ def test_it_is_pruned_and_its_bundle_scores_the_same(kind, run, bars, tmp_path):
 
 
 @pytest.mark.parametrize("learns_shape", [True, False])
-def test_it_labels_photos_for_a_student(kind, run, bars, shapes, tmp_path, learns_shape, caplog):
-    settings = TINY | {"epoch": 1, "save_dir": str(tmp_path)}
-    with caplog.at_level("INFO", "ppcore"):
-        student = ppcore.distill(
-            kind.config if learns_shape else "quick", bars, settings, teacher=run.final, unlabeled=shapes
-        )
-    assert "The teacher has labelled" in caplog.text
+def test_it_labels_photos_for_a_student(kind, run, bars, shapes, tmp_path, learns_shape, capsys):
+    distill = {"teacher": str(run.final), "unlabeled": str(shapes)}
+    settings = TINY | {"epoch": 1, "save_dir": str(tmp_path), "Distill": distill}
+    student = ppcore.train(kind.config if learns_shape else "quick", bars, settings)
+    assert "The teacher has labelled" in capsys.readouterr().err
     assert (f"{kind.prefix}_AP" in student.metrics) == learns_shape
 
 
