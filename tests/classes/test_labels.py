@@ -155,8 +155,9 @@ def test_faults_in_folders_are_named(colours, tmp_path):
     shutil.copy(root / "train/green/green_0.png", root / "val/green/leak.png")
     (root / "val/red").rename(root / "val/Red")
     found = causes(root)
-    assert found.keys() == {Cause.UNREADABLE_IMAGE, Cause.TWO_CLASSES, Cause.LEAK, Cause.CLASS_CASE}
-    assert found[Cause.UNREADABLE_IMAGE].count == 2
+    unread = Cause.UNREADABLE_IMAGE, Cause.UNREAD_TYPE
+    assert found.keys() == {*unread, Cause.TWO_CLASSES, Cause.LEAK, Cause.CLASS_CASE}
+    assert [found[cause].count for cause in unread] == [1, 1] and "alone.dng" in str(found[Cause.UNREAD_TYPE])
     assert "copy.png" in str(found[Cause.TWO_CLASSES])
     assert read(root)["red_2.png"] == ("val", "red")
 

@@ -14,7 +14,6 @@ from ppcore.data.detection.naming import UNSPLIT, fold, is_image, is_plain_split
 from ppcore.data.detection.problems import Cause
 from ppcore.outputs import unused_folder
 from ppcore.processing.image import write_image
-from ppcore.processing.image_types import unread_type
 from ppcore.structures import Array
 
 _MARK = f"{MODEL_LABELLED}.md"
@@ -32,14 +31,10 @@ class Label(NamedTuple):
 
 def read_folders(disk: Disk) -> list[Label]:
     """An image's class is the folder that it lies in, however deep."""
-    images = list(filter(is_image, disk.files))
-    stems, homes = {image.with_suffix("") for image in images}, {image.parent for image in images}
     for file in disk.files:
         if file.name == _MARK:
             disk.problems.add(Cause.MODEL_LABELLED, str(file))
-        elif (kind := unread_type(file.name)) and file.parent in homes and file.with_suffix("") not in stems:
-            disk.problems.add(Cause.UNREADABLE_IMAGE, f"{file}: is {kind}, which is not read")
-    return list(_below(disk.root, images, UNSPLIT))
+    return list(_below(disk.root, list(filter(is_image, disk.files)), UNSPLIT))
 
 
 def _below(top: Path, images: Sequence[Path], split: str) -> Iterator[Label]:

@@ -77,6 +77,7 @@ class DetectionSource:
 
     split: str = "all"
     shape: ShapeKind = "box"
+    encoding: str | None = None
 
     def check(self, needs_images: bool = True) -> CheckedSet:
         """Read the files, or recall them from the cache, and collect their problems."""
@@ -146,6 +147,9 @@ class LabelledFolder(DetectionSource):
         return check_folders(as_list(self.path), needs_images, encoding=self.encoding, split_by=self.split_by)
 
 
+_AFTER_READING = ("sample_num", "allow_empty", "empty_ratio", "repeat", "shape")  # no part of the cache's key
+
+
 @dataclass(frozen=True, kw_only=True)
 class _AnnotationFile(DetectionSource):
     """PaddleDetection's way to name a split."""
@@ -159,8 +163,6 @@ class _AnnotationFile(DetectionSource):
     allow_empty: bool = True
     empty_ratio: float = 1.0
     repeat: int = 1
-    shape: ShapeKind = "box"
-    encoding: str | None = None
 
     def __post_init__(self) -> None:
         if self.repeat < 1:
@@ -168,7 +170,7 @@ class _AnnotationFile(DetectionSource):
 
     def check(self, needs_images: bool = True) -> CheckedSet:
         root = _existing(self.dataset_dir or ".")
-        files = repr(replace(self, sample_num=-1, allow_empty=True, empty_ratio=1.0, repeat=1, shape="box"))
+        files = repr({key: value for key, value in vars(self).items() if key not in _AFTER_READING})
         checked = check(
             root, self._read, files, is_whole=False, needs_images=needs_images, encoding=self.encoding
         )
@@ -205,12 +207,14 @@ class VOCDataSet(_AnnotationFile):
         allow_empty: Keep the images that have no objects.
         empty_ratio: The largest share of such images; 1 keeps them all.
         repeat: How many times an epoch goes through the set.
+        label_list: The class names, one a line. Without it they come from the labels, sorted.
         shape: What each object has besides its box.
         encoding: That of the files which are not Unicode; guessed if unset.
-        label_list: The class names, one a line. Without it they come from the labels, sorted.
     """
 
     label_list: str | None = None
+    shape: ShapeKind = "box"
+    encoding: str | None = None
 
     def _read(self, disk: Disk) -> RawAnnotations:
         list_file = _named_file(disk, "anno_path", self.anno_path)
@@ -238,6 +242,9 @@ class COCODataSet(_AnnotationFile):
         shape: What each object has besides its box.
         encoding: That of the files which are not Unicode; guessed if unset.
     """
+
+    shape: ShapeKind = "box"
+    encoding: str | None = None
 
     def _read(self, disk: Disk) -> RawAnnotations:
         coco = read_coco(_named_file(disk, "anno_path", self.anno_path), disk)

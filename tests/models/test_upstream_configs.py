@@ -1,0 +1,27 @@
+"""Every model config of PaddleDetection, unmodified."""
+
+import pytest
+
+from benchmarks.upstream_configs import outcomes, split_page, table, wordy
+
+CLAIMED = ("yolov3", "ppyolo", "ppyoloe", "picodet", "rtdetr", "rtdetrv2", "smalldet", "ppvehicle")
+
+
+@pytest.fixture(scope="module")
+def found(shared):
+    return outcomes(shared / "upstream-configs")
+
+
+def test_the_claimed_families_are_nearly_whole(found):
+    claimed = {path: error for path, error in found.items() if path.parts[0] in CLAIMED}
+    assert sum(error is None for error in claimed.values()) >= 141
+
+
+def test_the_rest_are_refused_in_a_few_lines(found):
+    assert wordy(found) == {}
+    refusal = str(next(error for path, error in found.items() if path.stem == "mask_rcnn_r50_fpn_1x_coco"))
+    assert refusal.endswith("ppcore lacks Mask R-CNN. The nearest that it has is -c quick_seg.")
+
+
+def test_the_manual_has_todays_table(found):
+    assert split_page()[1] == table(found)
