@@ -2,7 +2,7 @@
 
     python -m benchmarks.upstream_kinds "$PPCORE_TEST_DATA/upstream-configs" OUTLINED_PHOTOS [FILE ...]
 
-Each starts from random weights and takes one step, so this shows that the verbs work, and nothing of accuracy.
+Each takes one step from random weights, so this shows that the verbs work, and nothing of accuracy.
 The exit status is 1 if any fails.
 """
 

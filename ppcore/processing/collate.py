@@ -24,7 +24,8 @@ def make_batch(
     current = [dict(sample) for sample in samples]
     for transform in (*sample_transforms, *batch_transforms):
         current = transform(current) if takes_whole_batch(transform) else list(map(transform, current))
-    return collate(current)
+    common = set.intersection(*map(set, current))  # only some may be labelled, as in an export's check
+    return collate([{key: value for key, value in each.items() if key in common} for each in current])
 
 
 def collate(samples: Sequence[Sample]) -> Batch:

@@ -129,9 +129,9 @@ def test_mixup_stops_at_its_epoch(photos):
 def test_short_epochs_keep_their_workers_and_decode_each_file_once(photos, monkeypatch):
     reads, read_image = [], transforms.read_image
 
-    def counted(path):
+    def counted(path, **options):
         reads.append((path, threading.current_thread()))
-        return read_image(path)
+        return read_image(path, **options)
 
     monkeypatch.setattr(transforms, "read_image", counted)
     take(photos, reader(2), 20, workers=1)
