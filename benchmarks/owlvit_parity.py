@@ -48,7 +48,8 @@ def compare(photos: list[Path], python: str, file: Path, compared: int) -> bool:
 
     model = ppcore.load("owlvit_b32", {"prompt": [f"{n}={text}" for n, text in enumerate(PROMPTS)]})
     network = vars(model.backend)["model"]
-    times, errors, same_ids = [], [], True
+    errors: list[list[float]] = []
+    times, same_ids = [], True
     command = [python, __file__, str(file), "--answer"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
         assert peer.stdin and peer.stdout

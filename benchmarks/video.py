@@ -15,6 +15,7 @@ from itertools import chain, islice, repeat
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import cv2
 
@@ -57,7 +58,7 @@ def memory(bundle: Path, video: Path, work: Path, frames: int, image_size: int |
             megabytes.append(int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 1e6)
 
     threading.Thread(target=watch, daemon=True).start()
-    places = {"line": "128,0,128,144", "zone": "20,20,100,120"}
+    places: dict[str, Any] = {"line": "128,0,128,144", "zone": "20,20,100,120"}
     print(ppcore.track(bundle, work / "long.mp4", output_dir=work / "out", image_size=image_size, **places))
     finished.set()
     rows = [[f"{share:.0%}", f"{megabytes[int(share * len(megabytes))]:.0f}"] for share in (0.1, 0.5, 0.95)]

@@ -16,7 +16,7 @@ from ppcore.config.registry import register_packages
 from ppcore.data.classes import listed
 from ppcore.data.classification.images import ClassedImages
 from ppcore.data.classification.source import CLASSIFIER, check_classes, holds_classes
-from ppcore.data.dataset import KeypointLayout, LabelledImages
+from ppcore.data.dataset import KeypointLayout, LabelledImages, ShapeKind
 from ppcore.data.detection import CheckedSet, check_folders
 from ppcore.data.detection.checks import check_box_sizes, check_levels, input_resize
 from ppcore.data.detection.preview import write_previews
@@ -152,7 +152,7 @@ def _preview(
         reader, seed = experiment.checked.parts["TrainReader"], experiment.settings.seed
     else:
         reader, seed = _default_reader(recipe).build(), 0
-    shape = getattr(experiment.task, "shape", "box") if experiment else "box"
+    shape: ShapeKind = getattr(experiment.task, "shape", "box") if experiment else "box"
     paths = write_previews(
         with_shape(next(iter(checked.splits.values())), shape, checked.place), reader, folder, seed
     )

@@ -90,5 +90,5 @@ class FeatureCache(Callback):
         settings = version("ppcore"), shape, processor.sample_transforms, processor.batch_transforms
         digest = hashlib.sha256(ascii(settings).encode())
         for array in arrays_of(self.model.backbone).values():
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:32]

@@ -79,7 +79,7 @@ class SimpleConvHead(nn.Layer):
         """Scores [B, L, C] and side logits [B, L, 4, bins]."""
         chosen = [features[level] for level in self.levels]
         logits = flatten_levels([self.gfl_cls(self.cls_convs(x)) for x in chosen]).astype("float32")
-        sides = [self.gfl_reg(self.reg_convs(x)) * self.scales[i]["scale"] for i, x in enumerate(chosen)]
+        sides = [self.gfl_reg(self.reg_convs(x)) * self.scales[i].scale for i, x in enumerate(chosen)]
         return F.sigmoid(logits), flatten_levels(sides).astype("float32").reshape([0, 0, 4, self.bins])
 
     def class_rows(self, class_names: Sequence[str]) -> dict[str, ClassRows]:

@@ -76,7 +76,7 @@ def reset_norms(layer: nn.Layer) -> None:
             part._use_global_stats = None
         if isinstance(part, nn.BatchNorm2D | nn.LayerNorm | nn.GroupNorm):
             part.frozen_as_loaded = False
-            for parameter in (part.weight, part.bias):
+            for parameter in (each for each in (part.weight, part.bias) if each is not None):
                 parameter.trainable, parameter.regularizer = True, None
                 parameter.optimize_attr["learning_rate"] = 1.0
 

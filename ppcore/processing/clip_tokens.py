@@ -20,9 +20,10 @@ def clip_token_ids(
     try:
         from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
     except ModuleNotFoundError:
-        raise missing_extra("tokenizers", "cpu") from None
+        raise missing_extra("tokenizers", "text") from None
 
-    pairs = [tuple(line.split()) for line in merges.splitlines() if line and not line.startswith("#version")]
+    lines = [line.split() for line in merges.splitlines() if line and not line.startswith("#version")]
+    pairs = [(first, second) for first, second in lines]
     tokenizer = Tokenizer(models.BPE(dict(vocabulary), pairs, unk_token=_END, end_of_word_suffix="</w>"))
     tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.Lowercase()])
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(

@@ -138,7 +138,8 @@ class VideoWriter:
 
         if image.shape[0] % 2 or image.shape[1] % 2:  # browsers play only even sizes
             image = np.pad(image, [(0, image.shape[0] % 2), (0, image.shape[1] % 2), (0, 0)], "edge")
-        frame = av.VideoFrame.from_numpy_buffer(cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420), "yuv420p")
+        planes: Array = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
+        frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
         tick = round((self._count / self.frame_rate if time is None else time) / _TICK)
         frame.pts = self._last_tick = max(tick, self._last_tick + 1)
         frame.time_base = _TICK

@@ -1,6 +1,6 @@
 """HTML built from values, so that text is escaped unless it is already markup."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from html import escape
 from importlib.resources import files
@@ -25,7 +25,7 @@ def section(title: str, note: str, *children: object, id_: str) -> Markup:
     return tag("section", tag("h2", title), tag("p", note, class_="note"), *children, id=id_)
 
 
-def table(header: list[str], rows: list[list[object]]) -> Markup:
+def table(header: list[str], rows: Iterable[Sequence[object]]) -> Markup:
     """A table whose first column names each row."""
     head = tag("tr", *(tag("th", title) for title in header))
     body = (tag("tr", tag("th", row[0]), *(tag("td", cell) for cell in row[1:])) for row in rows)

@@ -71,7 +71,8 @@ class TrackingOutput:
 
     def write(self, video: Video, frames: Iterable[Frame], inputs: Sequence[Path] = ()) -> Tracking:
         """Go through the video's tracked `frames`. Whatever ends that, the files hold the frames so far."""
-        folder, counts, places = self.folder, self.counts, [*self.counts.lines, *self.counts.zones]
+        folder, counts = self.folder, self.counts
+        places: list[Line | Zone] = [*counts.lines, *counts.zones]
         drawn = [f"{video.stem}.mp4"] if self.draws else []
         with (
             replacing(folder, [TRACKS, EVENTS, COUNTS], drawings=drawn, inputs=[*video.files, *inputs]),

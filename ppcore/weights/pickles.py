@@ -12,7 +12,7 @@ def require_modest(stream: BinaryIO) -> None:
     """Look through the next pickle, and go back. Python would allocate a table up to any index in it."""
     start = stream.tell()
     for count, (opcode, index, _) in enumerate(pickletools.genops(stream)):
-        if opcode.name.endswith("PUT") and index > count:
+        if opcode.name.endswith("PUT") and index is not None and index > count:
             raise ValueError(f"it numbers its object {count} as {index}")
     stream.seek(start)
 

@@ -41,11 +41,11 @@ class Mosaic(Augmentation):
     input_dim: int | tuple[int, int] = (640, 640)
     degrees: tuple[float, float] = (-10, 10)
     translate: tuple[float, float] = (-0.1, 0.1)
-    scale: Sequence[float] = (0.1, 2.0)
+    scale: tuple[float, float] = (0.1, 2.0)
     shear: tuple[float, float] = (-2, 2)
     enable_mixup: bool = True
     mixup_prob: float = 1.0
-    mixup_scale: Sequence[float] = (0.5, 1.5)
+    mixup_scale: tuple[float, float] = (0.5, 1.5)
 
     def __post_init__(self) -> None:
         for name in ("prob", "mixup_prob"):

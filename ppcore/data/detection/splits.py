@@ -91,7 +91,7 @@ def _related(copies: Sequence[Group], probes: Mapping[str, Probe], *, by_folder:
         if by_folder:
             links.append((path, first_of.setdefault(path.parent, path)))
     roots = connected(len(copies), ((owner[path], owner[other]) for path, other in links))
-    joined = defaultdict(list)
+    joined: defaultdict[int, Group] = defaultdict(list)
     for root, group in zip(roots, copies, strict=True):
         joined[root] += group
     return list(joined.values())

@@ -24,7 +24,7 @@ def verified_shape(shape: Shape, box: Sequence[float], size: Size, layout: Keypo
     if shape.keypoints is None or not (shape.layout and layout):
         return shape
     points = rearranged(shape.keypoints, shape.layout, layout)
-    outside = ((points[:, :2] < -_SLACK) | (points[:, :2] > np.add(size[::-1], _SLACK))).any(axis=1)
+    outside = np.any((points[:, :2] < -_SLACK) | (points[:, :2] > np.add(size[::-1], _SLACK)), axis=1)
     if outside.any():
         shape = shape._replace(fault=f"its keypoint '{layout.names[outside.argmax()]}' is outside the image")
     return shape._replace(keypoints=np.where(outside[:, None], 0, points))
@@ -43,7 +43,7 @@ def _with_sound_area(shape: Shape, box: Sequence[float], size: Size) -> Shape:
         extent: Sequence[float] = shape.mask.box
     elif shape.rings:
         # As lists, since NumPy's cost for each call is many times the work on so few points.
-        listed = [(ring, *ring.T.tolist()) for ring in shape.rings]
+        listed = [(ring, ring[:, 0].tolist(), ring[:, 1].tolist()) for ring in shape.rings]
         if not (listed := [(ring, xs, ys) for ring, xs, ys in listed if _has_area(xs, ys)]):
             raise ValueError("its outline has under three points, or they lie on one line")
         # Some tools end a ring with its first point.

@@ -182,7 +182,8 @@ def _labelled_shapes(image: LabelledImage) -> list[dict[str, Any]]:
     """What each object's own file gave it, under COCO's keys."""
     rows: list[dict[str, Any]] = []
     for shape in shapes_of(image):
-        rows.append(row := {})
+        row: dict[str, Any] = {}
+        rows.append(row)
         if isinstance(shape.mask, Patch):
             row["segmentation"] = Masks((shape.mask,), (image.height, image.width)).tolist()[0]
         elif shape.rings:

@@ -128,7 +128,7 @@ class TextDataSet:
     def load(
         self, text_columns: Sequence[str] = (), label_column: str | None = None, *, labelled: bool
     ) -> Texts:
-        chosen = []
+        chosen: list[TextRow] = []
         for path, split in zip(self.paths, split_of_each(self.split, len(self.paths)), strict=True):
             file = read_texts(path, text_columns, label_column, labelled=labelled, encoding=self.encoding)
             side = side_of(_usable(file.rows, labelled), lambda row: row.text, split, self.val_fraction, path)

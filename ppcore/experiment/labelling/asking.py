@@ -18,7 +18,8 @@ def most_useful(doubts: Array, summaries: Array, known: Array, count: int) -> li
     both /= np.linalg.norm(both, axis=1, keepdims=True) + 1e-9
     photos, known = np.split(both, [len(summaries)])
     distances = (1 - photos @ known.T).min(axis=1, initial=2.0).clip(0)
-    worth, chosen = np.log1p(doubts) + _CURIOSITY, []
+    worth = np.log1p(doubts) + _CURIOSITY
+    chosen: list[int] = []
     for _ in range(min(count, len(photos))):
         gains = worth * distances
         gains[chosen] = -1

@@ -141,6 +141,6 @@ def _described(
         )
         if tally and (wanted := int(tally.wanted[row])):
             hits, drawn = int(tally.hits[row]), int(tally.drawn[row])
-            rates = {"precision": hits / max(drawn, 1), "recall": hits / wanted}
-            classes[name] = replace(classes[name], tested=wanted, **rates)
+            precision, recall = hits / max(drawn, 1), hits / wanted
+            classes[name] = replace(classes[name], tested=wanted, precision=precision, recall=recall)
     return classes

@@ -90,8 +90,8 @@ def taught(
         }
         learnt = [unseen[fold](sight.features) for (_, sight), fold in zip(examples, folds, strict=True)]
     scored = [
-        _Example(image, sight.boxes, *rest)
-        for (image, sight), *rest in zip(examples, named, learnt, folds, strict=True)
+        _Example(image, sight.boxes, by_name, by_probe, fold)
+        for (image, sight), by_name, by_probe, fold in zip(examples, named, learnt, folds, strict=True)
     ]
     matches = {mix: [_matched(each, mix) for each in scored] for mix in (MIXES if probe else [0.0])}
 

@@ -66,11 +66,12 @@ class PicoHead(DistributionHead):
         self.conv_feat, self.sections = conv_feat, [num_classes, 4 * (reg_max + 1)]
         self.loss_class, self.loss_dfl, self.loss_bbox = loss_class, loss_dfl, loss_bbox
         add_fixed_tensors(self, reg_max)
-        starts = {"weight_attr": nn.initializer.Normal(std=0.01), "bias_attr": prior_bias(prior_prob)}
+        small, bias = nn.initializer.Normal(std=0.01), prior_bias(prior_prob)
         for index, level in enumerate(levels):
             width = input_shape[level].channels
             check_stated("feat_in_chan", feat_in_chan, width)
-            self.add_sublayer(f"head_cls{index}", nn.Conv2D(width, sum(self.sections), 1, **starts))
+            predictor = nn.Conv2D(width, sum(self.sections), 1, weight_attr=small, bias_attr=bias)
+            self.add_sublayer(f"head_cls{index}", predictor)
 
     def predict_level(self, index: int, feature: Tensor) -> tuple[Tensor, Tensor]:
         tower, _ = self.conv_feat(feature, self.levels[index])

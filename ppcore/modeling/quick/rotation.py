@@ -42,7 +42,8 @@ def rotation_codes(corners: Tensor, boxes: Tensor) -> Tensor:
     upright = upright.clip(min=0.5)
     first, second, third, _ = corners.unbind(2)
     length, breadth = ((b - a).norm(axis=2).clip(min=0.5) for a, b in ((first, second), (second, third)))
-    angle = paddle.atan2(*reversed((second - first).unbind(2)))
+    along_x, along_y = (second - first).unbind(2)
+    angle = paddle.atan2(along_y, along_x)
     log_width, log_height = upright.log().unbind(2)
     stretch = (length / breadth).log()
     codes = [

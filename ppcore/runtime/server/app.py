@@ -149,7 +149,7 @@ async def _read_request(request: Request) -> tuple[list[Any], list[str], dict[st
 
 def _predict_docs(service: Service, takes: str) -> dict[str, Any]:
     """Only what this model takes, so that each form can be tried as it stands."""
-    schema = _Prediction.model_json_schema() | {"title": "Prediction request"}
+    schema: dict[str, Any] = _Prediction.model_json_schema() | {"title": "Prediction request"}
     threshold = schema["properties"].pop("threshold")
     content = {"application/json": {"schema": schema, "example": {"inputs": [service.kind.json_example]}}}
     file = {"type": "string", "format": "binary"}

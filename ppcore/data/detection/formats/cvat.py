@@ -83,7 +83,8 @@ def _frames(root: Element, path: Path, disk: Disk) -> Iterator[Element]:
 
 
 def _objects(image: Element, path: Path, disk: Disk) -> list[Box]:
-    parts, skeletons = [], []
+    parts: list[Part] = []
+    skeletons: list[Part] = []
     for element in image.children:
         if element.tag in ("points", "polyline", "cuboid"):
             disk.problems.add(Cause.KEY_POINT, f"{path}:{element.line}: <{element.tag}>")
@@ -128,7 +129,8 @@ def _box(element: Element) -> Box | None:
         return Box.around(name, Shape((as_points(_listed(element, "points")),)), where)
     if element.tag == "ellipse":
         radians = math.radians(parse_number(element.attributes.get("rotation", 0)))
-        return Box.around(name, Shape((ellipse(*numbers("cx", "cy", "rx", "ry"), radians),)), where)
+        x, y, radius_x, radius_y = numbers("cx", "cy", "rx", "ry")
+        return Box.around(name, Shape((ellipse(x, y, radius_x, radius_y, radians),)), where)
     if element.tag == "mask":
         patch = _patch(_listed(element, "rle"), *map(int, numbers("left", "top", "width", "height")))
         return Box(name, *patch.box, where, shape=Shape(mask=patch))

@@ -85,7 +85,8 @@ def _box(name: str, drawn: dict[str, Any], where: str) -> Box:
     if kind == "circle":
         ring = ellipse(*numbers("cx", "cy", "r", "r"))
     elif kind == "ellipse":
-        ring = ellipse(*numbers("cx", "cy", "rx", "ry"), parse_number(drawn.get("theta", 0)))
+        x, y, radius_x, radius_y = numbers("cx", "cy", "rx", "ry")
+        ring = ellipse(x, y, radius_x, radius_y, parse_number(drawn.get("theta", 0)))
     elif kind in ("polygon", "polyline"):
         xs, ys = (as_points(drawn.get(key, []), 1) for key in ("all_points_x", "all_points_y"))
         if len(xs) != len(ys):
