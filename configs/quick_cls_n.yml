@@ -3,7 +3,7 @@
 _BASE_: [_base_/quick_cls.yml]
 
 # ResNet-18 trained on ImageNet, from the timm project (Apache-2.0).
-pretrain_weights: hf://timm/resnet18.a1_in1k
+pretrain_weights: hf://timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
 
 ImageClassifier:
   backbone: ResNet

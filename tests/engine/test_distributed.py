@@ -172,7 +172,9 @@ def test_two_ranks_resume_exactly_and_score_as_one_rank_does(detector, tmp_path,
     alone = json.loads((tmp_path / "alone/metrics.json").read_text())
     assert alone["mAP"] > 0
     assert alone == json.loads((whole / "metrics.json").read_text())
-    assert (tmp_path / "alone/bbox.json").read_text() == (whole / "bbox.json").read_text()
+    ours, theirs = (json.loads((folder / "bbox.json").read_text()) for folder in (tmp_path / "alone", whole))
+    for one, other in zip(ours, theirs, strict=True):  # on some CPUs a box's last bit differs
+        assert one == other | {"bbox": pytest.approx(other["bbox"], abs=1e-5)}
 
     alone_settings = [*map(str, settings), "-o", f"save_dir={whole.parent}", "epoch=13"]
     assert main(["train", *alone_settings, "TrainReader.batch_transforms=[]", "-r", "auto"]) == 0
