@@ -48,13 +48,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = importlib.import_module(f"ppcore.cli.{name}")
             module.add_arguments(verb)
             verb.set_defaults(run=module.run)
-    args, unknown = parser.parse_known_args(argv)
 
     warnings.filterwarnings("ignore", module="paddle")  # about its own build and internals
     warnings.filterwarnings("ignore", module=r"PIL\.")  # about sizes and metadata that ppcore handles
     try:
-        if unknown := without_retired_flags(argv[0], unknown):
-            parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+        args = parser.parse_args(without_retired_flags(argv))
         with explaining_os_errors():
             return args.run(args) or 0
     except UserError as error:

@@ -32,13 +32,15 @@ _REFUSED = {
 }
 
 
-def without_retired_flags(verb: str, unknown: Sequence[str]) -> list[str]:
-    """Answer those among the arguments that a verb does not know, and return the others."""
-    harmless, refused = _HARMLESS.get(verb, {}), _REFUSED.get(verb, {})
+def without_retired_flags(argv: Sequence[str]) -> Sequence[str]:
+    """Answer any such flags of a command line that starts with its verb, and return the rest of it."""
+    if not argv or argv[0] not in _HARMLESS:
+        return argv
+    harmless, refused = _HARMLESS[argv[0]], _REFUSED[argv[0]]
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for flag in (*harmless, *refused):
         parser.add_argument(flag, dest=flag, nargs="?", const="true", default="false")
-    values, others = parser.parse_known_args(unknown)
+    values, others = parser.parse_known_args(argv)
     for flag, value in vars(values).items():
         if value.lower() in ("false", "0"):
             continue
