@@ -127,6 +127,13 @@ def test_a_texts_own_quotes_stay_and_an_open_one_is_refused(listed):
         listed('"my crops/a.png","a"', '"my crops/a.png","b')
 
 
+@pytest.mark.parametrize("inside", ["\t", "\n"])
+def test_a_cell_of_two_lines_is_refused_and_a_quotation_over_two_crops_is_not(listed, inside):
+    with pytest.raises(UserError, match=r"list.txt:2: a quoted text has a tab or a line break"):
+        listed("my crops/a.png\ta", f'my crops/a.png\t"b{inside}c"')
+    assert [line.text for line in listed('my crops/a.png\t"b', 'my crops/a.png\tc"').lines] == ['"b', 'c"']
+
+
 def test_a_missing_image_is_not_replaced_by_a_namesake(listed, tmp_path):
     write_image(tmp_path / "b.png", np.zeros((20, 40, 3), np.uint8))
     rows = ["my crops/a.png\ta"] * 3 + ["my crops/b.png\tb", "[" * 100_000 + ".png\tc"]

@@ -20,6 +20,10 @@ _SUFFIX = "|".join(map(re.escape, sorted(IMAGE_SUFFIXES)))
 _NAMES_IMAGE = re.compile(rf"""(?:{_SUFFIX})["'\]]*\s*$""", re.IGNORECASE)
 _LOOSE_LINE = re.compile(rf"""(.*?(?:{_SUFFIX})["']?)( *\\t *| *[,;|] *| +)(.*)""", re.IGNORECASE)
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+# A spreadsheet's cell with a tab inside, or that ends on a next line which has no tab and names no image.
+_SPLIT_CELL = re.compile(
+    rf'\t"[^"\t\n]*[\t\n](?![^\n]*(?:{_SUFFIX}))[^"\t\n]*"$', re.IGNORECASE | re.MULTILINE
+)
 _BOXES = '[{"transcription"'
 
 
@@ -45,7 +49,13 @@ def _head(file: Path) -> str:
 
 def read_entries(path: Path, delimiter: str, encoding: str | None = None) -> Iterator[Entry]:
     """An entry for each image. Its text is empty if the line has none."""
-    lines = enumerate(read_delimited(path, encoding).split("\n"), 1)
+    whole = read_delimited(path, encoding)
+    if split := _SPLIT_CELL.search(whole):
+        number = whole.count("\n", 0, split.start()) + 1
+        raise UserError(
+            f"{path}:{number}: a quoted text has a tab or a line break. Make it one line of text."
+        )
+    lines = enumerate(whole.split("\n"), 1)
     written = [_entry(line, delimiter, f"{path}:{number}") for number, line in lines if line.strip("\t ,;")]
     for entry in _unquoted(_without_titles(written)):
         if entry.text.startswith(_BOXES):
