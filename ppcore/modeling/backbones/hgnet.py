@@ -45,7 +45,7 @@ def _conv(
 
 def _grown(x: Tensor) -> Tensor:
     """With one more row and column of zeros, so that a 2x2 window keeps the map's size."""
-    return F.pad(x, [0, 1, 0, 1])
+    return F.pad(x, [0, 0, 0, 0, 0, 1, 0, 1])  # the short form exports with a rank that ONNX Runtime misreads
 
 
 class _Stem(nn.Layer):
