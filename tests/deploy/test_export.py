@@ -159,7 +159,13 @@ def test_formats_are_added_to_a_bundle_in_place(bundle):
     [
         ("ppyoloe_plus_s_coco", {"width_mult": 0.125, "depth_mult": 0.1}),
         ("ppyolo_r18vd_coco", {}),
-        ("rtdetr_r18vd_coco", {"RTDETRTransformer.num_queries": 20}),
+        (
+            "rtdetr_r18vd_coco",
+            {
+                "RTDETRTransformer.num_queries": 20,
+                "DETR.backbone": {"name": "PPHGNetV2", "arch": "S", "return_idx": [1, 2, 3]},
+            },
+        ),
     ],
 )
 def test_a_family_exports_and_counts_each_images_boxes(config, overrides, shapes, tmp_path):
