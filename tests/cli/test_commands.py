@@ -81,7 +81,8 @@ def test_a_terminal_gets_a_bar_with_an_eta(tmp_path):
 
 
 def test_a_python_program_is_spared_paddles_stock_warnings():
-    program = "import ppcore; ppcore.inspect('demo'); import paddle; paddle.split(paddle.ones([2]), 2)"
+    program = "import ppcore; ppcore.inspect('demo', overrides={'class_names': ['a']})"
+    program += "; import paddle; paddle.split(paddle.ones([2]), 2)"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert "Warning" not in done.stderr
 
