@@ -5,6 +5,7 @@ import pytest
 from benchmarks.upstream_configs import outcomes, split_page, table, wordy
 
 CLAIMED = ("yolov3", "ppyolo", "ppyoloe", "picodet", "rtdetr", "rtdetrv2", "smalldet", "ppvehicle")
+WITH_SHAPES = ("ppyoloe_seg", "rotate/ppyoloe_r")
 
 
 @pytest.fixture(scope="module")
@@ -13,8 +14,9 @@ def found(shared):
 
 
 def test_the_claimed_families_are_nearly_whole(found):
-    claimed = {path: error for path, error in found.items() if path.parts[0] in CLAIMED}
-    assert sum(error is None for error in claimed.values()) >= 141
+    errors = [error for path, error in found.items() if any(map(path.is_relative_to, CLAIMED + WITH_SHAPES))]
+    assert len(errors) == 151
+    assert errors.count(None) >= 141
 
 
 def test_the_rest_are_refused_in_a_few_lines(found):
