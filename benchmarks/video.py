@@ -1,6 +1,7 @@
 """What a video costs beyond the network, and whether memory grows with its length. Linux only.
 
 python -m benchmarks.video speed BUNDLE clip.mp4
+python -m benchmarks.video stages BUNDLE clip.mp4
 python -m benchmarks.video memory BUNDLE clip.mp4 --frames 20000 --image_size 64
 """
 
@@ -9,6 +10,7 @@ import logging
 import mmap
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from itertools import chain, islice, repeat
@@ -20,8 +22,10 @@ from typing import Any
 import cv2
 
 import ppcore
+from ppcore.processing.draw import draw_detections
 from ppcore.processing.video import VideoReader, VideoWriter
 from ppcore.report.text import text_table
+from ppcore.runtime.tracking import build_tracker
 
 
 def speed(bundle: Path, video: Path, work: Path, rounds: int) -> str:
@@ -45,7 +49,31 @@ def speed(bundle: Path, video: Path, work: Path, rounds: int) -> str:
     return text_table(["", "frames a second", "of the network's"], rows)
 
 
-def memory(bundle: Path, video: Path, work: Path, frames: int, image_size: int | None) -> str:
+def stages(bundle: Path, video: Path, work: Path) -> str:
+    """Processor time a frame, with the stages one after another and the network on one thread."""
+    model, tracker, seconds = ppcore.load(bundle, threads=1), build_tracker(None), Counter[str]()
+    tracker.reset(model.tracking_threshold())
+
+    def timed(stage: str, run: Callable[..., Any], *arguments: Any) -> Any:
+        start = time.process_time()
+        result = run(*arguments)
+        seconds[stage] += time.process_time() - start
+        return result
+
+    images = timed("decoding", list, VideoReader(video))
+    writer = VideoWriter(work / "drawn.mp4", 30)
+    for index, image in enumerate(images):
+        batch = timed("preprocessing", model.processor.preprocess, [{"image": image}])
+        outputs = timed("the network", model.backend, batch)
+        [found] = timed("NMS", model.processor.postprocess, outputs, batch)
+        followed = timed("tracking", tracker.update, found, index / 30)
+        timed("drawing and encoding", lambda *both: writer.write(draw_detections(*both)), image, followed)
+    timed("drawing and encoding", writer.close)
+    rows = [[stage, f"{1000 * spent / len(images):.1f}"] for stage, spent in seconds.items()]
+    return text_table(["", "processor ms a frame"], rows)
+
+
+def memory(bundle: Path, video: Path, work: Path, frames: int, **options: Any) -> str:
     """Resident memory while `track` counts and draws a small copy of the video, played to and fro."""
     images = [cv2.resize(image, (256, 144)) for image in VideoReader(video)]
     with closing(VideoWriter(work / "long.mp4", 30)) as writer:
@@ -59,7 +87,7 @@ def memory(bundle: Path, video: Path, work: Path, frames: int, image_size: int |
 
     threading.Thread(target=watch, daemon=True).start()
     places: dict[str, Any] = {"line": "128,0,128,144", "zone": "20,20,100,120"}
-    print(ppcore.track(bundle, work / "long.mp4", output_dir=work / "out", image_size=image_size, **places))
+    print(ppcore.track(bundle, work / "long.mp4", output_dir=work / "out", **options, **places))
     finished.set()
     rows = [[f"{share:.0%}", f"{megabytes[int(share * len(megabytes))]:.0f}"] for share in (0.1, 0.5, 0.95)]
     return text_table(["of the run", "resident MB"], rows)
@@ -67,19 +95,23 @@ def memory(bundle: Path, video: Path, work: Path, frames: int, image_size: int |
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("measure", choices=["speed", "memory"])
+    parser.add_argument("measure", choices=["speed", "stages", "memory"])
     parser.add_argument("bundle", type=Path)
     parser.add_argument("video", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--frames", type=int, default=20_000)
     parser.add_argument("--image_size", type=int)
+    parser.add_argument("--threshold", type=float, help="lower it if nothing is tracked")
     args = parser.parse_args()
     logging.getLogger("ppcore").setLevel(logging.ERROR)
     with TemporaryDirectory() as work:
         if args.measure == "speed":
             print(speed(args.bundle, args.video, Path(work), args.rounds))
+        elif args.measure == "stages":
+            print(stages(args.bundle, args.video, Path(work)))
         else:
-            print(memory(args.bundle, args.video, Path(work), args.frames, args.image_size))
+            options = {"image_size": args.image_size, "threshold": args.threshold}
+            print(memory(args.bundle, args.video, Path(work), args.frames, **options))
 
 
 if __name__ == "__main__":
