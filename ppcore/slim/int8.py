@@ -6,7 +6,7 @@ an engine fuses with the operator between them. Other models get scales that eac
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from ppcore.runtime.backends import Runtime, import_onnxruntime, onnx_session
 from ppcore.slim.drift import drift
-from ppcore.slim.scales import WEIGHT_LIMIT, Learnt, Scale, weight_steps
+from ppcore.slim.scales import WEIGHT_LIMIT, Learnt, Scale, rounded_by_kernel, weight_steps
 from ppcore.structures import Array
 
 Feed = Mapping[str, Array]
@@ -156,7 +156,10 @@ class Quantizer:
                 axis = 0 if node.op_type == "Conv" else 1
                 learnt, weight = self.learnt.get(node.name), node.input[1]
                 steps = learnt.weight_steps if learnt else weight_steps(self.constants[weight], axis)
-                inputs[1] = writer.restored(writer.integers(weight, steps, axis), steps, np.int8, axis)
+                # Quantization-aware training has fitted the weights to plain rounding.
+                rounding = rounded_by_kernel if node.op_type == "Conv" and not learnt else np.rint
+                integers = writer.integers(weight, steps, axis, rounding)
+                inputs[1] = writer.restored(integers, steps, np.int8, axis)
                 is_fused = self._after_clamp(node.output[0]) in carried
                 if is_fused and inputs[2:] and inputs[2] in self.constants:
                     inputs[2] = writer.bias(inputs[2], steps * np.float32(self.scales[node.input[0]].step))
@@ -204,10 +207,12 @@ class _Writer:
             self._made[tensor] = as_bytes, self.add("DequantizeLinear", as_bytes, step, zero)
         return self._made[tensor]
 
-    def integers(self, weight: str, steps: Array, axis: int) -> str:
+    def integers(
+        self, weight: str, steps: Array, axis: int, rounding: Callable[[Array], Array] = np.rint
+    ) -> str:
         if (key := f"{weight}/{axis}") not in self._made:
             values = self.constants[weight]
-            levels = np.rint(values / steps.reshape([-1] + [1] * (values.ndim - axis - 1)))
+            levels = rounding(values / steps.reshape([-1] + [1] * (values.ndim - axis - 1)))
             self._made[key] = self.constant(levels.clip(-WEIGHT_LIMIT, WEIGHT_LIMIT).astype(np.int8))
         return self._made[key]
 

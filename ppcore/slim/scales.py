@@ -42,3 +42,17 @@ def weight_steps(weight: Array, axis: int) -> Array:
     largest = np.abs(np.moveaxis(weight, axis, 0)).reshape(weight.shape[axis], -1).max(axis=1)
     steps = largest / WEIGHT_LIMIT
     return np.maximum(steps, max(1e-3 * steps.max(), 1e-6)).astype(np.float32)
+
+
+def rounded_by_kernel(levels: Array) -> Array:
+    """Round a convolution's [O, I, H, W] weights so that each kernel's sum is off by at most a half.
+
+    Neighbouring pixels are alike, so a kernel's errors add up in its output. The weights that were nearest
+    to a tie are rounded the other way, until the errors cancel (SQuant; Guo and others, 2022).
+    """
+    kernels = levels.reshape(*levels.shape[:2], -1)
+    nearest = np.rint(kernels)
+    errors = kernels - nearest
+    lacking = np.rint(errors.sum(axis=2, keepdims=True))
+    turn = np.argsort(-np.sign(lacking) * errors, axis=2).argsort(axis=2)
+    return (nearest + np.sign(lacking) * (turn < np.abs(lacking))).reshape(levels.shape)

@@ -11,6 +11,7 @@ from ppcore.experiment.slim.benchmark import exported
 from ppcore.report.slim import Measured, SlimReport
 from ppcore.runtime.backends import Runtime, onnx_session
 from ppcore.slim.int8 import Quantizer
+from ppcore.slim.scales import rounded_by_kernel
 from tests.slim.helpers import SMALL_MLP, command, fit, report_in
 from tests.support import TINY_DETECTOR, assert_same_tensors, metric_lines, tensors
 
@@ -80,6 +81,30 @@ def test_the_largest_products_overflow_on_no_cpu(tmp_path, kind, weight, shape):
     stored = constants(onnx.load_from_string(quantized).graph).values()
     largest = max(int(array.max()) for array in stored if array.dtype == np.int8)
     assert 0 < 2 * 255 * largest <= np.iinfo(np.int16).max
+
+
+@pytest.mark.parametrize("side", [1, 3, 7])
+def test_the_rounding_errors_of_a_kernel_cancel(side):
+    levels = np.random.default_rng(side).uniform(-64, 64, (16, 8, side, side))
+    rounded = rounded_by_kernel(levels)
+    assert (rounded % 1 == 0).all() and (abs(rounded - levels) < 1).all()
+    assert (abs((rounded - levels).sum(axis=(2, 3))) <= 0.5).all()
+
+
+def test_a_flat_image_suffers_less_than_from_rounding_to_the_nearest(tmp_path, monkeypatch):
+    def miss():
+        model = onnx.load_from_string(quantizer.quantized(quantizer.layers[:1]))
+        [stored] = (
+            array for array in constants(model.graph).values() if array.ndim == 4 and array.dtype == np.int8
+        )
+        weight = quantizer.constants["w0"]
+        restored = stored * abs(weight).max(axis=(1, 2, 3), keepdims=True) / 64
+        return np.linalg.norm((restored - weight).sum(axis=(2, 3)))
+
+    quantizer = Quantizer(chain(tmp_path / "chain.onnx"), FEEDS, RUNTIME)
+    balanced = miss()
+    monkeypatch.setattr("ppcore.slim.int8.rounded_by_kernel", np.rint)
+    assert balanced < miss() / 2
 
 
 def test_the_layers_that_suffer_are_found(tmp_path):
