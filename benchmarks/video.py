@@ -2,7 +2,7 @@
 
 python -m benchmarks.video speed BUNDLE clip.mp4
 python -m benchmarks.video stages BUNDLE clip.mp4
-python -m benchmarks.video memory BUNDLE clip.mp4 --frames 20000 --image_size 64
+python -m benchmarks.video memory BUNDLE clip.mp4 --image_size 64 --threshold 0.04
 """
 
 import argparse
