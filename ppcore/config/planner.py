@@ -1,7 +1,7 @@
 """Checking a config against constructors, before anything is built."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -24,6 +24,8 @@ class Planner:
         self.faults: list[str] = []
         self.used: set[str] = set()
         self.valid_keys: set[str] = set()  # for suggestions
+        # For each setting of a class's section, what an inline key made of it wherever the class is built.
+        self._in_force: dict[tuple[str, str], list[Node]] = defaultdict(list)
         self._open: list[tuple[type, Mapping[str, Node]]] = []
 
     def plan_key(self, key: str) -> Plan | None:
@@ -44,6 +46,8 @@ class Planner:
         if section and not section.is_mapping and section.value is not None:
             self.faults.append(f"{section.origin}: {name} takes a mapping of settings.")
         written = {**(section.entries if section else {}), **self._bind_positional(cls, inline)}
+        for key in section.entries if section else ():
+            self._in_force[name, key].append(written[key])
         for key in written:
             if key not in signature:
                 self._report_unknown(f"{name}.{key}", written[key], str(key), set(signature) - {WIRED})
@@ -106,7 +110,21 @@ class Planner:
                 self.faults.append(f"{message} Remove it, or choose a part that does.")
             elif was_sound:
                 log.warning(message)
+        self._warn_of_overruled()
         return unused
+
+    def _warn_of_overruled(self) -> None:
+        """A section's setting was meant to act if it is newer than every inline key that overrules it."""
+        for (name, key), nodes in self._in_force.items():
+            stated = self.top[name].entries[key]
+            if all(
+                node.newest.layer < stated.newest.layer and node.plain() != stated.plain() for node in nodes
+            ):
+                log.warning(
+                    "%s: %s.%s has no effect, because %s sets it inline. Change it there, or give -o its "
+                    "whole path, which `ppcore inspect --config` shows.",
+                    *(stated.newest, name, key, nodes[0].newest),
+                )
 
     def _read(self, key: str) -> Node | None:
         self.used.add(key)

@@ -10,7 +10,7 @@ from ppcore.data.augment.base import Augmentation, Context
 from ppcore.data.detection.geometry import filled
 from ppcore.errors import UserError
 from ppcore.processing.labels import labels_of
-from ppcore.structures import Affine, Array, Detections, Sample
+from ppcore.structures import Affine, Array, Detections, Sample, Size
 
 CROP_OVER_BOX = 1.2
 """How much larger than its box a crop is, so that a loose box is not filled."""
@@ -41,13 +41,13 @@ class CropMasks(Augmentation):
             raise ValueError(f"size is {self.size}. It must be at least 4.")
 
     def __call__(self, sample: Sample, context: Context) -> Sample:
-        labels, fine = _masked_labels(sample, self), self.size * _SAMPLES
+        labels, fine = masked_labels(sample, self), self.size * _SAMPLES
         crops = np.zeros((len(labels), self.size, self.size), np.uint8)
         for row, box in enumerate(labels.boxes):
             extent = np.maximum((box[2:] - box[:2]) * CROP_OVER_BOX, 1e-3)
             corner = (box[:2] + box[2:] - extent) / 2
             to_crop = Affine.shift(*-corner).then(Affine.scale(*fine / extent))
-            drawn = _drawn(labels, row, to_crop, fine)
+            drawn = drawn_mask(labels, row, to_crop, (fine, fine)) * np.uint8(255)
             crops[row] = cv2.resize(drawn, (self.size, self.size), interpolation=cv2.INTER_AREA)
         sample["gt_mask_crops"] = crops
         return sample
@@ -64,7 +64,7 @@ class Poly2Mask(Augmentation):
     lazy = True
 
     def __call__(self, sample: Sample, context: Context) -> Sample:
-        labels, (height, width) = _masked_labels(sample, self), sample["im_shape"].astype(int).tolist()
+        labels, (height, width) = masked_labels(sample, self), sample["im_shape"].astype(int).tolist()
         masks = np.zeros((len(labels), -(-height // MASK_STRIDE), -(-width // MASK_STRIDE)), np.uint8)
         outlined = (filled(rings, (height, width)) for rings in labels.polygons or ())
         for row, patch in enumerate(outlined if labels.polygons else labels.compact_masks or ()):
@@ -73,7 +73,7 @@ class Poly2Mask(Augmentation):
         return sample
 
 
-def _masked_labels(sample: Sample, transform: Augmentation) -> Detections:
+def masked_labels(sample: Sample, transform: Augmentation) -> Detections:
     labels = labels_of(sample)
     if labels.polygons is None and labels.compact_masks is None:
         name = type(transform).__name__
@@ -81,9 +81,10 @@ def _masked_labels(sample: Sample, transform: Augmentation) -> Detections:
     return labels
 
 
-def _drawn(labels: Detections, row: int, to_crop: Affine, side: int) -> Array:
+def drawn_mask(labels: Detections, row: int, affine: Affine, size: Size) -> Array:
+    """[height, width] bool: one object's mask, moved into an image of `size`."""
     if labels.polygons is None:
-        patch = labels.columns["masks"].patches[row].transformed(to_crop, (side, side))
+        patch = labels.columns["masks"].patches[row].transformed(affine, size)
     else:
-        patch = filled(list(map(to_crop.points, labels.polygons.outlines[row])), (side, side))
-    return patch.within(0, 0, side, side) * np.uint8(255)
+        patch = filled(list(map(affine.points, labels.polygons.outlines[row])), size)
+    return patch.within(0, 0, *size[::-1])
