@@ -112,6 +112,22 @@ def test_swapping_a_backbone_is_one_line(caplog):
     assert "ResNet has no effect" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("option", "is_overruled"),
+    [
+        ("Collage.size=96", True),
+        ("Resize.target_size=96", True),
+        ("TrainReader.sample_transforms.Collage.size=96", False),
+        ("Collage.prob=0", False),
+        ("RandomTurn.prob=0.75", False),
+        ("CopyPaste.prob=1", False),
+    ],
+)
+def test_a_setting_that_an_inline_key_overrules_is_named(caplog, option, is_overruled):
+    ppcore.build_model(ppcore.load_config("quick_seg", [option]))
+    assert (f"{option.partition('=')[0]} has no effect" in caplog.text) == is_overruled
+
+
 def test_an_anchor_may_be_stranded_but_not_set_to_no_effect(build):
     text = "w: &w 3\nProbePart: {probe_width: *w}"
     assert build(text, "ProbePart.probe_width=5").first.seen["width"] == 5

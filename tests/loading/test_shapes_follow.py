@@ -8,6 +8,7 @@ from ppcore.data.augment import Context
 from ppcore.data.augment.collage import Collage
 from ppcore.data.augment.geometry import BatchRandomResize, RandomCrop, RandomExpand, RandomFlip
 from ppcore.data.augment.mixing import Mixup, PadBox
+from ppcore.data.augment.paste import CopyPaste
 from ppcore.data.augment.picture import Picture
 from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.pipeline import Pipeline
@@ -106,6 +107,29 @@ def test_every_shape_stays_on_its_object(name):
             else:
                 assert not (box[0] < x < box[2] and box[1] < y < box[3])
     assert points_seen > 10
+
+
+@pytest.mark.parametrize("form", ["masks", "polygons"])
+def test_pasted_copies_are_labelled_and_hide_no_object(form):
+    copies = 0
+    for seed in range(15):
+        whole = scene(rng := np.random.default_rng(seed))
+        sample = {key: whole[key] for key in ("image", "gt_bbox", "gt_score", "gt_class", f"gt_{form}")}
+        sample = CopyPaste(prob=1)(sample, Context(rng, 0, 1, dict))
+        image, labels = Picture.of(sample).render(), labels_of(sample)
+        masks = (
+            labels.masks
+            if form == "masks"
+            else np.array([filled(o, image.shape[:2]) for o in labels.polygons])
+        )
+        for class_id in (0, 1):
+            assert_alike(masks[labels.class_ids == class_id].any(axis=0), image[..., class_id] > 127)
+            assert_alike(masks[class_id], whole["image"][..., class_id] > 127)
+        for mask, box in zip(masks, labels.boxes, strict=True):
+            left, top, width, height = cv2.boundingRect(np.uint8(mask))
+            np.testing.assert_allclose(box, [left, top, left + width, top + height], atol=3)
+        copies += len(labels) - 2
+    assert copies > 20
 
 
 def test_mixing_limiting_and_padding_carry_every_field():
