@@ -66,7 +66,7 @@ class Trial:
     def few(self) -> Rows:
         for draw in range(self.args.draws):
             examples = self.folder_of(f"examples{draw}", self.few_of_each(draw))
-            yield "examples alone", self.student(examples, draw)
+            yield "examples alone", self.student(examples, draw, effort=1)
             yield "with model labels", self.student(self.label(f"few{draw}", examples).folder, draw)
 
     def ask(self) -> Rows:
@@ -128,13 +128,14 @@ class Trial:
         class_ids = np.array([self.train.class_names.index(row["label"]) for row in rows], np.int64)
         return ppcore.Detections(boxes.reshape(-1, 4), scores, class_ids)
 
-    def student(self, folder: Path, seed: int) -> dict[str, float]:
+    def student(self, folder: Path, seed: int, effort: float | None = None) -> dict[str, float]:
         """The final weights' scores. It trains on every image of the folder."""
         source = json.dumps({"name": "LabelledFolder", "path": str(folder), "split": "all"})
         options = [
             f"TrainDataset={source}",
             f"seed={seed}",
             f"save_dir={self.work / 'runs'}",
+            f"QuickRecipe.effort={effort or self.args.effort}",
             *self.args.options,
         ]
         run = ppcore.train(self.args.config, overrides=options, name=f"{folder.name}_{seed}", evaluate=False)
@@ -161,6 +162,9 @@ def main() -> None:
     parser.add_argument("--draws", type=int, default=3)
     parser.add_argument("-c", "--config", default="quick", help="the student")
     parser.add_argument("-o", dest="options", nargs="+", default=[], metavar="KEY=VALUE")
+    parser.add_argument(
+        "--effort", type=float, default=1, help="shortens all students but those of examples alone"
+    )
     parser.add_argument("--labeller", metavar="CONFIG")
     parser.add_argument("--labeller_weights", metavar="PATH")
     parser.add_argument("--save_dir", type=Path, default=Path("output/labelling"))

@@ -22,6 +22,7 @@ _MOST_ENLARGEMENT = 1.25
 _LEAST_SIZE, _MOST_SIZE, _TILE = 320, 1280, 640
 _LEAST_CROP, _MOST_CROP = 192, 416
 _CROP_OVER_OBJECT = 1.6
+_WIDE_SPREAD = 0.5
 
 # A step's cost is counted in pixels that pass through the usual network.
 _BUDGET = 1150 * 288**2  # times the cube root of the number of images
@@ -127,6 +128,8 @@ class _Fit:
         close_up = 0 if self.is_whole else round(min(max(spread - 0.4, 0), 0.25), 2)
         settings = {"Collage.scale": [round(1 / reach, 2), round(reach, 2)], "Collage.close_up": close_up}
         yield Choice(settings, f"within a class, sizes vary by a factor of {math.exp(spread):.1f}")
+        if self.own.get("shape") == "mask" and spread > _WIDE_SPREAD and not self.is_whole:
+            yield Choice({"CopyPaste.prob": 0.6}, "objects come in all sizes, so small copies are plausible")
         if self.is_whole:
             yield Choice({"Collage.prob": 0}, "objects fill their photos, so each is shown whole")
         if pairs := self.stats.mirror_pairs:

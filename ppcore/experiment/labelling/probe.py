@@ -14,7 +14,7 @@ from ppcore.structures import Array
 
 _POOR_FIT, _GOOD_FIT = 0.4, 0.8  # between these IoUs, a token's target rises from 0 to 1
 _BACKGROUND = 256  # tokens taken from each image: half the most deceptive, and half at random
-_DECAY = 30.0
+_DECAY = 3.0
 _STEPS = 40
 
 
