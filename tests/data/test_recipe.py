@@ -98,3 +98,9 @@ def test_any_set_gets_sizes_that_a_network_takes(seed):
     assert 64 <= settings["crop_size"] <= settings["image_size"] <= 1280
     assert settings["image_size"] % 32 == settings["crop_size"] % 32 == 0
     assert 10 <= settings["epoch"] <= 150
+
+
+def test_copies_are_pasted_only_where_there_are_masks_and_sizes_vary():
+    assert chosen(labelled(640, [30, 120]), shape="mask")["CopyPaste.prob"] > 0
+    assert "CopyPaste.prob" not in chosen(labelled(640, [30, 40]), shape="mask")
+    assert "CopyPaste.prob" not in chosen(labelled(640, [30, 120]))
