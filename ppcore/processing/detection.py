@@ -13,11 +13,13 @@ from ppcore.config import register
 from ppcore.errors import UserError, did_you_mean
 from ppcore.processing.collate import Transform, make_batch
 from ppcore.processing.image import as_image
+from ppcore.processing.shapes import ShapePostProcess
 from ppcore.processing.slicing import Slicing, as_pair
 from ppcore.processing.transforms import MAX_SIDE, PadBatch, Resize, stretch_of
 from ppcore.structures import Array, Batch, Detections, Sample
 
 _STRIDE = 32  # a neck can join the levels of an image whose sides are multiples of this
+_ROUNDING = 1e-6  # NMS keeps scores above its threshold, and `select` those at it too
 
 
 @register
@@ -72,6 +74,15 @@ class DetectionProcessor:
 
     def select(self, prediction: Detections, threshold: float | None) -> Detections:
         return prediction.above(self.threshold if threshold is None else threshold)
+
+    def for_selection(self, threshold: float | None) -> Self:
+        """One that `select` gives the same objects from, and that works out no shapes for the others."""
+        step = self.find_boxes
+        if self.slicing or not isinstance(step, ShapePostProcess):  # joining tiles may prefer a lesser box
+            return self
+        least = (self.threshold if threshold is None else threshold) - _ROUNDING
+        nms = replace(step.nms, score_threshold=max(step.nms.score_threshold, least))
+        return replace(self, find_boxes=replace(step, nms=nms))
 
     def with_options(
         self,

@@ -101,7 +101,7 @@ class Predictor:
             slice_size: A tile's side, or its height and width, in the image's pixels. It turns slicing on,
                 as do `overlap_ratio`, `combine_method`, `match_threshold` and `match_metric`.
         """
-        model = self.with_options(**options)
+        model = self.with_options(**options)._for_selection(threshold)
         is_many = isinstance(source, list | tuple) or getattr(source, "ndim", 0) == 4
         sources = source if is_many else [source]
         if bgr:
@@ -144,6 +144,8 @@ class Predictor:
         if track:
             tracker = build_tracker(None if track is True else track)
             usual_score = model.tracking_threshold(threshold)
+        else:
+            model = model._for_selection(threshold)
         if is_video(source):
             frames = model.run_video(open_video(source, reading))
         else:
@@ -216,6 +218,13 @@ class Predictor:
     def run_batch(self, batch: Batch) -> Sequence[Any]:
         """The whole prediction for each sample of a preprocessed batch."""
         return self.processor.postprocess(self.backend(batch), batch)
+
+    def _for_selection(self, threshold: float | None) -> Self:
+        if not isinstance(self.processor, DetectionProcessor):
+            return self
+        changed = copy(self)
+        changed.processor = self.processor.for_selection(threshold)
+        return changed
 
     def _run_whole(self, samples: Iterable[Sample]) -> Iterator[Any]:
         remaining = iter(samples)

@@ -71,6 +71,14 @@ def test_another_library_scores_its_results_alike(kind, run, bars):
     assert ours == pytest.approx(scoring.stats.tolist(), abs=0.06 if kind is ROTATED else 1e-9)
 
 
+def test_a_threshold_gives_the_best_of_the_whole_prediction(run, bars):
+    model, photo = ppcore.load(run.final), bars / "val/2.png"
+    [whole] = model.run([model.processor.sample(photo)])
+    for count in (1, len(whole) // 2, len(whole)):
+        found = model.predict(photo, float(whole.scores[count - 1]))
+        assert found.to_dicts() == whole[:count].to_dicts()
+
+
 def test_tiles_keep_the_shapes(kind, run, bars):
     found = ppcore.load(run.final).predict(bars / "val/2.png", 0.05, slice_size=64)
     assert len(getattr(found, kind.field)) == len(found) > 0
