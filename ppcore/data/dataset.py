@@ -87,6 +87,10 @@ class LabelledImages:
         class_ids = np.concatenate([np.zeros(0, np.int64), *(image.class_ids for image in self.images)])
         return np.bincount(class_ids, minlength=len(self.class_names))
 
+    def own_labelled(self) -> list[int]:
+        """The indices of the images that a person has labelled or corrected."""
+        return [index for index, image in enumerate(self.images) if not image.is_model_labelled]
+
     def __getitem__(self, index: int) -> Sample:
         image = self.images[index]
         objects = image.objects[~image.crowd]

@@ -16,7 +16,7 @@ from ppcore.data.augment import Augmentation, Context
 from ppcore.data.augment.masks import CropMasks
 from ppcore.data.augment.mixing import PadBox
 from ppcore.data.augment.picture import Picture
-from ppcore.data.dataset import Dataset
+from ppcore.data.dataset import Dataset, LabelledImages
 from ppcore.data.reader import TrainReader
 from ppcore.errors import UserError
 from ppcore.processing.collate import PackedImages, Transform, collate, takes_whole_batch
@@ -40,6 +40,7 @@ class Pipeline:
         self._fixed = list(takewhile(lambda step: not reader.is_scheduled(step), leading))
         self._steps, self._last_steps = _split_off_normalisation(steps[len(self._fixed) :])
         self._drawn_steps = len(reader.sample_transforms) - len(self._fixed)
+        self._own = dataset.own_labelled() if isinstance(dataset, LabelledImages) else []
         self._cache: dict[int, Sample] = {}
         self._cache_room = reader.cache_mb * 2**20
         self._lock = threading.Lock()
@@ -57,7 +58,7 @@ class Pipeline:
         """The batch at this position of an epoch. Its images are `PackedImages` where they can be."""
         batch_rng = np.random.default_rng([self._seed, epoch, _BATCH_STREAM, position])
         rngs = [np.random.default_rng([self._seed, epoch, _SAMPLE_STREAM, index]) for index in indices]
-        samples = [self._load(index) for index in indices]
+        samples = [self._load(self._stand_in(index, epoch)) for index in indices]
         for place, step in enumerate(self._steps):
             if takes_whole_batch(step):
                 samples = self._apply(place, samples, batch_rng, epoch)
@@ -88,6 +89,13 @@ class Pipeline:
                 if not self._cache.keys() >= set(indices):
                     break
         self._cache_room = 0
+
+    def _stand_in(self, index: int, epoch: int) -> int:
+        """The sample that is loaded for `index`: in the last epochs, one with a person's labels."""
+        share = self._reader.own_labels_last
+        if share and self._own and epoch >= round((1 - share) * self._epochs):
+            return self._own[index % len(self._own)]
+        return index
 
     def _load(self, index: int) -> Sample:
         """A sample after its leading Decode and Resize, which are the same in every epoch."""
@@ -126,7 +134,7 @@ class Pipeline:
         samples = value if takes_whole_batch(step) else [value]
 
         def draw() -> Sample:
-            other = self._load(int(rng.integers(len(self._dataset))))
+            other = self._load(self._stand_in(int(rng.integers(len(self._dataset))), epoch))
             for earlier in range(min(place, self._drawn_steps)):
                 other = self._apply(earlier, other, rng, epoch)
             return other if lazy else _with_own_pixels(other)

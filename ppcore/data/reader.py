@@ -93,6 +93,7 @@ class TrainReader(Reader):
         mosaic_epoch: `Mosaic` runs before this epoch; 0 is always and -1 never.
         transform_schedulers: When other transforms run, as in `[{RandomCrop: {stop_epoch: 71}}]`. Each
             may have a `start_epoch` too.
+        own_labels_last: The share of the epochs, at the end, that leave out model-labelled images.
     """
 
     allows_augmentation = True
@@ -108,10 +109,14 @@ class TrainReader(Reader):
         cache_mb: int = 1024,
         mosaic_epoch: int | None = None,
         transform_schedulers: Sequence[Mapping[str, EpochWindow]] | None = None,
+        own_labels_last: float = 0.0,
     ) -> None:
         super().__init__(sample_transforms, batch_transforms, batch_size)
         if cache_mb < 0:
             raise ValueError("cache_mb cannot be negative. Use 0 for no cache.")
+        if not 0 <= own_labels_last <= 1:
+            raise ValueError(f"own_labels_last is {own_labels_last}. Give a share of the run, from 0 to 1.")
+        self.own_labels_last = own_labels_last
         self.shuffle = shuffle
         self.drop_last = drop_last
         self.cache_mb = cache_mb

@@ -1,5 +1,6 @@
 """What the recipe makes of sets whose sizes are known."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -104,3 +105,14 @@ def test_copies_are_pasted_only_where_there_are_masks_and_sizes_vary():
     assert chosen(labelled(640, [30, 120]), shape="mask")["CopyPaste.prob"] > 0
     assert "CopyPaste.prob" not in chosen(labelled(640, [30, 40]), shape="mask")
     assert "CopyPaste.prob" not in chosen(labelled(640, [30, 120]))
+
+
+@pytest.mark.parametrize(
+    ("own", "ends_on_own"), [([0, 1], True), ([0], False), ([], False), ([0, 1, 2, 3], False)]
+)
+def test_a_run_ends_on_own_labels_only_if_they_have_every_class(own, ends_on_own):
+    [image] = labelled(640, [60], images=1).images
+    images = [replace(image, class_ids=np.array([n % 2]), is_model_labelled=n not in own) for n in range(4)]
+    assert (
+        "TrainReader.own_labels_last" in chosen(LabelledImages(images, ("a", "b"), (0, 1)))
+    ) == ends_on_own

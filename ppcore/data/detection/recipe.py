@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import cv2
@@ -29,6 +29,7 @@ _BUDGET = 1150 * 288**2  # times the cube root of the number of images
 _STEP_OVERHEAD = 100**2
 _THAWED_STAGE_COST, _FINE_LEVEL_COST = 0.45, 0.4
 _LEAST_EPOCHS, _MOST_EPOCHS = 10, 150
+_OWN_LABELS_LAST = 0.25
 
 
 class Choice(NamedTuple):
@@ -67,7 +68,13 @@ class QuickRecipe:
         if all(image.crowd.all() for image in dataset.images):
             return []
         fit = _Fit(SetStatistics.of(dataset), own)
-        return [*fit.sizes(), *fit.network(), *fit.augmentation(), *fit.length(self.effort)]
+        return [
+            *fit.sizes(),
+            *fit.network(),
+            *fit.augmentation(),
+            *_finish(dataset),
+            *fit.length(self.effort),
+        ]
 
 
 class _Fit:
@@ -147,6 +154,15 @@ class _Fit:
         passes = _BUDGET * images ** (1 / 3) / (depth * self.crop**2 + _STEP_OVERHEAD) / images
         epochs = max(round(effort * min(max(passes, _LEAST_EPOCHS), _MOST_EPOCHS)), 1)
         yield Choice({"epoch": epochs}, f"there are {images} images, and smaller crops allow more passes")
+
+
+def _finish(dataset: LabelledImages) -> Iterator[Choice]:
+    """A model's labels teach variety, and a person's then undo that model's habits."""
+    own = replace(dataset, images=[dataset.images[index] for index in dataset.own_labelled()])
+    forgets_a_class = ((own.box_counts() == 0) & (dataset.box_counts() > 0)).any()
+    if len(own) < len(dataset) and not forgets_a_class:
+        reason = f"{len(own)} images have your own labels, which are better than the model's"
+        yield Choice({"TrainReader.own_labels_last": _OWN_LABELS_LAST}, reason)
 
 
 def _on_grid(length: float) -> int:
