@@ -24,11 +24,13 @@ class Validation(Callback):
         every_epochs: int,
         patience: int | None = None,
         scores_start: bool = False,
+        prefers_latest: bool = False,
     ) -> None:
         self.evaluate, self.metrics = evaluate, metrics
         self.score, self.sign = score, 1 if higher_is_better else -1
         self.every_epochs, self.patience = every_epochs, patience
         self.scores_start = scores_start  # for weights that were trained already
+        self.prefers_latest = prefers_latest  # for a score that can fall as the model improves
         self.start: float | None = None
         self.best: float | None = None
         self.best_step = -1
@@ -58,7 +60,7 @@ class Validation(Callback):
         self.metrics.record(progress, self.latest)
 
         score = self.latest[self.score]
-        gain = math.inf if self.best is None else self.sign * (score - self.best)
+        gain = math.inf if self.best is None or self.prefers_latest else self.sign * (score - self.best)
         self.since_gain = 0 if gain > 0 else self.since_gain + 1
         if gain >= 0 and not math.isnan(score):  # of equal scores, the longer trained is kept
             self.best, self.best_step = score, progress.step

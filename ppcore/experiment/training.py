@@ -12,7 +12,7 @@ from typing import Any
 
 from paddle import Tensor, nn
 
-from ppcore.data.dataset import Dataset
+from ppcore.data.dataset import Dataset, LabelledImages
 from ppcore.data.detection.recipe import Choice, explained
 from ppcore.data.loader import Loader
 from ppcore.data.reader import TrainReader
@@ -318,6 +318,7 @@ class _Training:
                 every_epochs=period,
                 patience=settings.early_stop_patience,
                 scores_start=self.is_fine_tuning,
+                prefers_latest=self._outgrows_labeller(self.scorer.dataset),
             )
         checkpointer = Checkpointer(
             folder,
@@ -330,6 +331,11 @@ class _Training:
         )
         losses = LossLog(metrics, settings.log_iter, batch_size)
         return [callback for callback in (metrics, losses, validation, checkpointer) if callback]
+
+    def _outgrows_labeller(self, scored: Dataset) -> bool:
+        """A run that ends on a person's labels then agrees less with the model that labelled `scored`."""
+        ends_on_own = self.experiment.checked.parts["TrainReader"].own_labels_last > 0
+        return ends_on_own and isinstance(scored, LabelledImages) and len(scored.own_labelled()) < len(scored)
 
     def _averages(self) -> dict[str, Any]:
         return self.average.averages if self.average else {}

@@ -17,11 +17,12 @@ from ppcore.experiment.labelling.asking import most_useful
 from ppcore.experiment.labelling.labeller import PromptedLabeller
 from ppcore.experiment.labelling.objects import logit, objects_in
 from ppcore.experiment.labelling.photos import photos_at
+from ppcore.experiment.scoring import RunScorer
 from ppcore.processing.boxes import pairwise_iou
 from ppcore.processing.image import write_image
 from tests.deploy.helpers import CHECKPOINT, FIXTURE, SCENE
 from tests.models.synthetic import on_device, small_batch
-from tests.support import ROOT, TINY_DETECTOR
+from tests.support import ROOT, TINY_DETECTOR, tensors
 
 TINY = {"config": ROOT / "tests/tiny_owlvit.yml", "weights": ROOT / "tests/models/vit/owlvit"}
 COLOURS = {"red": (230, 20, 20), "<b>blue & 蓝": (20, 20, 230)}
@@ -198,6 +199,18 @@ def test_training_says_that_its_score_is_only_agreement(scene, tmp_path, capsys)
     result = ppcore.label(scene[0] / "photos", "red", output_dir=tmp_path / "set", threshold=0.7, **TINY)
     ppcore.train(TINY_DETECTOR, result, {"epoch": 1, "save_dir": str(tmp_path)}, evaluate=True)
     assert "only agreement with the labeller" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("share", "best_is_last"), [(0, False), (0.5, True)])
+def test_falling_agreement_does_not_choose_the_best_of_a_run_that_ends_on_own_labels(
+    taught, tmp_path, monkeypatch, share, best_is_last
+):
+    score, falling = RunScorer.score, (0.9**n for n in range(9))
+    monkeypatch.setattr(RunScorer, "score", lambda *args: dict.fromkeys(score(*args), next(falling)))
+    settings = {"epoch": 2, "snapshot_epoch": 1, "TrainReader.own_labels_last": share}
+    run = ppcore.train(TINY_DETECTOR, taught, settings | {"save_dir": str(tmp_path)}, evaluate=True)
+    best, final = tensors(run.best), tensors(run.final)
+    assert all(np.array_equal(best[name], final[name]) for name in final) == best_is_last
 
 
 @pytest.mark.parametrize("weights", [CHECKPOINT, FIXTURE])

@@ -1,13 +1,16 @@
 import random
 import threading
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 import pytest
 
+from ppcore.data.augment.collage import Collage
 from ppcore.data.augment.colour import RandomDistort
 from ppcore.data.augment.geometry import BatchRandomResize, RandomCrop, RandomExpand, RandomFlip
 from ppcore.data.augment.mixing import Mixup, PadBox
+from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.loader import Loader
 from ppcore.data.reader import EvalReader, TrainReader
 from ppcore.errors import UserError
@@ -15,6 +18,7 @@ from ppcore.processing import transforms
 from ppcore.processing.collate import PackedImages
 from ppcore.processing.image import write_image
 from ppcore.processing.transforms import Decode, NormalizeImage, Permute
+from ppcore.structures import Detections
 
 
 class Photos:
@@ -119,6 +123,18 @@ def test_images_travel_as_bytes_and_boxes_are_padded(photos):
     assert isinstance(batch["image"], PackedImages)
     assert batch["gt_score"].sum(axis=1).tolist() == [index % 3 for index in range(10)]
     assert (batch["gt_bbox"].dtype, batch["gt_class"].dtype) == (np.float32, np.int64)
+
+
+@pytest.mark.parametrize(("share", "first_own_epoch"), [(0, 9), (0.25, 7), (1, 0)])
+def test_the_last_epochs_show_no_model_labelled_image(tmp_path, share, first_own_epoch):
+    images, found = [], Detections(np.float32([[5, 5, 25, 25]]), np.ones(1), np.zeros(1, int))
+    for index in range(8):
+        write_image(path := tmp_path / f"{index}.png", np.full((40, 40, 3), 255 * (index > 1), np.uint8))
+        image = LabelledImage.from_prediction(path, index, (40, 40), found)
+        images.append(replace(image, is_model_labelled=index > 1))
+    collages = TrainReader([Decode(), Collage(32, prob=1)], [PadBox()], 8, own_labels_last=share)
+    batches = take(LabelledImages(images, ("a",), (0,)), collages, 9)
+    assert [batch["image"].max() < 255 for batch in batches] == [n >= first_own_epoch for n in range(9)]
 
 
 def test_mixup_stops_at_its_epoch(photos):
