@@ -10,7 +10,7 @@ import logging
 import mmap
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
 from itertools import chain, islice, repeat
@@ -51,7 +51,11 @@ def speed(bundle: Path, video: Path, work: Path, rounds: int) -> str:
 
 def stages(bundle: Path, video: Path, work: Path) -> str:
     """Processor time a frame, with the stages one after another and the network on one thread."""
-    model, tracker, seconds = ppcore.load(bundle, threads=1), build_tracker(None), Counter[str]()
+    model, tracker, seconds = (
+        ppcore.load(bundle, threads=1),
+        build_tracker(None),
+        defaultdict[str, float](float),
+    )
     tracker.reset(model.tracking_threshold())
 
     def timed(stage: str, run: Callable[..., Any], *arguments: Any) -> Any:
