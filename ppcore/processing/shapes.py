@@ -82,15 +82,11 @@ class MaskPostProcess(ShapePostProcess):
         mix, grid = np.split(code, [len(maps)])
         side = isqrt(len(grid))
         x, y = np.arange(left, right) + 0.5, np.arange(top, bottom) + 0.5
-        columns, across = _bilinear(x * (image.scale[0] / self.stride), maps.shape[2])
-        rows, down = _bilinear(y * (image.scale[1] / self.stride), maps.shape[1])
-        grid_columns, grid_across = _bilinear((x - box[0]) * (side / (box[2] - box[0])), side)
-        grid_rows, grid_down = _bilinear((y - box[1]) * (side / (box[3] - box[1])), side)
-        fine = down @ np.tensordot(mix, maps[:, rows, columns], 1)
-        coarse = grid_down @ grid.reshape(side, side)[grid_rows, grid_columns]
-        # Transposed, as run lengths go down the columns.
-        logits = np.hstack([across, grid_across]) @ np.hstack([fine, coarse]).T
-        return Patch.of((logits > 0).T, left, top)
+        step_x, step_y = image.scale / self.stride
+        fine = _bilinear(np.einsum("k,kyx->yx", mix, maps), x * step_x, y * step_y)
+        across, down = (x - box[0]) / (box[2] - box[0]), (y - box[1]) / (box[3] - box[1])
+        coarse = _bilinear(grid.reshape(side, side), across * side, down * side)
+        return Patch.of(fine + coarse > 0, left, top)
 
 
 @register
@@ -120,10 +116,9 @@ class PrototypeMasks(ShapePostProcess):
         if left >= right or top >= bottom:
             return Patch()
         maps, (step_x, step_y) = image.outputs["maps"], image.scale / self.stride
-        columns, across = _bilinear((np.arange(left, right) + 0.5) * step_x, maps.shape[2])
-        rows, down = _bilinear((np.arange(top, bottom) + 0.5) * step_y, maps.shape[1])
-        chances = (1 + np.tanh(np.tensordot(image.outputs["codes"][row], maps[:, rows, columns], 1) / 2)) / 2
-        return Patch.of(down @ chances @ across.T > self.threshold, left, top)
+        chances = (1 + np.tanh(np.einsum("k,kyx->yx", image.outputs["codes"][row], maps) / 2)) / 2
+        x, y = np.arange(left, right) + 0.5, np.arange(top, bottom) + 0.5
+        return Patch.of(_bilinear(chances, x * step_x, y * step_y) > self.threshold, left, top)
 
 
 @register
@@ -225,8 +220,15 @@ def _peaks(maps: Array, guesses: Array, deviation: float) -> Array:
     return np.stack(mean, axis=1)
 
 
-def _bilinear(places: Array, count: int) -> tuple[slice, Array]:
-    """Those of `count` cells that rising places lie among, and the weights that read them there."""
-    places = (places - 0.5).clip(0, count - 1).astype(np.float32)
-    cells = np.arange(int(places[0]), min(int(places[-1]) + 2, count), dtype=np.float32)
-    return slice(int(cells[0]), int(cells[-1]) + 1), np.maximum(1 - np.abs(places[:, None] - cells), 0)
+def _bilinear(cells: Array, x: Array, y: Array) -> Array:
+    """[H, W] values, read at the crossings of these columns and rows, which are measured in cells.
+
+    It uses no matrix product: BLAS's threads spin after one, and take the cores from the network's next call.
+    """
+    for places in (y, x):
+        places = (places - 0.5).clip(0, len(cells) - 1).astype(np.float32)
+        shares, first = np.modf(places)
+        rows = first.astype(np.intp)
+        slopes = np.diff(cells, axis=0, append=cells[-1:])
+        cells = (cells[rows] + slopes[rows] * shares[:, None]).T
+    return cells
