@@ -29,6 +29,7 @@ TINY = {
     "snapshot_epoch": 100,
     "use_ema": False,
 }
+FINER = 50  # so that the pixels of a thin bar do not decide an overlap
 
 
 class Kind(NamedTuple):
@@ -62,8 +63,12 @@ def test_it_learns_its_shape_and_is_chosen_by_it(kind, run):
 def test_another_library_scores_its_results_alike(kind, run, bars):
     truth, results = COCO(bars / "val/_annotations.coco.json"), run.folder / f"{kind.prefix}.json"
     rows = json.loads(results.read_text())
-    if kind is ROTATED:  # pycocotools has no rotated boxes, and comes near through their masks
-        rows = [row | {"segmentation": [corners_of(np.array([row["obb"]])).ravel().tolist()]} for row in rows]
+    if kind is ROTATED:  # pycocotools has no rotated boxes, and comes near through finely drawn masks
+        rows = [row | {"segmentation": [corners_of(np.array([row["obb"]])).ravel()]} for row in rows]
+        for row in (*rows, *truth.anns.values()):
+            row["segmentation"] = [np.multiply(ring, FINER).tolist() for ring in row["segmentation"]]
+        for image in truth.imgs.values():
+            image.update(height=image["height"] * FINER, width=image["width"] * FINER)
     scoring = COCOeval(truth, truth.loadRes(rows), "keypoints" if kind is KEYPOINTS else "segm")
     scoring.params.kpt_oks_sigmas = np.full(2, DEFAULT_SIGMA)
     scoring.evaluate(), scoring.accumulate(), scoring.summarize()
