@@ -9,6 +9,7 @@ ResNet:
   lr_mult_list: [1.0, 1.0]
 
 LightFPN:
+  out_channels: 64
   max_stride: 16
 
 image_size: 128

@@ -20,7 +20,7 @@ ResNet:
   lr_mult_list: [2.0, 2.0, 2.0]  # these weights are several times the size of the neck's
 
 LightFPN:
-  out_channels: 64
+  out_channels: 96
   max_stride: 64
 
 PointHead:

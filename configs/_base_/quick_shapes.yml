@@ -5,6 +5,9 @@ image_size: &image_size 416
 crop_size: &crop_size 288
 interpolation: &interpolation 1
 
+LightFPN:
+  out_channels: 64  # narrower, to pay for the branch
+
 RandomTurn:
   prob: 0
 CopyPaste:
