@@ -31,7 +31,7 @@ def test_an_interrupted_search_continues_and_chooses_without_the_validation_set(
 
     monkeypatch.setattr(BundleEvaluator, "score", watched_score)
     monkeypatch.setattr(compressing, "train", watched_train)
-    monkeypatch.setattr(compressing, "_TIME_SHARES", (1.0,))
+    monkeypatch.setattr(compressing, "_PRUNING_ROUNDS", 1)
     arguments = ["--weights", detector, "--max_drop", 0.5, "--output_dir", "out", "--threads", 1]
     with monkeypatch.context() as patch:
         patch.setattr(TimeLimit, "after_step", lambda *_: os.kill(os.getpid(), signal.SIGTERM))
@@ -69,7 +69,7 @@ def search_with_scores(detector, tmp_path, monkeypatch, pruned, *options):
         return on_held_out if len(dataset) == 4 else on_learnt
 
     monkeypatch.setattr(BundleEvaluator, "score", score)
-    monkeypatch.setattr(compressing, "_TIME_SHARES", (1.0,))
+    monkeypatch.setattr(compressing, "_PRUNING_ROUNDS", 1)
     arguments = ["--weights", detector, "--output_dir", "out", "--threads", 1, "-o", "max_iters=1", *options]
     assert command("compress", *arguments) == 0
     report = report_in(tmp_path / "out/tiny_detector")

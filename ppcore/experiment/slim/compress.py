@@ -37,11 +37,13 @@ from ppcore.slim.settings import SECTIONS
 log = logging.getLogger(__name__)
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 1000
+_LEAST_LEARNT = 200  # examples of the rest that are scored, where fewer are held out
 _SCALES = (1.0, 0.85, 0.7, 0.6, 0.5, 0.4)  # of the input's sides
 _LEAST_TRAINING_SCALE = 0.7
 _STRIDE = 32
 _CONTROL = "control"
-_CONTROL_SHARE, _TIME_SHARES = 0.3, (0.4, 0.5, 1.0)  # of the time that is left: for it, and for each pruning
+_CONTROL_SHARE = 0.2  # of the time that is left
+_PRUNING_ROUNDS = 3
 _LEAST_TRAINING_SECONDS = 20
 
 
@@ -99,7 +101,7 @@ class _Search:
         held_out = drawn(examples, min(math.ceil(_HELD_OUT_SHARE * len(examples)), _MOST_HELD_OUT), seed=2)
         self.held_out = subset(examples, held_out)
         self.examples = subset(examples, sorted(set(range(len(examples))) - set(held_out)))
-        self.learnt = subset(self.examples, drawn(self.examples, _MOST_HELD_OUT))
+        self.learnt = subset(self.examples, drawn(self.examples, max(len(held_out), _LEAST_LEARNT)))
         self.candidates: list[_Candidate] = []
         self.notes: list[str] = []
         self.memory = 0.0  # what the original gains by having seen the held-out examples
@@ -120,10 +122,11 @@ class _Search:
             self.memory = self._forgotten(_CONTROL, control)
             log.info("Having seen the held-out examples is worth %.4f to the original.", self.memory)
         start, passed, failed = original["weights"], 0.0, 1.0
-        for share in _TIME_SHARES:
+        for _ in range(_PRUNING_ROUNDS):
             ratio = (passed + failed) / 2
             name = f"pruned {ratio:.0%}"
-            if not (seconds := self._seconds_for(name, share)):
+            # One fine-tuning that recovers is worth more than several that are starved, so each may take all.
+            if not (seconds := self._seconds_for(name, share=1.0)):
                 self.notes.append(f"There was no time for {name}. A larger --minutes continues the search.")
                 return
             weights = self._fine_tune(name, start, 1 - (1 - ratio) / (1 - passed), scale, seconds)
