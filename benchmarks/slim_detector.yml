@@ -13,3 +13,4 @@ epoch: 5
 recipe: null
 PointHead: {bins: 0, snap_to_edges: false}
 OptimizerBuilder: {optimizer: {type: AdamW}}
+LightFPN: {out_channels: 64}

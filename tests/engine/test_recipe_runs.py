@@ -100,3 +100,10 @@ def test_quick_n_is_cut_once_and_loads_by_its_name(shapes, tmp_path):
     assert widths["backbone.conv1.conv1.conv.weight"] == 16
     assert widths["backbone.res4.res4b.branch2b.conv.weight"] == 128
     assert ppcore.load("quick_n", {"weights": str(second)}).class_names == ("circle", "square", "triangle")
+
+
+def test_quick_l_trains_more_of_a_wider_network_for_twice_as_long(shapes):
+    usual, large = (fitted(shapes, {"image_size": 640}, config) for config in ("quick", "quick_l"))
+    assert large.settings.epoch == pytest.approx(2 * usual.settings.epoch, abs=1)
+    assert large.config["ResNet"]["freeze_at"] < usual.config["ResNet"]["freeze_at"]
+    assert large.config["LightFPN"]["out_channels"] > usual.config["LightFPN"]["out_channels"]
