@@ -1,4 +1,4 @@
-# The quick detector for the best score, which takes about three times as long to train:
+# A wider quick detector, which trains for twice as many epochs:
 #   ppcore train -c quick_l --data FOLDER --eval
 _BASE_: [_base_/quick_l.yml]
 
