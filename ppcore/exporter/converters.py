@@ -8,7 +8,7 @@ import importlib.util
 import logging
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -108,13 +108,21 @@ def _run(code: str, *arguments: str, cwd: Path | None = None) -> tuple[int, list
 
 
 def _constants_to_initializers(graph: onnx.GraphProto) -> None:
-    """Store weights where quantizers and viewers look for them."""
-    operators = []
+    """Store weights where quantizers and viewers look for them. Drop unused ones, of which runtimes warn."""
+    operators, used = [], set(_names_read(graph))
     for node in graph.node:
-        if node.op_type == "Constant" and node.attribute[0].name == "value":
+        if node.op_type != "Constant" or node.attribute[0].name != "value":
+            operators.append(node)
+        elif node.output[0] in used:
             graph.initializer.append(node.attribute[0].t)
             graph.initializer[-1].name = node.output[0]
-        else:
-            operators.append(node)
     del graph.node[:]
     graph.node.extend(operators)
+
+
+def _names_read(graph: onnx.GraphProto) -> Iterator[str]:
+    """Also by the bodies of branches and loops, which see the outer graph's tensors."""
+    for node in graph.node:
+        yield from node.input
+        for attribute in node.attribute:
+            yield from _names_read(attribute.g)

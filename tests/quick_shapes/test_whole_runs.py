@@ -4,6 +4,7 @@ import json
 from typing import NamedTuple
 
 import numpy as np
+import onnxruntime
 import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -90,13 +91,16 @@ def test_tiles_keep_the_shapes(kind, run, bars):
     assert found.masks is None or found.masks.shape[1:] == (64, 96)
 
 
-def test_it_is_pruned_and_its_bundle_scores_the_same(kind, run, bars, tmp_path):
+def test_it_is_pruned_and_its_bundle_scores_the_same(kind, run, bars, tmp_path, capfd):
     start = {"pretrain_weights": str(run.final), "Prune": {"ratio": 0.25, "round_to": 4}, "epoch": 2}
     pruned = ppcore.train(kind.config, bars, TINY | start | {"save_dir": str(tmp_path)})
     assert pruned.final.stat().st_size < 0.9 * run.final.stat().st_size
     bundle = ppcore.export(pruned.final, output_dir=tmp_path / "bundle")
     score = f"{kind.prefix}_AP"
     assert 0 < pruned.metrics[score] == pytest.approx(ppcore.evaluate(bundle, bars).metrics[score], abs=0.002)
+    capfd.readouterr()
+    onnxruntime.InferenceSession(bundle / "model.onnx")  # as a user's own program opens it
+    assert "not used by any node" not in capfd.readouterr().err
     with pytest.raises(ppcore.UserError, match="no ONNX form"):
         ppcore.export(bundle, with_nms=True)
 
