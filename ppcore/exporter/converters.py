@@ -122,6 +122,7 @@ def _constants_to_initializers(graph: onnx.GraphProto) -> None:
 
 def _names_read(graph: onnx.GraphProto) -> Iterator[str]:
     """Also by the bodies of branches and loops, which see the outer graph's tensors."""
+    yield from (output.name for output in graph.output)
     for node in graph.node:
         yield from node.input
         for attribute in node.attribute:
