@@ -72,9 +72,13 @@ class Reading:
                 raise UserError(f"{name} takes a number above 0, not {value!r}.")
 
     def within_duration(self, frames: Iterable[Frame]) -> Generator[Frame, None, None]:
+        """Counted from the first frame, as a live source may have dropped those before it."""
+        end = None
         for frame in frames:
-            if self.duration and frame.time is not None and frame.time >= self.duration:
-                return
+            if self.duration and frame.time is not None:
+                end = end or frame.time + self.duration
+                if frame.time >= end:
+                    return
             yield frame
 
 

@@ -26,6 +26,7 @@ from ppcore.cli.main import main
 from ppcore.errors import RunError, UserError
 from ppcore.processing.address import Address
 from ppcore.runtime.frames import Reading, open_video
+from ppcore.runtime.live import LiveFeed
 from tests.deploy.helpers import FIXTURE
 from tests.support import lacking
 from tests.video.clips import frame_times, greys, moving_scene, write_clip
@@ -112,6 +113,19 @@ def test_a_slow_reader_gets_new_frames_and_a_lost_stream_is_given_up(server, cap
     with pytest.raises(RunError, match=r"127.0.0.1:\d+/door: was lost after \d+ frames, and 1 tries"):
         list(frames)
     assert "frames to keep up" in caplog.text
+
+
+def test_frames_dropped_at_the_start_do_not_use_up_the_duration(server, monkeypatch):
+    take = LiveFeed._next
+
+    def take_the_first_late(feed):
+        monkeypatch.undo()
+        time.sleep(1)
+        return take(feed)
+
+    monkeypatch.setattr(LiveFeed, "_next", take_the_first_late)
+    times = [frame.time for frame in open_video(server.url, Reading(duration=0.3)).frames]
+    assert times and times[0] > 0.3 and times[-1] < times[0] + 0.3
 
 
 def test_no_password_is_shown_or_stored(server, tmp_path, capfd):
