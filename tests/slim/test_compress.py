@@ -3,6 +3,7 @@ import signal
 import time
 from types import SimpleNamespace
 
+import paddle
 import pytest
 
 import ppcore
@@ -46,8 +47,9 @@ def test_an_interrupted_search_continues_and_chooses_without_the_validation_set(
     tried = {row["name"]: row for row in report["tried"]}
     assert {"original", "original, INT8", "pruned 50%", "pruned 50%, INT8"} < tried.keys()
     assert any(name.endswith("32 px") for name in tried)
-    passing = [row for row in tried.values() if row["passes"]]
-    assert report["result"]["name"] == min(passing, key=lambda row: row["latency_ms"])["name"]
+    chosen = tried[report["result"]["name"]]
+    assert chosen["passes"]
+    assert chosen["latency_ms"] <= 1.1 * min(row["latency_ms"] for row in tried.values() if row["passes"])
     assert report["result"]["size_bytes"] == (bundle / "model.onnx").stat().st_size
     size = ppcore.load(bundle).processor.sample_transforms[1].target_size
     assert size == report["result"]["details"].get("input_size", 64)
@@ -95,6 +97,38 @@ def test_a_search_goes_on_strictly_when_the_first_weights_are_gone(detector, tmp
     report, passes = search_with_scores(detector, tmp_path, monkeypatch, (0.935, 0.97), gone)
     assert any("no control" in note and "gone.pdparams" in note for note in report["notes"])
     assert not passes["pruned 50%, INT8"]
+
+
+def test_of_models_about_equally_fast_the_smallest_is_chosen(detector, tmp_path, monkeypatch):
+    def chosen(original, original_int8, pruned_int8):
+        times = {"original/float": original, "original/int8": original_int8, "pruned_50/int8": pruned_int8}
+
+        def latencies(evaluator, bundles, dataset):
+            folders = [bundle.folder.as_posix() for bundle in bundles]
+            return [next((ms for part, ms in times.items() if part in path), 99.0) for path in folders]
+
+        monkeypatch.setattr(BundleEvaluator, "latencies", latencies)
+        report, _ = search_with_scores(detector, tmp_path, monkeypatch, (0.97, 0.97))
+        return report["result"]["name"]
+
+    assert chosen(20, 10, 10.5) == "pruned 50%, INT8"
+    assert chosen(20, 10, 11.5) == "original, INT8"
+    assert chosen(10, 10.5, 10.5) == "original"
+
+
+@pytest.mark.parametrize(("options", "multiple"), [([], 16), (["Prune.round_to=5"], 5)])
+def test_pruned_widths_suit_vector_units_unless_the_user_says_otherwise(
+    detector, tmp_path, monkeypatch, options, multiple
+):
+    search_with_scores(detector, tmp_path, monkeypatch, (0.97, 0.97), *options)
+    pruned = tmp_path / "out/tiny_detector_search/pruned_50/run/model_final.pdparams"
+    before, after = (paddle.load(str(file)) for file in (detector, pruned))
+    widths = {
+        len(after[name])
+        for name in before
+        if name.endswith(".weight") and len(after[name]) < len(before[name])
+    }
+    assert widths and all(width % multiple == 0 for width in widths)
 
 
 def test_a_time_limit_shortens_the_whole_schedule(monkeypatch):

@@ -10,7 +10,8 @@ much of its score there is only memory, which a pruned model loses too.
 import logging
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -44,7 +45,9 @@ _STRIDE = 32
 _CONTROL = "control"
 _CONTROL_SHARE = 0.2  # of the time that is left
 _PRUNING_ROUNDS = 3
+_ROUND_TO = (16, 8)  # with AVX-512, 24 channels take as long as 32; a narrow model needs the finer step
 _LEAST_TRAINING_SECONDS = 20
+_AS_FAST = 1.1  # timings differ by this much from one machine or run to the next
 
 
 @dataclass(frozen=True)
@@ -180,11 +183,12 @@ class _Search:
         config = for_slimming(continuing(self.source, values), self.source)
         if scale < 1 and "TrainReader" in config:
             config = config.override({"TrainReader": _scaled_sizes(config["TrainReader"], scale)}, "compress")
-        try:
-            return self._train(name, config, seconds)
-        except OutOfReach:
-            self.notes.append(f"This model cannot be {name}: too few of its channels are free to cut.")
-            return None
+        own = config.origin("Prune.round_to").is_given
+        for rounding in [{}] if own else [{"Prune.round_to": multiple} for multiple in _ROUND_TO]:
+            with suppress(OutOfReach):
+                return self._train(name, config.override(rounding, "compress"), seconds)
+        self.notes.append(f"This model cannot be {name}: too few of its channels are free to cut.")
+        return None
 
     def _train(self, name: str, config: Config, seconds: float) -> str:
         """A run without the held-out examples, no longer than the original's. Gives its checkpoint."""
@@ -256,7 +260,7 @@ class _Search:
             replace(each, measured=replace(each.measured, latency_ms=latency, passes=self._passes(each)))
             for each, latency in zip(self.candidates, times, strict=True)
         ]
-        best = min(filter(self._passes, timed), key=lambda each: each.measured.latency_ms)
+        best = _fastest_and_smallest(list(filter(self._passes, timed)))
         bundles = {"original": self.original, best.measured.name: write_bundle(best.bundle, target)}
         if "EvalDataset" in self.source.checked.parts:
             report = self.evaluator.compare(
@@ -274,6 +278,14 @@ class _Search:
         )
         report.write(target)
         return report
+
+
+def _fastest_and_smallest(candidates: Sequence[_Candidate]) -> _Candidate:
+    """The smallest of those that are about as fast as the fastest, and no slower than the first."""
+    times = [each.measured.latency_ms for each in candidates]
+    limit = min(_AS_FAST * min(times), times[0])
+    fast = [each for each in candidates if each.measured.latency_ms <= limit]
+    return min(fast, key=lambda each: (each.measured.size_bytes, each.measured.latency_ms))
 
 
 def _scaled_sizes(value: Any, scale: float, is_size: bool = False) -> Any:
