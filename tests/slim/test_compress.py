@@ -116,10 +116,11 @@ def test_of_models_about_equally_fast_the_smallest_is_chosen(detector, tmp_path,
     assert chosen(10, 10.5, 10.5) == "original"
 
 
-@pytest.mark.parametrize(("options", "multiple"), [([], 16), (["Prune.round_to=5"], 5)])
+@pytest.mark.parametrize(("options", "multiple"), [([], 16), (["--advanced_config", "own.yml"], 5)])
 def test_pruned_widths_suit_vector_units_unless_the_user_says_otherwise(
     detector, tmp_path, monkeypatch, options, multiple
 ):
+    (tmp_path / "own.yml").write_text("Prune: {round_to: 5}")
     search_with_scores(detector, tmp_path, monkeypatch, (0.97, 0.97), *options)
     pruned = tmp_path / "out/tiny_detector_search/pruned_50/run/model_final.pdparams"
     before, after = (paddle.load(str(file)) for file in (detector, pruned))

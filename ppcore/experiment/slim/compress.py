@@ -183,10 +183,10 @@ class _Search:
         config = for_slimming(continuing(self.source, values), self.source)
         if scale < 1 and "TrainReader" in config:
             config = config.override({"TrainReader": _scaled_sizes(config["TrainReader"], scale)}, "compress")
-        own = config.origin("Prune.round_to").is_given
-        for rounding in [{}] if own else [{"Prune.round_to": multiple} for multiple in _ROUND_TO]:
+        own = config["Prune"].get("round_to")
+        for multiple in _ROUND_TO if own is None else [own]:
             with suppress(OutOfReach):
-                return self._train(name, config.override(rounding, "compress"), seconds)
+                return self._train(name, config.override({"Prune.round_to": multiple}, "compress"), seconds)
         self.notes.append(f"This model cannot be {name}: too few of its channels are free to cut.")
         return None
 
