@@ -15,7 +15,7 @@ import numpy as np
 
 import ppcore
 from ppcore.data.detection.image_folder import images_in
-from ppcore.processing.image import read_image
+from ppcore.media.image import read_image
 from ppcore.runtime.backends import import_onnxruntime
 from ppcore.runtime.bundle import ONNX, Bundle
 from ppcore.structures import Array

@@ -23,7 +23,7 @@ import psutil
 
 import ppcore
 from ppcore.data.detection.image_folder import images_in
-from ppcore.processing.image import encode_image
+from ppcore.media.image import encode_image
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Detections
 

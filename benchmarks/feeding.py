@@ -56,7 +56,7 @@ def main() -> None:
     parser.add_argument("--step_ms", type=float, default=30)
     parser.add_argument("--workers", type=int, default=max(usable_cores() - 1, 1))
     args = parser.parse_args()
-    register_packages("ppcore.processing", "ppcore.data")
+    register_packages("ppcore.ops", "ppcore.processors", "ppcore.data")
     cv2.setNumThreads(1)
     dataset = check_folder(args.folder).splits["train"]
     reader = Planner(read_config(args.config)).plan_class(TrainReader).build()

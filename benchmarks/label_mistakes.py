@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from ppcore.cli.main import main as ppcore
-from ppcore.metrics.overlaps import overlaps
+from ppcore.ops.overlaps import overlaps
 from ppcore.report.examples import SHOWN_MISTAKES
 
 CHANGED, WANTED = 20, 15

@@ -17,12 +17,12 @@ from paddle import nn
 from benchmarks.deploy_families import FAMILIES
 from benchmarks.deploy_weights import write_lifelike_checkpoint
 from ppcore.cli.main import main as ppcore
-from ppcore.engine.live import LiveModel
+from ppcore.engine.model_backend import LiveModel
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
 from ppcore.kernels import to_device
-from ppcore.processing.collate import Transform, make_batch
-from ppcore.processing.transforms import Decode, Permute, Resize
+from ppcore.processors.collate import Transform, make_batch
+from ppcore.processors.transforms import Decode, Permute, Resize
 from ppcore.slim.channels import Slot, trace_channels
 from ppcore.slim.drift import drift
 from ppcore.slim.settings import Prune

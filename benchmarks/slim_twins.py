@@ -13,11 +13,11 @@ import numpy as np
 from ppcore.console import show_messages
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.slim.benchmark import BundleEvaluator, exported
-from ppcore.experiment.slim.distill import teacher_experiment
-from ppcore.experiment.slim.quantize import quantize
-from ppcore.experiment.training import train
 from ppcore.runtime.backends import Runtime
+from ppcore.workflows.slim.benchmark import BundleEvaluator, exported
+from ppcore.workflows.slim.quantize import quantize
+from ppcore.workflows.train.run import train
+from ppcore.workflows.train.teacher import teacher_experiment
 
 
 def trained(args: argparse.Namespace, seed: int, distils: bool) -> tuple[Experiment, float]:

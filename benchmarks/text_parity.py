@@ -52,7 +52,7 @@ def record(sentences: list[str], folder: Path) -> None:
 
 def compare(sentences: list[str], labels: list[int], folder: Path) -> bool:
     import ppcore
-    from ppcore.processing.text import MaskFillProcessor, TextClassProcessor
+    from ppcore.processors.text import MaskFillProcessor, TextClassProcessor
 
     agrees = True
     for number, case in enumerate(json.loads((folder / "index.json").read_text())):

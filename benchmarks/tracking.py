@@ -16,13 +16,13 @@ from pathlib import Path
 import numpy as np
 
 from ppcore import Detections
-from ppcore.data.tracks import BoxFile, StoredDetections
-from ppcore.metrics.tracking import TrackScorer, joint_scores
-from ppcore.processing.tracking.base import Tracker
-from ppcore.processing.tracking.counting import Counts
-from ppcore.processing.tracking.places import lines_of
 from ppcore.report.text import text_table
-from ppcore.runtime.tracking import build_tracker, tracker_names
+from ppcore.tracking.base import Tracker
+from ppcore.tracking.counting import Counts
+from ppcore.tracking.mot_format import BoxFile, StoredDetections
+from ppcore.tracking.running import build_tracker, tracker_names
+from ppcore.tracking.scores import TrackScorer, joint_scores
+from ppcore.tracking.zones import lines_of
 
 TUNING = ("MOT17-02", "MOT17-05", "MOT17-10")  # the default's settings are chosen on these alone
 _KEYS = ("HOTA", "MOTA", "IDF1")

@@ -22,10 +22,10 @@ from typing import Any
 import cv2
 
 import ppcore
-from ppcore.processing.draw import draw_detections
-from ppcore.processing.video import VideoReader, VideoWriter
+from ppcore.media.draw import draw_detections
+from ppcore.media.video import VideoReader, VideoWriter
 from ppcore.report.text import text_table
-from ppcore.runtime.tracking import build_tracker
+from ppcore.tracking.running import build_tracker
 
 
 def speed(bundle: Path, video: Path, work: Path, rounds: int) -> str:

@@ -12,12 +12,12 @@ from benchmarks.speed import measuring
 from benchmarks.speed.measuring import BATCH, SIZE, Finished, OperatorCounter, StepClock
 from ppcore.data.loader import Loader
 from ppcore.engine.trainer import Callback, Trainer
-from ppcore.experiment import training
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
 from ppcore.kernels import fast_kernels, to_device, tune_cpu, tuned_for_batches
 from ppcore.modeling.backbones.mobilenet import MobileNet
 from ppcore.modeling.backbones.resnet import ResNet
+from ppcore.workflows.train import run as training
 
 _SIZES = "TrainReader.batch_transforms.BatchRandomResize.target_size"
 

@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ppcore.data.archive import unpack
+from ppcore.data.files.archive import unpack
 from ppcore.errors import UserError
 from ppcore.weights.fetch import download
 

@@ -18,7 +18,7 @@ from tqdm import trange
 from ppcore.data.ocr.dictionary import read_dictionary
 from ppcore.errors import UserError
 from ppcore.files import read_text
-from ppcore.processing.image import encode_image
+from ppcore.media.image import encode_image
 from ppcore.structures import Array
 
 HEIGHT = 32

@@ -13,22 +13,22 @@ from ppcore.config.overrides import Overrides
 from ppcore.config.plan import Plan
 from ppcore.config.planner import Planner
 from ppcore.config.registry import register_packages
+from ppcore.data.checking.problems import Cause, Problem, Problems
 from ppcore.data.classes import listed
 from ppcore.data.classification.images import ClassedImages
 from ppcore.data.classification.source import CLASSIFIER, check_classes, holds_classes
 from ppcore.data.dataset import KeypointLayout, LabelledImages, ShapeKind
 from ppcore.data.detection import CheckedSet, check_folders
-from ppcore.data.detection.checks import check_box_sizes, check_levels, input_resize
+from ppcore.data.detection.formats.writers import write_checked_coco
 from ppcore.data.detection.preview import write_previews
-from ppcore.data.detection.problems import Cause, Problem, Problems
-from ppcore.data.detection.recipe import Choice, QuickRecipe, explained
 from ppcore.data.detection.shapes import CONFIGS, shape_counts, shapes_in_words, with_shape
-from ppcore.data.detection.writers import write_checked_coco
+from ppcore.data.detection.verify.checks import check_box_sizes, check_levels, input_resize
 from ppcore.data.reader import TrainReader
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths, as_paths
-from ppcore.processing.transforms import stretch_of
+from ppcore.processors.transforms import stretch_of
 from ppcore.report.text import text_table
+from ppcore.tasks.detection.recipe import Choice, QuickRecipe, explained
 
 if TYPE_CHECKING:
     from ppcore.experiment.core import Experiment
@@ -95,7 +95,7 @@ def check(
             request = Request(config, weights, named or None, overrides, advanced_config, slim_config, plugin)
             experiment = request.experiment()
 
-            from ppcore.experiment.checking import check_experiment
+            from ppcore.workflows.check import check_experiment
 
             checked = check_experiment(experiment)
             recipe = [Choice(**choice) for choice in experiment.facts.get("recipe", ())]
@@ -140,7 +140,7 @@ def _check_paths(paths: Sequence[Path]) -> tuple[CheckedSet, list[Choice]]:
 
 
 def _default_reader(recipe: Sequence[Choice]) -> Plan:
-    register_packages("ppcore.processing", "ppcore.data")
+    register_packages("ppcore.ops", "ppcore.processors", "ppcore.data")
     chosen = {key: value for choice in recipe for key, value in choice.settings.items()}
     return Planner(read_config(_DEFAULT_CONFIG).override(chosen, "the recipe")).plan_class(TrainReader)
 

@@ -52,8 +52,8 @@ def compress(
             f"{source.weights_file}: was trained for INT8. Pass the float model that it came from."
         )
 
-    from ppcore.experiment.slim import compress as search
     from ppcore.exporter.converters import require_onnx
+    from ppcore.workflows.slim import compress as search
 
     require_onnx()
     with handling_signals(signal.default_int_handler, signal.SIGTERM):  # Paddle's own prints a crash dump

@@ -12,7 +12,7 @@ from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
 
 if TYPE_CHECKING:
-    from ppcore.experiment.training import Run
+    from ppcore.workflows.train.run import Run
 
 
 @verb
@@ -65,8 +65,8 @@ def distill(
     if not any(map(section.get, ("teacher", "teacher_config", "mutual"))):
         raise UserError("Name the teacher: --teacher CHECKPOINT, or -t CONFIG --teacher_pretrained WEIGHTS.")
 
-    from ppcore.experiment.slim.finetune import can_report, renamed_if_overwriting, report_distillation
-    from ppcore.experiment.training import train
+    from ppcore.workflows.slim.finetune import can_report, renamed_if_overwriting, report_distillation
+    from ppcore.workflows.train.run import train
 
     student = renamed_if_overwriting(config, section.get("teacher"), "distilled")
     reports = can_report()

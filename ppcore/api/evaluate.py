@@ -18,7 +18,7 @@ from ppcore.metrics.detection import DEFAULT_THRESHOLD
 from ppcore.outputs import replacing
 from ppcore.runtime.predictor import Options
 from ppcore.tasks.base import RESULT_FILES, Task
-from ppcore.tasks.detection import DetectionTask
+from ppcore.tasks.detection.task import DetectionTask
 from ppcore.weights.files import read_description, read_stored, write_stored
 
 log = logging.getLogger(__name__)

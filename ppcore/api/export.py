@@ -59,8 +59,8 @@ def export(
         if importlib.util.find_spec(module) is None:
             has_paddle = importlib.util.find_spec("paddle")  # its build for a GPU must not be replaced
             raise missing_extra(module, "mobile" if request.bundle else "train" if has_paddle else "cpu")
-    from ppcore.experiment.exporting import export_bundle, export_checkpoint
     from ppcore.exporter.formats import Choices
+    from ppcore.workflows.export import export_bundle, export_checkpoint
 
     triton = "triton" in formats or bool(export_serving_model)
     choices = Choices(with_nms, "mnn" in formats, triton, not no_verify, opset or Choices.opset)

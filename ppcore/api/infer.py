@@ -10,21 +10,21 @@ from typing import Any, Literal, get_args
 from ppcore.api.request import Request, chosen_runtime, require_choice, require_share, verb, with_class_ids
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
-from ppcore.data.detection.disk import absolute
+from ppcore.data.detection.formats.writers import LabelFormat
 from ppcore.data.detection.image_folder import ImageFolder, images_in, images_listed
-from ppcore.data.detection.writers import LabelFormat
+from ppcore.data.files.disk import absolute
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
 from ppcore.experiment.loaded_model import LoadedModel
+from ppcore.media.address import Address
+from ppcore.media.frames import Reading, open_video
+from ppcore.media.video import VIDEO_SUFFIXES
 from ppcore.outputs import is_drawing, replacing
-from ppcore.processing.address import Address
-from ppcore.processing.video import VIDEO_SUFFIXES
 from ppcore.runtime.benchmark import benchmark as time_stages
-from ppcore.runtime.frames import Reading, open_video
 from ppcore.runtime.predictor import Options
 from ppcore.tasks.base import InputKind, Task
-from ppcore.tasks.classification_output import ClassOutput
-from ppcore.tasks.detection_output import DetectionOutput
+from ppcore.tasks.classification.output import ClassOutput
+from ppcore.tasks.detection.output import DetectionOutput
 from ppcore.tasks.image_output import OutputOptions
 
 log = logging.getLogger(__name__)

@@ -9,12 +9,12 @@ from ppcore.config import Config
 from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError, did_you_mean
 from ppcore.experiment.compose import Paths, as_paths
-from ppcore.experiment.labelling.examples import read_examples, require_fitting_format
-from ppcore.experiment.labelling.labeller import Labeller
-from ppcore.experiment.labelling.photos import photos_at
-from ppcore.experiment.labelling.run import label_photos, require_room
 from ppcore.report.review import LabelResult
-from ppcore.tasks.detection_prompted import parse_prompts, takes_prompts
+from ppcore.tasks.detection.prompted import parse_prompts, takes_prompts
+from ppcore.workflows.label.examples import read_examples, require_fitting_format
+from ppcore.workflows.label.labeller import Labeller
+from ppcore.workflows.label.photos import photos_at
+from ppcore.workflows.label.run import label_photos, require_room
 
 BoxFormat = Literal["coco", "voc", "yolo", "labelme"]
 

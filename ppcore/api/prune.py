@@ -9,7 +9,7 @@ from ppcore.config.overrides import Overrides
 from ppcore.experiment.compose import Paths
 
 if TYPE_CHECKING:
-    from ppcore.experiment.training import Run
+    from ppcore.workflows.train.run import Run
 
 
 @verb
@@ -43,8 +43,8 @@ def prune(
     """
     source = Request(config, weights, data, overrides, advanced_config, slim_config, plugin).to_slim(name)
 
-    from ppcore.experiment.slim.finetune import can_report, fine_tuning, report_pruning
-    from ppcore.experiment.training import train
+    from ppcore.workflows.slim.finetune import can_report, fine_tuning, report_pruning
+    from ppcore.workflows.train.run import train
 
     flags = {"ratio": ratio, "criterion": criterion, "sensitivity": sensitivity, "round_to": round_to}
     pruned = fine_tuning(source, "Prune", flags, suffix="pruned", shares=None if slim_config else (0.5, 1.0))

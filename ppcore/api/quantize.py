@@ -21,8 +21,8 @@ from ppcore.runtime.bundle import DEFAULT_FOLDER, Bundle
 
 if TYPE_CHECKING:
     from ppcore.experiment.core import Experiment
-    from ppcore.experiment.slim.benchmark import BundleEvaluator
     from ppcore.slim.scales import Learnt
+    from ppcore.workflows.slim.benchmark import BundleEvaluator
 
 
 @verb
@@ -68,9 +68,9 @@ def quantize(
         return job.from_bundle(request, name)
     source, final = request.to_slim(name), None
 
-    from ppcore.experiment.slim.finetune import continuing, fine_tuning
-    from ppcore.experiment.training import train
     from ppcore.exporter.converters import require_onnx
+    from ppcore.workflows.slim.finetune import continuing, fine_tuning
+    from ppcore.workflows.train.run import train
 
     require_onnx()
     examples = source.dataset("TrainDataset")
@@ -91,7 +91,7 @@ class _Job:
     samples: int
 
     def from_bundle(self, request: Request, name: str | None) -> Path:
-        from ppcore.experiment.slim.benchmark import BundleEvaluator
+        from ppcore.workflows.slim.benchmark import BundleEvaluator
 
         model = request.bundle_model()
         bundle = model.bundle
@@ -116,7 +116,7 @@ class _Job:
         self, source: "Experiment", rounded: Path | None, examples: Dataset, validation: Dataset | None
     ) -> Path:
         """`rounded` are the weights that were trained for INT8, if any were."""
-        from ppcore.experiment.slim.benchmark import BundleEvaluator, exported
+        from ppcore.workflows.slim.benchmark import BundleEvaluator, exported
 
         target = self.output_dir / source.config.name
         with source.ranks.no_timeout(), TemporaryDirectory() as work:
@@ -138,7 +138,7 @@ class _Job:
         validation: Dataset | None,
         target: Path,
     ) -> None:
-        from ppcore.experiment.slim.quantize import quantize
+        from ppcore.workflows.slim.quantize import quantize
 
         int8 = quantize(
             bundle, target, evaluator, examples, max_drop=self.max_drop, samples=self.samples, learnt=learnt

@@ -20,7 +20,7 @@ from ppcore.errors import UserError, explaining_os_errors
 from ppcore.experiment.checked_config import register_all
 from ppcore.experiment.compose import Paths, compose_config
 from ppcore.experiment.loaded_model import BundleModel, CheckpointModel
-from ppcore.processing.transforms import Resize
+from ppcore.processors.transforms import Resize
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import is_bundle, require_paddle_for
 from ppcore.runtime.predictor import Options

@@ -13,17 +13,17 @@ from ppcore.compat.tracking import tracker_section
 from ppcore.config import Config
 from ppcore.config.loader import read_config
 from ppcore.config.overrides import Overrides, partition
-from ppcore.data.tracks import StoredDetections
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
-from ppcore.metrics.tracking import TrackScorer
-from ppcore.processing.tracking.base import USUAL_THRESHOLD, Tracker
-from ppcore.processing.tracking.counting import Anchor, Counts
-from ppcore.processing.tracking.places import Places, lines_of, zones_of
-from ppcore.runtime.frames import Frame, Reading, Video, open_video
+from ppcore.media.frames import Frame, Reading, Video, open_video
 from ppcore.runtime.predictor import Options, Predictor
-from ppcore.runtime.tracking import KEY, TrackerChoice, build_tracker, is_tracker_file, tracked, tracker_names
-from ppcore.tasks.tracking_output import Tracking, TrackingOutput
+from ppcore.tasks.detection.tracking_output import Tracking, TrackingOutput
+from ppcore.tracking.base import USUAL_THRESHOLD, Tracker
+from ppcore.tracking.counting import Anchor, Counts
+from ppcore.tracking.mot_format import StoredDetections
+from ppcore.tracking.running import KEY, TrackerChoice, build_tracker, is_tracker_file, tracked, tracker_names
+from ppcore.tracking.scores import TrackScorer
+from ppcore.tracking.zones import Places, lines_of, zones_of
 
 log = logging.getLogger(__name__)
 

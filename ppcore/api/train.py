@@ -10,7 +10,7 @@ from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
 
 if TYPE_CHECKING:
-    from ppcore.experiment.training import Run
+    from ppcore.workflows.train.run import Run
 
 
 @verb
@@ -68,7 +68,7 @@ def train(
     )
 
     from ppcore.engine.profiler import Profiler
-    from ppcore.experiment import training
+    from ppcore.workflows.train import run as training
 
     return training.train(
         experiment, evaluate=evaluate, resume=resume, callbacks=[Profiler()] if profile else []

@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from ppcore.media.frames import Reading
 from ppcore.runtime.backends import BACKENDS
 from ppcore.runtime.bundle import DEFAULT_FOLDER
-from ppcore.runtime.frames import Reading
 
 
 def keywords(args: argparse.Namespace, *without: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from ppcore.cli.options import (
     add_video_arguments,
     keywords,
 )
-from ppcore.processing.tracking.counting import Anchor
+from ppcore.tracking.counting import Anchor
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

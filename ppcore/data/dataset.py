@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from ppcore.processing.boxes import box_areas
-from ppcore.processing.labels import as_entries
+from ppcore.ops.boxes import box_areas
+from ppcore.ops.labels import as_entries
 from ppcore.structures import Affine, Array, Detections, Sample, Size
 
 ShapeKind = Literal["box", "mask", "rotated", "keypoints"]

@@ -19,9 +19,9 @@ from ppcore.data.augment.picture import Picture
 from ppcore.data.dataset import Dataset, LabelledImages
 from ppcore.data.reader import TrainReader
 from ppcore.errors import UserError
-from ppcore.processing.collate import PackedImages, Transform, collate, takes_whole_batch
-from ppcore.processing.labels import require_moved_together, shapes_in
-from ppcore.processing.transforms import Decode, NormalizeImage, Permute, Resize
+from ppcore.ops.labels import require_moved_together, shapes_in
+from ppcore.processors.collate import PackedImages, Transform, collate, takes_whole_batch
+from ppcore.processors.transforms import Decode, NormalizeImage, Permute, Resize
 from ppcore.structures import Batch, Sample
 
 # Independent random streams under one seed.

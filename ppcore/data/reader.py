@@ -11,8 +11,8 @@ from ppcore.data.augment import Augmentation
 from ppcore.data.augment.mixing import Mixup
 from ppcore.data.augment.mosaic import Mosaic
 from ppcore.errors import did_you_mean
-from ppcore.processing.collate import Transform, takes_whole_batch
-from ppcore.processing.transforms import Decode, NormalizeImage, Permute
+from ppcore.processors.collate import Transform, takes_whole_batch
+from ppcore.processors.transforms import Decode, NormalizeImage, Permute
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any
 
 from ppcore.compat.families import refuse_lacking_family
-from ppcore.compat.restated import restate
-from ppcore.compat.retired import drop_retired
+from ppcore.compat.ignored_keys import drop_retired
+from ppcore.compat.renamed_keys import restate
 from ppcore.compat.slim import refuse_slim_file
 from ppcore.config import Config
 from ppcore.config.plan import Plan
@@ -38,7 +38,8 @@ def register_all() -> None:
         import paddle  # noqa: F401
     except ModuleNotFoundError:
         raise missing_extra("PaddlePaddle", "cpu") from None
-    register_packages(*(f"ppcore.{name}" for name in ("processing", "data", "modeling", "engine", "tasks")))
+    packages = ("ops", "processors", "tracking", "data", "modeling", "engine", "tasks")
+    register_packages(*(f"ppcore.{name}" for name in packages))
     for name in ("settings", "paired"):  # not the whole package, parts of which import onnx
         importlib.import_module(f"ppcore.slim.{name}")
     load_plugins()

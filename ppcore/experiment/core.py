@@ -13,20 +13,20 @@ from tqdm import tqdm
 
 from ppcore.config import Config
 from ppcore.data.dataset import Dataset
-from ppcore.data.detection.recipe import Choice, QuickRecipe
-from ppcore.data.holdout import split_as_trained
+from ppcore.data.splits.holdout import split_as_trained
 from ppcore.engine.device import choose_workers, gpu_is_available, on_gpu, use_device
 from ppcore.engine.distributed import Ranks
-from ppcore.engine.live import LiveModel
+from ppcore.engine.model_backend import LiveModel
 from ppcore.engine.run_folder import FINAL, RunFolder
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import SOURCES, CheckedConfig
 from ppcore.experiment.recipe import as_trained, fitted, with_network_of
 from ppcore.experiment.settings import Settings
-from ppcore.experiment.slim.plan import SlimPlan
+from ppcore.experiment.slim_plan import SlimPlan
 from ppcore.kernels import tuned_for_batches
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.base import Evaluation, Facts, Task
+from ppcore.tasks.detection.recipe import Choice, QuickRecipe
 from ppcore.weights.fetch import DownloadError, fetch
 from ppcore.weights.files import Weights, read_description, read_weights
 from ppcore.weights.freeze import freeze_patterns, select

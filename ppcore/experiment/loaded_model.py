@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from tqdm import tqdm
 
 from ppcore.compat import paddleocr
-from ppcore.compat.retired import drop_retired
+from ppcore.compat.ignored_keys import drop_retired
 from ppcore.config import Config
 from ppcore.config.loader import read_config
 from ppcore.config.node import Node, Origin
@@ -20,7 +20,7 @@ from ppcore.config.planner import Planner
 from ppcore.config.reflect import arguments_of
 from ppcore.config.registry import register_packages, registered
 from ppcore.data.dataset import Dataset
-from ppcore.data.holdout import split_as_trained
+from ppcore.data.splits.holdout import split_as_trained
 from ppcore.errors import UserError, raise_together
 from ppcore.experiment.compose import Paths, data_paths
 from ppcore.experiment.settings import Settings

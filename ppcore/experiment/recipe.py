@@ -11,8 +11,8 @@ from ppcore.config.merge import inherit
 from ppcore.config.node import Node, Origin, OriginKind
 from ppcore.config.plan import Plan
 from ppcore.data.dataset import LabelledImages
-from ppcore.data.detection.recipe import Choice
 from ppcore.experiment.checked_config import CheckedConfig
+from ppcore.tasks.detection.recipe import Choice
 
 _RUN_KEYS = ("epoch", "max_iters", "tiles")
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ppcore.exporter.converters import require, write_mnn
+from ppcore.exporter.parity import SAMPLES, ParityChecker
 from ppcore.exporter.staging import SLIM_REPORTS, files_in, staged
-from ppcore.exporter.trials import SAMPLES, ParityChecker
 from ppcore.exporter.triton import write_triton
 from ppcore.exporter.with_nms import check_with_nms, require_graph_form, write_with_nms
 from ppcore.runtime.backends import Runtime

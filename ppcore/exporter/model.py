@@ -7,14 +7,14 @@ from pathlib import Path
 
 from paddle import nn
 
-from ppcore.engine.live import LiveModel
+from ppcore.engine.model_backend import LiveModel
 from ppcore.exporter import ExportError
 from ppcore.exporter.converters import require_onnx, why_no_onnx, write_onnx
 from ppcore.exporter.folding import folded_copy
 from ppcore.exporter.formats import Choices, complete, enough_samples
+from ppcore.exporter.parity import ParityChecker
 from ppcore.exporter.staging import staged
 from ppcore.exporter.tracing import save_paddle, signature
-from ppcore.exporter.trials import ParityChecker
 from ppcore.runtime.bundle import ONNX, PADDLE_GRAPH, Bundle, Description, as_plain
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Sample

@@ -1,12 +1,12 @@
-"""A detector's post-processing as ONNX operators, for a whole batch, mirroring `ppcore.processing`."""
+"""A detector's post-processing as ONNX operators, for a whole batch, mirroring `ppcore.processors`."""
 
 from functools import singledispatch
 from typing import Any, NamedTuple
 
 from ppcore.errors import UserError
 from ppcore.exporter.graph_builder import GraphBuilder, Value
-from ppcore.processing.nms import MatrixNMS, MultiClassNMS
-from ppcore.processing.postprocess import BBoxPostProcess, DensePostProcess, DETRPostProcess
+from ppcore.ops.nms import MatrixNMS, MultiClassNMS
+from ppcore.processors.postprocess import BBoxPostProcess, DensePostProcess, DETRPostProcess
 
 MATRIX_CANDIDATES = 1000
 """Matrix NMS compares all pairs, so the graph takes only an image's best candidates."""

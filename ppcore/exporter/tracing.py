@@ -13,7 +13,7 @@ from paddle.jit.dy2static import convert_call_func, convert_operators
 from paddle.static import InputSpec
 
 from ppcore.exporter import ExportError
-from ppcore.exporter.trials import resized
+from ppcore.exporter.parity import resized
 from ppcore.kernels import to_device
 from ppcore.runtime.bundle import PADDLE_GRAPH, TensorSpec
 from ppcore.structures import Batch

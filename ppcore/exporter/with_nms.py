@@ -14,10 +14,10 @@ from ppcore.exporter.compare import Findings, Mismatch, compare_detections, thre
 from ppcore.exporter.converters import opset_of, value_info
 from ppcore.exporter.graph_builder import GraphBuilder, Value
 from ppcore.exporter.nms_graph import MATRIX_CANDIDATES, Dense, rank_boxes
-from ppcore.exporter.trials import SIZE_STEP, ParityChecker, Trial, nudged, run_trials
-from ppcore.processing.detection import DetectionProcessor
-from ppcore.processing.nms import MatrixNMS
-from ppcore.processing.transforms import Decode, NormalizeImage, PadBatch, Permute, Resize, stretch_of
+from ppcore.exporter.parity import SIZE_STEP, ParityChecker, Trial, nudged, run_trials
+from ppcore.ops.nms import MatrixNMS
+from ppcore.processors.detection import DetectionProcessor
+from ppcore.processors.transforms import Decode, NormalizeImage, PadBatch, Permute, Resize, stretch_of
 from ppcore.runtime.backends import Runtime, onnx_session
 from ppcore.runtime.bundle import ONNX, ONNX_WITH_NMS, Bundle, TensorSpec, as_plain
 from ppcore.structures import Array, Detections

@@ -6,7 +6,7 @@ import numpy as np
 import paddle
 
 from ppcore.kernels.switch import kernels_are_on
-from ppcore.processing.collate import PackedImages
+from ppcore.processors.collate import PackedImages
 from ppcore.structures import Array, Batch
 
 

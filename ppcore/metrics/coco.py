@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ppcore.data.dataset import LabelledImages
-from ppcore.data.detection.annotations import parse_number
 from ppcore.data.detection.formats.coco import as_id
-from ppcore.data.detection.json_file import parse_json
+from ppcore.data.detection.read.annotations import parse_number
+from ppcore.data.files.json_file import parse_json
 from ppcore.errors import UserError
 from ppcore.files import read_text
 from ppcore.structures import Array, Detections

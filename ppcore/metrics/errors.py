@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppcore.data.dataset import LabelledImage, LabelledImages
-from ppcore.metrics.overlaps import overlapping
 from ppcore.metrics.voc import MATCH_IOU, MapType, match_image, rank, rank_detections, wanted_counts
+from ppcore.ops.overlaps import overlapping
 from ppcore.structures import Array, Detections
 
 NEAR_IOU = 0.1

@@ -8,8 +8,8 @@ import numpy as np
 
 from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.metrics.errors import NEAR_IOU, judge
-from ppcore.metrics.overlaps import Pairs, overlapping
 from ppcore.metrics.voc import MATCH_IOU, rank_detections
+from ppcore.ops.overlaps import Pairs, overlapping
 from ppcore.structures import Array, Detections
 
 # A model overlooks objects far more often than it invents them, so its silence is weaker evidence.

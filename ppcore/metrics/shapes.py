@@ -8,7 +8,7 @@ import numpy as np
 from ppcore.data.dataset import KeypointLayout, LabelledImage, LabelledImages, ShapeKind
 from ppcore.data.detection.shapes import coco_segmentations
 from ppcore.metrics.coco import COCO_KEYS, image_numbers, scored_rows, xywh
-from ppcore.processing.rotated import rectangles_of
+from ppcore.ops.rotated import rectangles_of
 from ppcore.structures import Array, Detections
 
 Rows = list[dict[str, Any]]

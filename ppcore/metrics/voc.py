@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ppcore.data.dataset import LabelledImage, LabelledImages
-from ppcore.metrics.overlaps import overlapping
+from ppcore.ops.overlaps import overlapping
 from ppcore.structures import Array, Detections
 
 MapType = Literal["11point", "integral"]

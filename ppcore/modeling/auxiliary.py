@@ -12,11 +12,11 @@ from paddle import Tensor, nn
 
 from ppcore.config import register
 from ppcore.modeling.detectors import YOLOv3
+from ppcore.modeling.feature_maps import at_strides, check_stated
 from ppcore.modeling.heads.distribution import DistributionOutputs
 from ppcore.modeling.heads.ppyoloe import PPYOLOEHead
 from ppcore.modeling.layers import activation, flatten_levels, prior_bias
-from ppcore.modeling.levels import at_strides, check_stated
-from ppcore.processing.postprocess import BBoxPostProcess
+from ppcore.processors.postprocess import BBoxPostProcess
 from ppcore.structures import Batch, ShapeSpec
 from ppcore.weights.class_rows import ClassRows
 

@@ -9,7 +9,7 @@ from paddle import Tensor, nn
 
 from ppcore.config import register
 from ppcore.modeling.model import Model
-from ppcore.processing.postprocess import BBoxPostProcess
+from ppcore.processors.postprocess import BBoxPostProcess
 from ppcore.structures import Batch
 
 

@@ -7,12 +7,12 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ppcore.config import register
+from ppcore.modeling.feature_maps import check_stated
 from ppcore.modeling.geometry import corners
 from ppcore.modeling.layers import reset_norms
-from ppcore.modeling.levels import check_stated
 from ppcore.modeling.losses.detr import QueryOutputs, SetTruth
 from ppcore.modeling.model import Model
-from ppcore.processing.postprocess import DETRPostProcess
+from ppcore.processors.postprocess import DETRPostProcess
 from ppcore.structures import Batch
 
 

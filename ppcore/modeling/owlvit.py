@@ -19,8 +19,8 @@ from ppcore.modeling.backbones.vit import ViT
 from ppcore.modeling.geometry import corners
 from ppcore.modeling.model import Model
 from ppcore.modeling.text.clip import ClipTextTower
-from ppcore.processing.nms import NMS
-from ppcore.processing.postprocess import DensePostProcess
+from ppcore.ops.nms import NMS
+from ppcore.processors.postprocess import DensePostProcess
 from ppcore.structures import Array, Batch
 from ppcore.weights.files import Weights
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from ppcore.config.loader import read_config
 from ppcore.data.dataset import LabelledImages
-from ppcore.data.detection.checks import input_sizes
+from ppcore.data.detection.verify.checks import input_sizes
 from ppcore.metrics.errors import Verdicts
-from ppcore.processing.transforms import Resize
+from ppcore.processors.transforms import Resize
 from ppcore.report.history import read_history
 from ppcore.structures import Array
 

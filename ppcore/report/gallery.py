@@ -10,8 +10,8 @@ import numpy as np
 
 from ppcore.data.dataset import LabelledImage
 from ppcore.errors import UserError
-from ppcore.processing.draw import keypoint_colours, mask_outlines
-from ppcore.processing.image import encode_image, read_image
+from ppcore.media.draw import keypoint_colours, mask_outlines
+from ppcore.media.image import encode_image, read_image
 from ppcore.report.markup import Markup, tag
 from ppcore.structures import Affine, Array, Detections
 

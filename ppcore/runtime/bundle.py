@@ -88,7 +88,7 @@ class Bundle:
     def open(cls, path: str | Path, overrides: Overrides | None = None) -> "Bundle":
         """Read and check a bundle. `overrides` change its description, as for a config."""
         folder = bundle_folder(path)
-        register_packages("ppcore.processing")
+        register_packages("ppcore.ops", "ppcore.processors")
         load_plugins()
         config = _read_description(folder)
         config = Config(_long_texts_from_files(config.root, folder), config.name)

@@ -16,8 +16,8 @@ import numpy as np
 
 from ppcore.encoding import decode_text
 from ppcore.errors import UserError
-from ppcore.processing.image import MAX_PIXELS, TooManyPixels, encode_image, read_image
-from ppcore.processing.levels import Stretch
+from ppcore.media.bit_depth import Stretch
+from ppcore.media.image import MAX_PIXELS, TooManyPixels, encode_image, read_image
 from ppcore.structures import Array
 
 

@@ -11,14 +11,14 @@ from typing import Any, Literal, Protocol, Self, TypeAlias, TypedDict, Unpack
 import numpy as np
 
 from ppcore.errors import RunError, UserError, did_you_mean
-from ppcore.processing.detection import DetectionProcessor
-from ppcore.processing.image import as_image
-from ppcore.processing.levels import Stretch
-from ppcore.processing.slicing import Slicing
-from ppcore.processing.transforms import image_of, stretch_of
-from ppcore.runtime.frames import Frame, Reading, Video, frames_of, is_video, open_video
-from ppcore.runtime.tracking import TrackerChoice, build_tracker, tracked
+from ppcore.media.bit_depth import Stretch
+from ppcore.media.frames import Frame, Reading, Video, frames_of, is_video, open_video
+from ppcore.media.image import as_image
+from ppcore.processors.detection import DetectionProcessor
+from ppcore.processors.slicing import Slicing
+from ppcore.processors.transforms import image_of, stretch_of
 from ppcore.structures import Array, Batch, Detections, Sample
+from ppcore.tracking.running import TrackerChoice, build_tracker, tracked
 
 Backend: TypeAlias = Callable[[Batch], dict[str, Array]]
 """Runs a network: the live model, or an exported one."""

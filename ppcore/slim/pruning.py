@@ -12,7 +12,7 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from ppcore.engine.live import LiveModel
+from ppcore.engine.model_backend import LiveModel
 from ppcore.errors import UserError, did_you_mean, raise_together
 from ppcore.slim.channels import Channels, Group, Slot, trace_channels
 from ppcore.slim.distillation import evaluating

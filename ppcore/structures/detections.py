@@ -173,7 +173,7 @@ class Detections:
 
     def draw(self, image: Any, *, bgr: bool = False) -> "Image.Image":
         """A copy of the image with the objects on it. It takes what `predict` takes, and `bgr` likewise."""
-        from ppcore.processing.draw import drawn
+        from ppcore.media.draw import drawn
 
         return drawn(image, self, bgr)
 

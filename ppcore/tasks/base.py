@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 from ppcore.config.plan import Plan
 from ppcore.data.classes import UNCHANGED, ClassChanges
 from ppcore.data.dataset import Dataset
-from ppcore.data.holdout import learnt_from
 from ppcore.data.reader import Reader
 from ppcore.data.several import as_list
+from ppcore.data.splits.holdout import learnt_from
 from ppcore.errors import UserError
 from ppcore.files import read_text, write_atomically
 from ppcore.outputs import replacing

@@ -12,14 +12,14 @@ from typing import Any, ClassVar
 
 from tqdm import tqdm
 
-from ppcore.data.detection.disk import absolute
+from ppcore.data.files.disk import absolute
 from ppcore.errors import UserError
+from ppcore.media.frames import Frame, Video, image_frames
+from ppcore.media.image import encode_image
+from ppcore.media.image_types import FORMAT_OF
+from ppcore.media.recording import Recorder, until_stopped
 from ppcore.outputs import replacing, write_drawing
-from ppcore.processing.image import encode_image
-from ppcore.processing.image_types import FORMAT_OF
-from ppcore.runtime.frames import Frame, Video, image_frames
 from ppcore.runtime.predictor import Predictor
-from ppcore.runtime.recording import Recorder, until_stopped
 from ppcore.structures import Array
 
 

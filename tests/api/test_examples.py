@@ -11,7 +11,7 @@ from PIL import Image
 
 import ppcore
 from dataset.shapes.generate import generate
-from ppcore.processing.video import VideoWriter
+from ppcore.media.video import VideoWriter
 from tests.support import ROOT, TINY_DETECTOR
 
 

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import ppcore
-from ppcore.experiment import exporting
-from ppcore.processing.image import read_image
+from ppcore.media.image import read_image
+from ppcore.workflows import export as exporting
 from tests.deploy.helpers import CHECKPOINT, FIXTURE, SCENE
 from tests.support import run
 

@@ -11,15 +11,15 @@ import pytest
 
 import ppcore
 from ppcore.cli.main import main
+from ppcore.data.checking.problems import Cause
 from ppcore.data.detection import LabelledFolder
-from ppcore.data.detection.problems import Cause
-from ppcore.experiment.labelling.asking import most_useful
-from ppcore.experiment.labelling.labeller import PromptedLabeller
-from ppcore.experiment.labelling.objects import logit, objects_in
-from ppcore.experiment.labelling.photos import photos_at
-from ppcore.experiment.scoring import RunScorer
-from ppcore.processing.boxes import pairwise_iou
-from ppcore.processing.image import write_image
+from ppcore.media.image import write_image
+from ppcore.ops.boxes import pairwise_iou
+from ppcore.workflows.evaluate import RunScorer
+from ppcore.workflows.label.active_selection import most_useful
+from ppcore.workflows.label.labeller import PromptedLabeller
+from ppcore.workflows.label.objects import logit, objects_in
+from ppcore.workflows.label.photos import photos_at
 from tests.deploy.helpers import CHECKPOINT, FIXTURE, SCENE
 from tests.models.synthetic import on_device, small_batch
 from tests.support import ROOT, TINY_DETECTOR, tensors

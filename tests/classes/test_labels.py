@@ -6,8 +6,8 @@ import zlib
 import pytest
 
 import ppcore
+from ppcore.data.checking.problems import Cause
 from ppcore.data.classification.source import check_classes
-from ppcore.data.detection.problems import Cause
 from tests.classes.conftest import write_photo
 
 NAMES = ["bus", "sea lion", "train", "熊猫"]

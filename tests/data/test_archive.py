@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from ppcore.data import archive
 from ppcore.data.detection import LabelledFolder
+from ppcore.data.files import archive
 from ppcore.errors import UserError
 from tests.data.builders import BOX, voc, write_files, write_set
 

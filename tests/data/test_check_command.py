@@ -10,7 +10,7 @@ from pycocotools.coco import COCO
 
 from ppcore.cli.main import main
 from ppcore.data.detection import LabelledFolder
-from ppcore.processing.image import read_image
+from ppcore.media.image import read_image
 from tests.data.builders import BOX, coco, read_back, write_files, write_set
 
 OFFLINE = ["-o", "pretrain_weights=null"]

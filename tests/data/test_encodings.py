@@ -4,7 +4,7 @@ import pytest
 
 import ppcore
 from ppcore import UserError
-from ppcore.data.archive import unpack_to_cache
+from ppcore.data.files.archive import unpack_to_cache
 from ppcore.data.tabular.source import CSVDataSet
 from ppcore.data.text.source import TextDataSet
 from ppcore.encoding import decode_text

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 
 from ppcore.data.detection import check_folder
-from ppcore.data.detection.annotations import parse_number
+from ppcore.data.detection.read.annotations import parse_number
 from ppcore.errors import UserError
 from ppcore.files import decode_text
 from tests.data.builders import BOX, coco, labelme, picture, read_back, voc, write_files, write_set

@@ -6,9 +6,9 @@ from PIL import Image, ImageEnhance
 
 import ppcore
 from ppcore.api.request import Request
+from ppcore.data.checking.problems import Cause
 from ppcore.data.classification.source import ClassFolder
 from ppcore.data.detection import LabelledFolder
-from ppcore.data.detection.problems import Cause
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
 from ppcore.weights.files import read_weights

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ppcore.data.detection import check_folder
-from ppcore.data.holdout import hold_out
 from ppcore.data.ocr.source import SimpleDataSet
+from ppcore.data.splits.holdout import hold_out
 from ppcore.data.tabular.source import CSVDataSet
 from ppcore.data.text.source import TextDataSet
 from tests.data.builders import picture, write_files, write_set

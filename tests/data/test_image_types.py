@@ -5,8 +5,8 @@ from pathlib import Path
 import pillow_heif
 
 import ppcore
+from ppcore.data.checking.problems import Cause
 from ppcore.data.detection.image_folder import images_in
-from ppcore.data.detection.problems import Cause
 from tests.data.builders import picture, write_files
 
 ROW = "0 0.5 0.5 0.5 0.5"

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from ppcore.data.dataset import LabelledImage, LabelledImages
-from ppcore.data.detection.recipe import QuickRecipe
 from ppcore.data.detection.statistics import mirror_pairs
+from ppcore.tasks.detection.recipe import QuickRecipe
 
 
 def labelled(photo, sides, images=200, names=("a",), class_ids=None):

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ppcore.data.detection import LabelledFolder, check_folder, probe
+from ppcore.data.checking import probe
+from ppcore.data.detection import LabelledFolder, check_folder
 from ppcore.errors import UserError
 from ppcore.files import cache_dir
 from tests.data.builders import BOX, picture, read_back, voc, write_files, write_set

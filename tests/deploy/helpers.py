@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 import ppcore
-from ppcore.processing.nms import MatrixNMS, MultiClassNMS
-from ppcore.processing.postprocess import BBoxPostProcess, DensePostProcess, DETRPostProcess, YOLOBox
+from ppcore.ops.nms import MatrixNMS, MultiClassNMS
+from ppcore.processors.postprocess import BBoxPostProcess, DensePostProcess, DETRPostProcess, YOLOBox
 from ppcore.runtime.bundle import Bundle
 from ppcore.structures import Detections
 from tests.processing.objects import every_field

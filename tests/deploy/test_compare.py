@@ -7,7 +7,7 @@ import pytest
 
 from ppcore.exporter import ExportError
 from ppcore.exporter.compare import Findings, Mismatch, compare_outputs, compare_predictions
-from ppcore.exporter.trials import TRIALS, run_trials
+from ppcore.exporter.parity import TRIALS, run_trials
 from ppcore.structures import Detections
 from tests.processing.objects import EXTRAS, every_field
 

@@ -10,9 +10,9 @@ from PIL import Image
 from pycocotools import mask as rle
 
 import ppcore
-from ppcore.processing.shapes import KeypointPostProcess, MaskPostProcess, RotatedPostProcess
-from ppcore.processing.slicing import Slicing
-from ppcore.processing.transforms import Decode, NormalizeImage, Permute, Resize
+from ppcore.processors.shapes import KeypointPostProcess, MaskPostProcess, RotatedPostProcess
+from ppcore.processors.slicing import Slicing
+from ppcore.processors.transforms import Decode, NormalizeImage, Permute, Resize
 from ppcore.runtime.bundle import Bundle
 from ppcore.structures import Detections
 from tests.deploy.helpers import FIXTURE, POST_PROCESSES, SCENE, assert_same_boxes, with_processor

@@ -22,8 +22,8 @@ from ppcore.exporter import model as exporter
 from ppcore.exporter.folding import folded_copy
 from ppcore.exporter.staging import files_in, staged
 from ppcore.exporter.with_nms import run_with_nms
+from ppcore.media.image import read_image
 from ppcore.modeling.layers import ConvNorm, RepVggBlock
-from ppcore.processing.image import read_image
 from ppcore.runtime.backends import Runtime, onnx_session
 from ppcore.runtime.bundle import Bundle
 from tests.deploy.helpers import CHECKPOINT, SCENE, assert_same_boxes

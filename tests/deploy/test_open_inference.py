@@ -10,7 +10,7 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 import ppcore
 from ppcore.errors import UserError
-from ppcore.processing.image import encode_image, read_image
+from ppcore.media.image import encode_image, read_image
 from ppcore.runtime.server.tensors import DTYPES, read_tensor
 from ppcore.structures import Detections
 from tests.deploy.helpers import FIXTURE, SCENE, assert_same_boxes

@@ -10,8 +10,8 @@ import pytest
 
 import ppcore
 from ppcore.errors import UserError
-from ppcore.processing.image import read_image, write_image
-from ppcore.processing.video import VideoWriter
+from ppcore.media.image import read_image, write_image
+from ppcore.media.video import VideoWriter
 from tests.deploy.helpers import (
     CHECKPOINT,
     FIXTURE,

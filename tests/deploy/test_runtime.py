@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import ppcore
 from ppcore.cli.main import main
 from ppcore.errors import UserError
-from ppcore.processing.rows import RowProcessor
+from ppcore.processors.rows import RowProcessor
 from ppcore.runtime.bundle import Bundle, as_plain
 from tests.deploy.helpers import CHECKPOINT, FIXTURE, FIXTURES, SCENE, assert_same_boxes, detections
 from tests.support import ROOT, run

@@ -16,8 +16,8 @@ import pytest
 import ppcore
 from ppcore.cli.main import main
 from ppcore.errors import UserError
-from ppcore.processing.image import encode_image, read_image
-from ppcore.processing.transforms import Decode
+from ppcore.media.image import encode_image, read_image
+from ppcore.processors.transforms import Decode
 from ppcore.runtime.inputs import TextInput
 from tests.deploy.helpers import (
     FIXTURE,

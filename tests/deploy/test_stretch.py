@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import ppcore
-from ppcore.processing.image import read_image
+from ppcore.media.image import read_image
 from tests.deploy.helpers import CHECKPOINT, SCENE, with_processor
 
 GREY = np.asarray(Image.open(SCENE).convert("L"))

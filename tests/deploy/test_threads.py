@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ppcore
-from ppcore.processing.image import read_image
+from ppcore.media.image import read_image
 from tests.deploy.helpers import CHECKPOINT, SCENE
 
 

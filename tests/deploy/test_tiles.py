@@ -9,9 +9,9 @@ import pytest
 import ppcore
 from ppcore.cli.main import main
 from ppcore.exporter import ExportError
-from ppcore.exporter.trials import ParityChecker
+from ppcore.exporter.parity import ParityChecker
 from ppcore.exporter.with_nms import build_with_nms
-from ppcore.processing.image import read_image, write_image
+from ppcore.media.image import read_image, write_image
 from ppcore.runtime.benchmark import time_stages
 from ppcore.runtime.bundle import Bundle
 from ppcore.weights.files import read_stored, write_stored

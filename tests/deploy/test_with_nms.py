@@ -8,7 +8,7 @@ import ppcore
 from ppcore.cli.main import main
 from ppcore.exporter import nms_graph, with_nms
 from ppcore.exporter.with_nms import build_with_nms, run_with_nms
-from ppcore.processing.image import read_image
+from ppcore.media.image import read_image
 from ppcore.runtime.backends import Runtime, onnx_session
 from ppcore.runtime.bundle import Bundle
 from tests.deploy.helpers import FIXTURE, POST_PROCESSES, SCENE, assert_same_boxes, with_processor

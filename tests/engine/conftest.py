@@ -3,7 +3,7 @@ import pytest
 from ppcore.engine.trainer import Callback
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.training import train
+from ppcore.workflows.train.run import train
 from tests.support import TINY_DETECTOR, write_table
 
 

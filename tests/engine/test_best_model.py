@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ppcore.tasks.detection import DetectionTask
+from ppcore.tasks.detection.task import DetectionTask
 from ppcore.weights.files import read_description
 
 

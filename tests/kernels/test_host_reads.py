@@ -11,8 +11,8 @@ from benchmarks.speed.measuring import OperatorCounter
 from ppcore.engine.trainer import Callback
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.training import train
 from ppcore.kernels import fast_kernels, to_device
+from ppcore.workflows.train.run import train
 from tests.support import TINY_DETECTOR
 
 READS = ["numpy", "item", "tolist", "cpu", "__bool__", "__int__", "__float__", "__index__", "__array__"]

@@ -5,8 +5,8 @@ from ppcore.data.augment.geometry import RandomFlip
 from ppcore.engine.profiler import Profiler
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.training import train
 from ppcore.modeling.layers import ConvNorm
+from ppcore.workflows.train.run import train
 from tests.support import TINY_DETECTOR, assert_same_tensors
 
 

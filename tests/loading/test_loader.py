@@ -14,10 +14,10 @@ from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.loader import Loader
 from ppcore.data.reader import EvalReader, TrainReader
 from ppcore.errors import UserError
-from ppcore.processing import transforms
-from ppcore.processing.collate import PackedImages
-from ppcore.processing.image import write_image
-from ppcore.processing.transforms import Decode, NormalizeImage, Permute
+from ppcore.media.image import write_image
+from ppcore.processors import transforms
+from ppcore.processors.collate import PackedImages
+from ppcore.processors.transforms import Decode, NormalizeImage, Permute
 from ppcore.structures import Detections
 
 

@@ -11,7 +11,7 @@ from ppcore.data.augment.picture import Picture
 from ppcore.data.augment.turning import Poly2RBox, RandomRRotate
 from ppcore.data.pipeline import Pipeline
 from ppcore.data.reader import TrainReader
-from ppcore.processing.transforms import Decode, Permute, Resize
+from ppcore.processors.transforms import Decode, Permute, Resize
 
 
 def drawn(channel):

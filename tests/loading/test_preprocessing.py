@@ -5,8 +5,8 @@ import pytest
 
 from ppcore.errors import UserError
 from ppcore.kernels import fast_kernels, to_device
-from ppcore.processing.collate import PackedImages, collate, make_batch
-from ppcore.processing.transforms import Decode, NormalizeImage, PadBatch, Permute, Resize
+from ppcore.processors.collate import PackedImages, collate, make_batch
+from ppcore.processors.transforms import Decode, NormalizeImage, PadBatch, Permute, Resize
 
 
 def noise(height, width):

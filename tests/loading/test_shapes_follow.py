@@ -14,10 +14,10 @@ from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.pipeline import Pipeline
 from ppcore.data.reader import TrainReader
 from ppcore.errors import UserError
-from ppcore.processing.collate import takes_whole_batch
-from ppcore.processing.image import write_image
-from ppcore.processing.labels import as_entries, labels_of
-from ppcore.processing.transforms import Decode, PadBatch, Permute, Resize
+from ppcore.media.image import write_image
+from ppcore.ops.labels import as_entries, labels_of
+from ppcore.processors.collate import takes_whole_batch
+from ppcore.processors.transforms import Decode, PadBatch, Permute, Resize
 from ppcore.structures import Detections
 
 STEPS = {

@@ -9,7 +9,7 @@ import pytest
 
 import ppcore
 from ppcore.data.augment.masks import Poly2Mask
-from ppcore.processing.collate import collate
+from ppcore.processors.collate import collate
 from ppcore.structures import Polygons
 from ppcore.weights.load import arrays_of
 from tests.models import synthetic

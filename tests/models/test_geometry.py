@@ -6,7 +6,7 @@ import pytest
 from pycocotools import mask as coco
 
 from ppcore.modeling import geometry
-from ppcore.processing.boxes import pairwise_iou
+from ppcore.ops.boxes import pairwise_iou
 
 
 def random_boxes(rng, count):

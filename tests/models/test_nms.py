@@ -6,8 +6,8 @@ import pytest
 
 from ppcore.modeling.heads.yolo import YOLOv3Head
 from ppcore.modeling.losses.yolo import YOLOv3Loss
-from ppcore.processing.nms import MatrixNMS, MultiClassNMS
-from ppcore.processing.postprocess import BBoxPostProcess, YOLOBox
+from ppcore.ops.nms import MatrixNMS, MultiClassNMS
+from ppcore.processors.postprocess import BBoxPostProcess, YOLOBox
 from ppcore.structures import ShapeSpec
 
 

@@ -10,7 +10,7 @@ import pytest
 import ppcore
 from ppcore.kernels import fast_kernels
 from ppcore.kernels.transformer import attention, quick_gelu
-from ppcore.processing.clip_tokens import clip_token_ids
+from ppcore.processors.clip_tokens import clip_token_ids
 from ppcore.weights.text_checkpoint import ModelFolder
 from tests.models.test_vit import EXPECTED, RECORDED, images
 from tests.support import ROOT

@@ -4,10 +4,10 @@ import pytest
 
 import ppcore
 from ppcore.kernels import to_device
+from ppcore.modeling.assigners.quick import NearestCellAssigner
 from ppcore.modeling.geometry import anchor_grid
-from ppcore.modeling.quick.assigner import NearestCellAssigner
-from ppcore.modeling.quick.edges import EdgeSnap
-from ppcore.modeling.quick.sides import SideBins
+from ppcore.modeling.heads.quick_edges import EdgeSnap
+from ppcore.modeling.heads.quick_sides import SideBins
 from tests.support import TINY_DETECTOR
 
 STRIDES = [8, 16, 32]

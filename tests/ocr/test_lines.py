@@ -14,12 +14,12 @@ from ppcore.data.augment.ocr import RecAug, RecConAug
 from ppcore.data.ocr.dictionary import read_dictionary
 from ppcore.data.ocr.source import SimpleDataSet
 from ppcore.errors import UserError
+from ppcore.media.image import read_image, write_image
 from ppcore.metrics.ocr import edit_distance, score_lines
 from ppcore.modeling.ocr.sar import SARHead
-from ppcore.processing.image import read_image, write_image
-from ppcore.processing.ocr import RecResizeImg, read_ctc, read_sar
+from ppcore.processors.ocr import RecResizeImg, read_ctc, read_sar
 from ppcore.structures import ShapeSpec
-from ppcore.tasks.ocr import LineRecognitionTask
+from ppcore.tasks.ocr.task import LineRecognitionTask
 from tests.support import assert_same_tensors
 
 TINY = {

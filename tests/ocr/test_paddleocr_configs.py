@@ -11,7 +11,7 @@ from ppcore.cli.main import main
 from ppcore.engine.schedule import RunLength
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import CheckedConfig
-from ppcore.processing.image import write_image
+from ppcore.media.image import write_image
 from tests.support import metric_lines, tensors
 
 

@@ -10,8 +10,8 @@ from PIL import Image
 
 from ppcore.errors import UserError
 from ppcore.files import write_atomically
+from ppcore.media.image import encode_image
 from ppcore.outputs import is_drawing, replacing, write_drawing
-from ppcore.processing.image import encode_image
 
 
 def contents(folder):

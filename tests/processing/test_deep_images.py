@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from ppcore import UserError
-from ppcore.processing.image import as_image, probe_image, read_image
-from ppcore.processing.transforms import Decode
+from ppcore.media.image import as_image, probe_image, read_image
+from ppcore.processors.transforms import Decode
 
 RAMP = np.tile(np.linspace(7300, 7400, 101).astype(np.uint16), (40, 1))
 

@@ -8,8 +8,8 @@ import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from ppcore.errors import UserError
-from ppcore.processing import draw
-from ppcore.processing.image import TooManyPixels, probe_image, read_image, write_image
+from ppcore.media import draw
+from ppcore.media.image import TooManyPixels, probe_image, read_image, write_image
 from tests.data.builders import detections, picture
 from tests.support import lacking
 

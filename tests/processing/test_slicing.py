@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ppcore.processing import slicing as module
-from ppcore.processing.slicing import Slicing
+from ppcore.processors import slicing as module
+from ppcore.processors.slicing import Slicing
 from ppcore.structures import Detections
 from tests.processing.objects import SIZE, every_field
 

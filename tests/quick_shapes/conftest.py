@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from ppcore.processing.rotated import corners_of
+from ppcore.ops.rotated import corners_of
 
 
 @pytest.fixture(scope="session")

@@ -11,12 +11,12 @@ from ppcore.data.augment import Context
 from ppcore.data.augment.masks import CropMasks
 from ppcore.data.augment.turning import RandomTurn
 from ppcore.data.dataset import KeypointLayout, LabelledImage, LabelledImages
-from ppcore.data.detection.recipe import QuickRecipe
-from ppcore.processing.labels import as_entries
-from ppcore.processing.nms import MultiClassNMS
-from ppcore.processing.rotated import corners_of, hulls
-from ppcore.processing.shapes import KeypointPostProcess, MaskPostProcess
+from ppcore.ops.labels import as_entries
+from ppcore.ops.nms import MultiClassNMS
+from ppcore.ops.rotated import corners_of, hulls
+from ppcore.processors.shapes import KeypointPostProcess, MaskPostProcess
 from ppcore.structures import Detections, Masks
+from ppcore.tasks.detection.recipe import QuickRecipe
 
 
 def context(seed=0):

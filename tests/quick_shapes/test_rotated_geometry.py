@@ -3,11 +3,11 @@ import paddle
 import pytest
 from shapely import Polygon
 
-from ppcore.modeling.quick.rotation import rotation_codes
-from ppcore.processing.nms import MultiClassNMS
-from ppcore.processing.rotated import corners_of, hulls, pairwise_rotated_iou, rectangles_of
-from ppcore.processing.shapes import RotatedPostProcess
-from ppcore.processing.slicing import Slicing
+from ppcore.modeling.heads.quick_rotation import rotation_codes
+from ppcore.ops.nms import MultiClassNMS
+from ppcore.ops.rotated import corners_of, hulls, pairwise_rotated_iou, rectangles_of
+from ppcore.processors.shapes import RotatedPostProcess
+from ppcore.processors.slicing import Slicing
 from ppcore.structures import Detections
 
 

@@ -11,7 +11,7 @@ from pycocotools.cocoeval import COCOeval
 
 import ppcore
 from ppcore.metrics.shapes import DEFAULT_SIGMA
-from ppcore.processing.rotated import corners_of
+from ppcore.ops.rotated import corners_of
 
 TINY = {
     "pretrain_weights": None,

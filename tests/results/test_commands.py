@@ -8,7 +8,7 @@ import pytest
 
 import ppcore
 from ppcore.cli.main import main
-from ppcore.processing.image import read_image
+from ppcore.media.image import read_image
 from ppcore.weights.files import read_description
 from tests.data.builders import BOX, coco, write_files, write_set
 from tests.support import TINY_DETECTOR, assert_same_tensors

@@ -11,14 +11,14 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from ppcore.errors import UserError
-from ppcore.processing.detection import DetectionProcessor
-from ppcore.processing.image import read_image, write_image
-from ppcore.processing.slicing import Slicing
-from ppcore.processing.transforms import Decode, Resize
-from ppcore.processing.video import VideoReader, VideoWriter
-from ppcore.runtime.frames import open_video
+from ppcore.media.frames import open_video
+from ppcore.media.image import read_image, write_image
+from ppcore.media.video import VideoReader, VideoWriter
+from ppcore.processors.detection import DetectionProcessor
+from ppcore.processors.slicing import Slicing
+from ppcore.processors.transforms import Decode, Resize
 from ppcore.runtime.predictor import Predictor
-from ppcore.tasks.detection_output import DetectionOutput
+from ppcore.tasks.detection.output import DetectionOutput
 from ppcore.tasks.image_output import OutputOptions
 from tests.data.builders import detections, read_back
 from tests.processing.objects import SIZE, every_field

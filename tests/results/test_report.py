@@ -16,7 +16,7 @@ from ppcore.data.detection import LabelledFolder
 from ppcore.metrics.detection import score_detections
 from ppcore.report.detection import DetectionReport
 from ppcore.report.slim import Measured, SlimReport
-from ppcore.tasks.detection import DetectionTask
+from ppcore.tasks.detection.task import DetectionTask
 from tests.data.builders import detections, labelled_set, noisy_detections, write_set
 from tests.deploy.helpers import FIXTURE
 from tests.processing.objects import SIZE, every_field

@@ -7,7 +7,7 @@ import paddle
 from ppcore.cli.main import main
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.training import train
+from ppcore.workflows.train.run import train
 from tests.support import ROOT
 
 TINY_BERT = ROOT / "tests/text/references/BertForSequenceClassification"

@@ -11,9 +11,9 @@ from ppcore.engine.progress import Progress
 from ppcore.engine.schedule import RunLength
 from ppcore.errors import UserError
 from ppcore.experiment.compose import compose_config
-from ppcore.experiment.slim import compress as compressing
-from ppcore.experiment.slim.benchmark import BundleEvaluator
-from ppcore.experiment.slim.search_state import SearchState, TimeLimit
+from ppcore.workflows.slim import compress as compressing
+from ppcore.workflows.slim.benchmark import BundleEvaluator
+from ppcore.workflows.slim.search_state import SearchState, TimeLimit
 from tests.slim.helpers import command, report_in
 
 

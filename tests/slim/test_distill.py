@@ -10,8 +10,8 @@ import ppcore
 from ppcore.errors import UserError
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.slim.distill import DistillationSetup
 from ppcore.kernels import to_device
+from ppcore.workflows.train.teacher import DistillationSetup
 from tests.engine.test_distributed import isolated, launch
 from tests.slim.helpers import SMALL_MLP, TINY_BERT, command, fit, report_in
 from tests.support import (

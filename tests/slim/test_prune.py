@@ -5,9 +5,9 @@ import pytest
 from paddle import nn
 
 import ppcore
-from ppcore.engine.live import LiveModel
+from ppcore.engine.model_backend import LiveModel
 from ppcore.errors import UserError
-from ppcore.experiment.slim.plan import SlimPlan
+from ppcore.experiment.slim_plan import SlimPlan
 from ppcore.modeling.layers import ChannelGate, ConvNorm
 from ppcore.modeling.summary import trace
 from ppcore.slim.pruning import prune

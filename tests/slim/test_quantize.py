@@ -7,11 +7,11 @@ from onnx import TensorProto, helper, numpy_helper
 
 import ppcore
 from ppcore.experiment.compose import compose_config
-from ppcore.experiment.slim.benchmark import exported
 from ppcore.report.slim import Measured, SlimReport
 from ppcore.runtime.backends import Runtime, onnx_session
 from ppcore.slim.int8 import Quantizer
 from ppcore.slim.scales import rounded_by_kernel
+from ppcore.workflows.slim.benchmark import exported
 from tests.slim.helpers import SMALL_MLP, command, fit, report_in
 from tests.support import TINY_DETECTOR, assert_same_tensors, metric_lines, tensors
 

@@ -7,8 +7,8 @@ from ppcore.compat.slim import with_slim_config
 from ppcore.errors import UserError
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
-from ppcore.experiment.slim.distill import teacher_experiment
 from ppcore.slim.pruning import prune
+from ppcore.workflows.train.teacher import teacher_experiment
 from tests.slim.helpers import command, image_batch
 from tests.support import tensors
 

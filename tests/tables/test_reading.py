@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ppcore import UserError
 from ppcore.data.tabular.cells import parse_number
 from ppcore.data.tabular.table import read_table, write_table
-from ppcore.processing.rows import RowProcessor
+from ppcore.processors.rows import RowProcessor
 
 CLEAN = "size,town,price\n1250.5,Köln,-3\n80,,0.25\n,New York,7\n"
 ROWS = [

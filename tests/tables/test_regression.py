@@ -7,7 +7,7 @@ import ppcore
 from ppcore import UserError
 from ppcore.cli.main import main
 from ppcore.data.tabular.source import CSVDataSet
-from ppcore.tasks.regression import RegressionTask
+from ppcore.tasks.regression.task import RegressionTask
 from ppcore.weights.files import read_weights
 from tests.support import write_table
 

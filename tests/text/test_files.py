@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ppcore.data.holdout import identity_of
+from ppcore.data.splits.holdout import identity_of
 from ppcore.data.text.files import read_texts
 from ppcore.data.text.source import TextDataSet
 from ppcore.errors import UserError
-from ppcore.tasks.text_classification import TextClassificationTask
-from ppcore.tasks.text_masking import MaskedLanguageTask
+from ppcore.tasks.text.classification import TextClassificationTask
+from ppcore.tasks.text.masking import MaskedLanguageTask
 
 
 def read(folder, name, contents, encoding="utf-8", labelled=True, **columns):

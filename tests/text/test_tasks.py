@@ -135,7 +135,7 @@ def test_slimming_on_a_new_file_is_scored_on_rows_that_it_leaves_out(
             *({row.text for row in experiment.dataset(key).rows} for key in ("TrainDataset", "EvalDataset"))
         )
 
-    monkeypatch.setattr("ppcore.experiment.training.train", stop)
+    monkeypatch.setattr("ppcore.workflows.train.run.train", stop)
     with pytest.raises(LookupError) as stopped:
         getattr(ppcore, verb)(
             run.final, tmp_path / "new.tsv", **({"ratio": 0.2} if verb == "prune" else {"qat": True})

@@ -9,8 +9,8 @@ from tokenizers import Tokenizer
 
 from ppcore.data.grouping import grouped_by_length
 from ppcore.errors import UserError
-from ppcore.processing.text import text_sample
-from ppcore.processing.wordpiece import WordPiece
+from ppcore.processors.text import text_sample
+from ppcore.processors.wordpiece import WordPiece
 from ppcore.weights.text_checkpoint import describe_text_model
 
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from ppcore.processing.image import read_image
+from ppcore.media.image import read_image
 from tests.deploy.helpers import SCENE
 
 

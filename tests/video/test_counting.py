@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ppcore import Detections, UserError
-from ppcore.processing.tracking.counting import Counts
-from ppcore.processing.tracking.places import lines_of, zones_of
+from ppcore.tracking.counting import Counts
+from ppcore.tracking.zones import lines_of, zones_of
 
 JITTER = [97, 103, 98, 104, 96, 102] * 5
 

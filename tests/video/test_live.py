@@ -24,9 +24,9 @@ from hypothesis import strategies as st
 import ppcore
 from ppcore.cli.main import main
 from ppcore.errors import RunError, UserError
-from ppcore.processing.address import Address
-from ppcore.runtime.frames import Reading, open_video
-from ppcore.runtime.live import LiveFeed
+from ppcore.media.address import Address
+from ppcore.media.frames import Reading, open_video
+from ppcore.media.live_feed import LiveFeed
 from tests.deploy.helpers import FIXTURE
 from tests.support import lacking
 from tests.video.clips import frame_times, greys, moving_scene, write_clip

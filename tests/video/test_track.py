@@ -9,9 +9,9 @@ import pytest
 
 import ppcore
 from ppcore.cli.main import main
-from ppcore.data.tracks import BoxFile
-from ppcore.metrics.tracking import TrackScorer
-from ppcore.processing.video import VideoReader
+from ppcore.media.video import VideoReader
+from ppcore.tracking.mot_format import BoxFile
+from ppcore.tracking.scores import TrackScorer
 from tests.deploy.helpers import FIXTURE, SCENE
 from tests.video.clips import moving_scene, write_clip
 

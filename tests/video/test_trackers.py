@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from ppcore import Detections, UserError
-from ppcore.processing.boxes import pairwise_iou
-from ppcore.processing.tracking import kalman
-from ppcore.processing.tracking.base import Matching, overlaps_of
-from ppcore.runtime.tracking import build_tracker
+from ppcore.ops.boxes import pairwise_iou
+from ppcore.tracking import kalman
+from ppcore.tracking.base import Matching, overlaps_of
+from ppcore.tracking.running import build_tracker
 from tests.processing.objects import every_field
 
 NAMES = ("QuickTracker", "JDETracker", "OCSORTTracker")

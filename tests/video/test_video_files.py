@@ -14,9 +14,9 @@ from playwright.sync_api import sync_playwright
 import ppcore
 from ppcore.cli.main import main
 from ppcore.errors import UserError
-from ppcore.processing.image import write_image
-from ppcore.processing.video import VideoReader, VideoWriter
-from ppcore.runtime.frames import Reading, frames_of, open_video
+from ppcore.media.frames import Reading, frames_of, open_video
+from ppcore.media.image import write_image
+from ppcore.media.video import VideoReader, VideoWriter
 from ppcore.runtime.predictor import Predictor
 from tests.deploy.helpers import FIXTURE, SCENE
 from tests.video.clips import frame_times, greys, moving_scene, write_clip

@@ -1,4 +1,4 @@
-// The work on either side of the network. It mirrors ppcore/processing/, class for class.
+// The work on either side of the network. It mirrors ppcore/processors/, class for class.
 #pragma once
 
 #include <yaml-cpp/yaml.h>

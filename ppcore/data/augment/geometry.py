@@ -8,8 +8,8 @@ import numpy as np
 from ppcore.config import register
 from ppcore.data.augment.base import Augmentation, Context, check_probability, check_range
 from ppcore.data.augment.picture import Picture
-from ppcore.processing.labels import labels_of, store_labels
-from ppcore.processing.transforms import Interpolation, Resize, record_resize
+from ppcore.ops.labels import labels_of, store_labels
+from ppcore.processors.transforms import Interpolation, Resize, record_resize
 from ppcore.structures import Affine, Array, Sample
 
 

@@ -9,7 +9,7 @@ from ppcore.config import register
 from ppcore.data.augment.base import Augmentation, Context
 from ppcore.data.detection.geometry import filled
 from ppcore.errors import UserError
-from ppcore.processing.labels import labels_of
+from ppcore.ops.labels import labels_of
 from ppcore.structures import Affine, Array, Detections, Sample, Size
 
 CROP_OVER_BOX = 1.2

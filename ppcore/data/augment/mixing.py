@@ -8,7 +8,7 @@ import cv2
 from ppcore.config import register
 from ppcore.data.augment.base import Augmentation, Context
 from ppcore.data.augment.picture import Picture
-from ppcore.processing.labels import labels_of, store_labels
+from ppcore.ops.labels import labels_of, store_labels
 from ppcore.structures import Array, Detections, Sample
 
 log = logging.getLogger(__name__)

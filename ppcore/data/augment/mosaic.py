@@ -11,8 +11,8 @@ import numpy as np
 from ppcore.config import register
 from ppcore.data.augment.base import Augmentation, Context, check_probability, check_range
 from ppcore.data.augment.picture import Picture
-from ppcore.processing.boxes import box_areas
-from ppcore.processing.labels import labels_of, store_labels
+from ppcore.ops.boxes import box_areas
+from ppcore.ops.labels import labels_of, store_labels
 from ppcore.structures import Affine, Array, Detections, Sample, Size
 
 _GREY = (114.0, 114.0, 114.0)

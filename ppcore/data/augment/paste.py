@@ -10,8 +10,8 @@ from ppcore.config import register
 from ppcore.data.augment.base import Augmentation, Context, check_probability, check_range
 from ppcore.data.augment.masks import drawn_mask, masked_labels
 from ppcore.data.augment.picture import Picture
-from ppcore.data.detection.tracing import traced
-from ppcore.processing.labels import store_labels
+from ppcore.ops.contours import traced
+from ppcore.ops.labels import store_labels
 from ppcore.structures import Affine, Array, Detections, Sample
 from ppcore.structures.masks import Masks, Patch
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from ppcore.errors import UserError
-from ppcore.processing.labels import move_labels
+from ppcore.ops.labels import move_labels
 from ppcore.structures import Affine, Array, Sample, Size
 
 

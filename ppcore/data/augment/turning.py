@@ -11,8 +11,8 @@ from ppcore.config import register
 from ppcore.data.augment.base import Augmentation, Context, check_probability
 from ppcore.data.augment.picture import Picture
 from ppcore.errors import UserError
-from ppcore.processing.labels import labels_of, store_labels
-from ppcore.processing.rotated import rectangles_of
+from ppcore.ops.labels import labels_of, store_labels
+from ppcore.ops.rotated import rectangles_of
 from ppcore.structures import Affine, Sample
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from ppcore.data.detection.annotations import MODEL_LABELLED, clean_name
-from ppcore.data.detection.disk import Disk
-from ppcore.data.detection.naming import UNSPLIT, fold, is_image, is_plain_split, split_of
-from ppcore.data.detection.problems import Cause
+from ppcore.data.checking.problems import Cause
+from ppcore.data.detection.read.annotations import MODEL_LABELLED, clean_name
+from ppcore.data.files.disk import Disk
+from ppcore.data.files.naming import UNSPLIT, fold, is_image, is_plain_split, split_of
+from ppcore.media.image import write_image
 from ppcore.outputs import unused_folder
-from ppcore.processing.image import write_image
 from ppcore.structures import Array
 
 _MARK = f"{MODEL_LABELLED}.md"

@@ -5,16 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ppcore.data.checking.problems import Cause
 from ppcore.data.classification.folders import Label
-from ppcore.data.delimited import likeliest_delimiter, split_cells
-from ppcore.data.detection.annotations import clean_name
-from ppcore.data.detection.class_list import is_class_list, lists_files, read_class_list
-from ppcore.data.detection.disk import Disk
-from ppcore.data.detection.lists import list_lines
-from ppcore.data.detection.naming import SPLIT_WORDS, UNSPLIT, is_image, split_of, words
-from ppcore.data.detection.problems import Cause
+from ppcore.data.detection.read.annotations import clean_name
+from ppcore.data.files.class_list import is_class_list, lists_files, read_class_list
+from ppcore.data.files.delimited import likeliest_delimiter, split_cells
+from ppcore.data.files.disk import Disk
+from ppcore.data.files.lists import list_lines
+from ppcore.data.files.naming import SPLIT_WORDS, UNSPLIT, is_image, split_of, words
 from ppcore.errors import UserError
-from ppcore.processing.image import IMAGE_SUFFIXES
+from ppcore.media.image import IMAGE_SUFFIXES
 
 _TABLES = (".txt", ".csv", ".tsv")
 _LIST_WORDS = {"list", "label", "labels", "annotations", "gt", *SPLIT_WORDS}

@@ -8,26 +8,26 @@ from pathlib import Path
 from typing import Literal
 
 from ppcore.config import register
-from ppcore.data.archive import is_archive, unpack_to_cache
+from ppcore.data.checking.cache import CheckCache
+from ppcore.data.checking.checked import CheckedSet
+from ppcore.data.checking.pipeline import note_unread_images, note_unused_images
+from ppcore.data.checking.probe import Probe, probe_images
+from ppcore.data.checking.problems import Cause, Problems, is_too_many
 from ppcore.data.classes import ClassChanges
 from ppcore.data.classification.folders import Label, read_folders
 from ppcore.data.classification.images import ClassedImages, classed_image
 from ppcore.data.classification.lists import find_lists, read_lists
 from ppcore.data.dataset import LabelledImage
-from ppcore.data.detection.cache import CheckCache
-from ppcore.data.detection.checked import CheckedSet
-from ppcore.data.detection.disk import Disk, absolute
-from ppcore.data.detection.duplicates import find_originals
-from ppcore.data.detection.foreign import name_foreign_labels
-from ppcore.data.detection.naming import fold, is_image, is_layout_folder
-from ppcore.data.detection.pipeline import note_unread_images, note_unused_images
-from ppcore.data.detection.probe import Probe, probe_images
-from ppcore.data.detection.problems import Cause, Problems, is_too_many
-from ppcore.data.detection.splits import BETWEEN_SPLITS, compare_splits, with_validation
-from ppcore.data.detection.survey import survey_folder
-from ppcore.data.detection.verify import look_alike_names
-from ppcore.data.holdout import SplitBy
+from ppcore.data.detection.read.survey import survey_folder
+from ppcore.data.detection.verify.boxes import look_alike_names
+from ppcore.data.files.archive import is_archive, unpack_to_cache
+from ppcore.data.files.disk import Disk, absolute
+from ppcore.data.files.naming import fold, is_image, is_layout_folder
+from ppcore.data.files.unsupported_formats import name_foreign_labels
 from ppcore.data.several import as_list
+from ppcore.data.splits.duplicates import find_originals
+from ppcore.data.splits.holdout import SplitBy
+from ppcore.data.splits.images import BETWEEN_SPLITS, compare_splits, with_validation
 from ppcore.errors import UserError
 
 CLASSIFIER = "quick_cls"

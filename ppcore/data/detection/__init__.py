@@ -4,7 +4,7 @@
 `verify` holds those against the images, and `cache` keeps the `CheckedSet` until a file changes.
 """
 
-from ppcore.data.detection.checked import CheckedSet
+from ppcore.data.checking.checked import CheckedSet
 from ppcore.data.detection.image_folder import ImageFolder
 from ppcore.data.detection.labelled import (
     COCODataSet,

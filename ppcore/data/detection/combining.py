@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from ppcore.data.checking.checked import CheckedSet, relabelled, with_classes
+from ppcore.data.checking.probe import Probe
+from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.classes import ClassChanges
 from ppcore.data.dataset import LabelledImage, LabelledImages
-from ppcore.data.detection.checked import CheckedSet, relabelled, with_classes
 from ppcore.data.detection.keypoints import merged_layout
-from ppcore.data.detection.probe import Probe
-from ppcore.data.detection.problems import Cause, Problems
 from ppcore.data.detection.shapes import with_layout
-from ppcore.data.detection.splits import BETWEEN_SPLITS, compare_splits
-from ppcore.data.detection.verify import look_alike_names
+from ppcore.data.detection.verify.boxes import look_alike_names
+from ppcore.data.splits.images import BETWEEN_SPLITS, compare_splits
 
 _OF_THE_WHOLE_SET = (*BETWEEN_SPLITS, Cause.CLASS_NOT_IN_SET, Cause.SIMILAR_CLASSES)
 

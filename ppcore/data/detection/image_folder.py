@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ppcore.config import register
-from ppcore.data.detection.class_list import read_class_list
-from ppcore.data.detection.disk import Disk, absolute, portable
+from ppcore.data.checking.problems import Problems
 from ppcore.data.detection.formats.coco import read_coco
-from ppcore.data.detection.lists import list_lines, listed_paths
-from ppcore.data.detection.naming import is_image
-from ppcore.data.detection.problems import Problems
+from ppcore.data.files.class_list import read_class_list
+from ppcore.data.files.disk import Disk, absolute, portable
+from ppcore.data.files.lists import list_lines, listed_paths
+from ppcore.data.files.naming import is_image
 from ppcore.errors import UserError, raise_together
-from ppcore.processing.image_types import unread_type
+from ppcore.media.image_types import unread_type
 
 log = logging.getLogger(__name__)
 

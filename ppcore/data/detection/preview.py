@@ -13,10 +13,10 @@ from ppcore.data.augment.masks import CROP_OVER_BOX
 from ppcore.data.dataset import LabelledImages
 from ppcore.data.loader import Loader
 from ppcore.data.reader import TrainReader
+from ppcore.media.draw import class_colour, draw_boxes, draw_detections, readable_name
+from ppcore.media.image import write_image
 from ppcore.outputs import replacing
-from ppcore.processing.draw import class_colour, draw_boxes, draw_detections, readable_name
-from ppcore.processing.image import write_image
-from ppcore.processing.transforms import NormalizeImage
+from ppcore.processors.transforms import NormalizeImage
 from ppcore.structures import Affine, Array, Batch, Detections, Masks, Size
 from ppcore.structures.masks import Patch
 

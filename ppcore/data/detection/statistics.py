@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppcore.data.dataset import LabelledImages
-from ppcore.processing.rotated import rectangles_of
+from ppcore.ops.rotated import rectangles_of
 from ppcore.structures import Array
 
 _FULL_CLASS = 100  # boxes; a rarer class has less say, so that a few odd labels decide nothing

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from pathlib import Path
 
-from ppcore.data.delimited import composed
+from ppcore.data.files.delimited import composed
 from ppcore.errors import UserError
 from ppcore.files import read_text
 

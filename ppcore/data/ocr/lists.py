@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from ppcore.data.delimited import composed, read_delimited
-from ppcore.data.detection.disk import Disk, portable
-from ppcore.data.detection.problems import Problems
+from ppcore.data.checking.problems import Problems
+from ppcore.data.files.delimited import composed, read_delimited
+from ppcore.data.files.disk import Disk, portable
 from ppcore.errors import UserError
-from ppcore.processing.image import IMAGE_SUFFIXES
+from ppcore.media.image import IMAGE_SUFFIXES
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from tqdm import tqdm
 
 from ppcore.config import register
-from ppcore.data.holdout import Split, check_share, side_of, split_of_each
 from ppcore.data.ocr.lists import Entry, ImageFinder, read_entries
+from ppcore.data.splits.holdout import Split, check_share, side_of, split_of_each
 from ppcore.errors import UserError
 from ppcore.files import read_bytes
-from ppcore.processing.image import probe_image
+from ppcore.media.image import probe_image
 from ppcore.structures import Sample
 
 log = logging.getLogger(__name__)

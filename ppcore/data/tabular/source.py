@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from ppcore.config import register
-from ppcore.data.holdout import Split, check_share, first_share, note_held_out, split_of_each
 from ppcore.data.several import as_list
+from ppcore.data.splits.holdout import Split, check_share, first_share, note_held_out, split_of_each
 from ppcore.data.tabular.cells import DecimalMark
 from ppcore.data.tabular.table import Table, read_table
 from ppcore.errors import UserError, did_you_mean, raise_together
-from ppcore.processing.rows import Row
+from ppcore.processors.rows import Row
 from ppcore.structures import Sample
 
 log = logging.getLogger(__name__)

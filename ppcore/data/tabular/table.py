@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ppcore.data.delimited import (
+from ppcore.data.files.delimited import (
     Line,
     header_and_body,
     likeliest_delimiter,
@@ -19,7 +19,7 @@ from ppcore.data.tabular.cells import DecimalMark, is_missing, is_number, marks_
 from ppcore.data.tabular.totals import without_totals
 from ppcore.errors import UserError
 from ppcore.files import write_atomically
-from ppcore.processing.rows import Row
+from ppcore.processors.rows import Row
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ppcore.data.delimited import Line
+from ppcore.data.files.delimited import Line
 from ppcore.data.tabular.cells import DecimalMark, is_number, parse_number
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ppcore.data.delimited import (
+from ppcore.data.files.delimited import (
     Line,
     composed,
     header_and_body,

@@ -12,13 +12,13 @@ import numpy as np
 from ppcore.config import register
 from ppcore.data.augment import Augmentation, Context
 from ppcore.data.classes import ClassChanges, listed, note_left_out
-from ppcore.data.delimited import composed
-from ppcore.data.holdout import Split, check_share, side_of, split_of_each
+from ppcore.data.files.delimited import composed
 from ppcore.data.several import as_list
+from ppcore.data.splits.holdout import Split, check_share, side_of, split_of_each
 from ppcore.data.text.files import TextRow, first_place, read_texts
 from ppcore.errors import UserError, did_you_mean, raise_together
-from ppcore.processing.text import NOT_HIDDEN, as_inputs, places_to_hide
-from ppcore.processing.wordpiece import MASK, Encoding, WordPiece
+from ppcore.processors.text import NOT_HIDDEN, as_inputs, places_to_hide
+from ppcore.processors.wordpiece import MASK, Encoding, WordPiece
 from ppcore.structures import Sample
 
 log = logging.getLogger(__name__)

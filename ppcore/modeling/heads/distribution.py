@@ -7,11 +7,11 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
-from ppcore.modeling.assigners import Assigner, Assignment
+from ppcore.modeling.assigners.dense import Assigner, Assignment
 from ppcore.modeling.geometry import AnchorGrid, anchor_grid, boxes_around, gather_rows, side_distances
 from ppcore.modeling.layers import flatten_levels
-from ppcore.processing.nms import NMS
-from ppcore.processing.postprocess import DensePostProcess
+from ppcore.ops.nms import NMS
+from ppcore.processors.postprocess import DensePostProcess
 from ppcore.structures import Batch
 
 

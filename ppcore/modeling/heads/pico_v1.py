@@ -10,15 +10,15 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ppcore.config import register
-from ppcore.modeling.assigners import Assigner
+from ppcore.modeling.assigners.dense import Assigner
+from ppcore.modeling.feature_maps import at_strides, check_stated
 from ppcore.modeling.geometry import gather_rows
 from ppcore.modeling.heads.distribution import DistributionHead, DistributionOutputs
 from ppcore.modeling.heads.pico import add_fixed_tensors
 from ppcore.modeling.layers import prior_bias
-from ppcore.modeling.levels import at_strides, check_stated
 from ppcore.modeling.losses.boxes import DistributionFocalLoss, GIoULoss, IouLoss
 from ppcore.modeling.losses.scores import VarifocalLoss, normaliser
-from ppcore.processing.nms import NMS
+from ppcore.ops.nms import NMS
 from ppcore.structures import Batch, ShapeSpec
 from ppcore.weights.class_rows import ClassRows
 

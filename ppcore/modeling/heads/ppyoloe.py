@@ -13,13 +13,13 @@ from paddle import ParamAttr, Tensor, nn
 from paddle.nn.initializer import Assign, Constant, Initializer, Normal
 
 from ppcore.config import register
-from ppcore.modeling.assigners import Assigner, Assignment
+from ppcore.modeling.assigners.dense import Assigner, Assignment
+from ppcore.modeling.feature_maps import at_strides
 from ppcore.modeling.heads.distribution import DistributionHead, DistributionOutputs
 from ppcore.modeling.layers import Activation, ConvNorm, RepVggBlock, prior_bias
-from ppcore.modeling.levels import at_strides
 from ppcore.modeling.losses.boxes import DistributionFocalLoss, GIoULoss
 from ppcore.modeling.losses.scores import VarifocalLoss, normaliser
-from ppcore.processing.nms import NMS
+from ppcore.ops.nms import NMS
 from ppcore.structures import Array, Batch, ShapeSpec
 from ppcore.weights.class_rows import ClassRows
 

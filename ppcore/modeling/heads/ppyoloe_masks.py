@@ -13,15 +13,15 @@ from paddle import Tensor, nn
 from ppcore.config import register
 from ppcore.data.augment.masks import MASK_STRIDE
 from ppcore.errors import UserError
-from ppcore.modeling.assigners import Assigner, Assignment
+from ppcore.modeling.assigners.dense import Assigner, Assignment
 from ppcore.modeling.geometry import gather_rows
 from ppcore.modeling.heads.distribution import DistributionOutputs
 from ppcore.modeling.heads.ppyoloe import LossWeights, PPYOLOEHead, gated_stems, predictors
 from ppcore.modeling.layers import Activation, flatten_levels
 from ppcore.modeling.losses.scores import normaliser
 from ppcore.modeling.necks.hybrid_encoder import silu_conv
-from ppcore.processing.nms import MultiClassNMS
-from ppcore.processing.shapes import PrototypeMasks
+from ppcore.ops.nms import MultiClassNMS
+from ppcore.processors.shapes import PrototypeMasks
 from ppcore.structures import Batch, ShapeSpec
 
 

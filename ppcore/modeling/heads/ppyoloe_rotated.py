@@ -15,7 +15,8 @@ from paddle import Tensor, nn
 from paddle.nn.initializer import Assign, Constant, Normal
 
 from ppcore.config import register
-from ppcore.modeling.assigners import Assignment, TaskAlignment, Truth
+from ppcore.modeling.assigners.dense import Assignment, TaskAlignment, Truth
+from ppcore.modeling.feature_maps import at_strides
 from ppcore.modeling.geometry import AnchorGrid, anchor_grid, gather_rows
 from ppcore.modeling.heads.ppyoloe import (
     LossWeights,
@@ -25,12 +26,11 @@ from ppcore.modeling.heads.ppyoloe import (
     weighted_terms,
 )
 from ppcore.modeling.layers import Activation, flatten_levels, prior_bias
-from ppcore.modeling.levels import at_strides
 from ppcore.modeling.losses.boxes import DistributionFocalLoss, gaussian_distance
 from ppcore.modeling.losses.scores import VarifocalLoss, normaliser
-from ppcore.processing.nms import MultiClassNMS
-from ppcore.processing.rotated import corners_of, pairwise_rotated_iou
-from ppcore.processing.shapes import RectanglePostProcess
+from ppcore.ops.nms import MultiClassNMS
+from ppcore.ops.rotated import corners_of, pairwise_rotated_iou
+from ppcore.processors.shapes import RectanglePostProcess
 from ppcore.structures import Batch, ShapeSpec
 from ppcore.weights.class_rows import ClassRows
 

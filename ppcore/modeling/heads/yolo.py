@@ -11,11 +11,11 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ppcore.config import register
+from ppcore.modeling.feature_maps import check_stated, coarsest
 from ppcore.modeling.geometry import cell_coordinates
 from ppcore.modeling.layers import own_decay
-from ppcore.modeling.levels import check_stated, coarsest
 from ppcore.modeling.losses.yolo import YOLOOutputs, YOLOv3Loss, yolo_boxes
-from ppcore.processing.postprocess import BBoxPostProcess
+from ppcore.processors.postprocess import BBoxPostProcess
 from ppcore.structures import Batch, ShapeSpec
 from ppcore.weights.class_rows import ClassRows
 

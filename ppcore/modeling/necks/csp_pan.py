@@ -7,8 +7,8 @@ from paddle import Tensor, nn
 
 from ppcore.config import register
 from ppcore.modeling.backbones.cspresnet import RepResBlock, scaled
+from ppcore.modeling.feature_maps import coarsest
 from ppcore.modeling.layers import SPP, Activation, ConvNorm, DropBlock
-from ppcore.modeling.levels import coarsest
 from ppcore.modeling.necks.pan import down_and_up
 from ppcore.modeling.transformers.layers import MapEncoder, TransformerLayer
 from ppcore.structures import ShapeSpec

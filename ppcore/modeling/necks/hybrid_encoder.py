@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from paddle import ParamAttr, Tensor, nn
 
 from ppcore.config import register
+from ppcore.modeling.feature_maps import check_stated, coarsest
 from ppcore.modeling.layers import Activation, ConvNorm, RepVggBlock
-from ppcore.modeling.levels import check_stated, coarsest
 from ppcore.modeling.necks.pan import bottom_up, join
 from ppcore.modeling.transformers.layers import MapEncoder, TransformerLayer, fan_in_uniform
 from ppcore.structures import ShapeSpec

@@ -8,8 +8,8 @@ from paddle import ParamAttr, Tensor, nn
 
 from ppcore.config import register
 from ppcore.modeling.backbones.lcnet import separable_block
+from ppcore.modeling.feature_maps import coarsest
 from ppcore.modeling.layers import Activation, ConvNorm
-from ppcore.modeling.levels import coarsest
 from ppcore.modeling.necks.pan import CrossStage, bottom_up, join
 from ppcore.structures import ShapeSpec
 

@@ -8,9 +8,9 @@ from paddle import Tensor, nn
 
 from ppcore.config import register
 from ppcore.modeling.backbones.darknet import dark_conv
+from ppcore.modeling.feature_maps import coarsest
 from ppcore.modeling.geometry import cell_coordinates
 from ppcore.modeling.layers import SPP, ConvNorm, DropBlock, freeze_norms
-from ppcore.modeling.levels import coarsest
 from ppcore.modeling.necks.pan import join
 from ppcore.structures import ShapeSpec
 

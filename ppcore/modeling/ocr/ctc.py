@@ -8,7 +8,7 @@ from paddle import ParamAttr, Tensor, nn
 from paddle.regularizer import L2Decay
 
 from ppcore.config import register
-from ppcore.processing.ocr import BLANK
+from ppcore.processors.ocr import BLANK
 from ppcore.structures import ShapeSpec
 from ppcore.weights.class_rows import ClassRows
 

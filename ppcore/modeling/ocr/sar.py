@@ -11,7 +11,7 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ppcore.config import register
-from ppcore.processing.ocr import BLANK
+from ppcore.processors.ocr import BLANK
 from ppcore.structures import ShapeSpec
 from ppcore.weights.class_rows import ClassRows
 

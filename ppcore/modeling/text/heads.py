@@ -10,7 +10,7 @@ from paddle import Tensor, nn
 from ppcore.config import register
 from ppcore.modeling.model import Model
 from ppcore.modeling.text.encoder import TextEncoder, small_normal, text_activation
-from ppcore.processing.text import NOT_HIDDEN
+from ppcore.processors.text import NOT_HIDDEN
 from ppcore.structures import Batch
 from ppcore.weights.class_rows import ClassRows
 

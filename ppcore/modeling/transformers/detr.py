@@ -9,9 +9,9 @@ from paddle import Tensor, nn
 from paddle.nn.initializer import Normal, XavierUniform
 
 from ppcore.config import register
+from ppcore.modeling.feature_maps import coarsest
 from ppcore.modeling.geometry import cell_coordinates, map_size
 from ppcore.modeling.layers import Activation
-from ppcore.modeling.levels import coarsest
 from ppcore.modeling.transformers.layers import (
     BLOCKED,
     DecoderLayer,

@@ -9,9 +9,9 @@ from paddle import ParamAttr, Tensor, nn
 from paddle.nn.initializer import Normal, XavierUniform
 
 from ppcore.config import register
+from ppcore.modeling.feature_maps import at_strides, check_stated
 from ppcore.modeling.geometry import cell_coordinates, gather_rows, map_size
 from ppcore.modeling.layers import Activation, ConvNorm, flatten_levels, prior_bias
-from ppcore.modeling.levels import at_strides, check_stated
 from ppcore.modeling.losses.detr import Predictions, QueryOutputs, SetTruth
 from ppcore.modeling.transformers.denoising import DenoisingQueries, denoising_queries, inverse_sigmoid
 from ppcore.modeling.transformers.layers import (

@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ppcore.errors import UserError
-from ppcore.processing.image import TooManyPixels
+from ppcore.media.image import TooManyPixels
 from ppcore.runtime.server.limits import Limits, Refusal
 from ppcore.runtime.server.metrics import Metrics
 

@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from ppcore.errors import UserError
-from ppcore.processing.image import encode_image
-from ppcore.processing.rows import RowProcessor
+from ppcore.media.image import encode_image
+from ppcore.processors.rows import RowProcessor
 from ppcore.runtime.bundle import Description, served_name
 from ppcore.runtime.inputs import ImageInput, input_kind
 from ppcore.runtime.predictor import Predictor

@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppcore.data.checking.problems import Cause, is_too_many
 from ppcore.data.dataset import KeypointLayout
-from ppcore.data.detection.annotations import (
+from ppcore.data.detection.geometry import RunLengths, as_points
+from ppcore.data.detection.keypoints import keypoint_layout, parse_keypoints
+from ppcore.data.detection.read.annotations import (
     MODEL_LABELLED,
     Box,
     Entry,
@@ -15,15 +18,12 @@ from ppcore.data.detection.annotations import (
     parse_number,
     parse_size,
 )
-from ppcore.data.detection.class_list import PLACEHOLDERS
-from ppcore.data.detection.disk import Disk
-from ppcore.data.detection.geometry import RunLengths, as_points
-from ppcore.data.detection.json_file import parse_json
-from ppcore.data.detection.keypoints import keypoint_layout, parse_keypoints
-from ppcore.data.detection.marks import marked, marks_of
-from ppcore.data.detection.problems import Cause, is_too_many
-from ppcore.data.detection.set_file import SetFile
+from ppcore.data.detection.read.object_flags import marked, marks_of
+from ppcore.data.detection.read.set_file import SetFile
 from ppcore.data.detection.shape import Shape
+from ppcore.data.files.class_list import PLACEHOLDERS
+from ppcore.data.files.disk import Disk
+from ppcore.data.files.json_file import parse_json
 from ppcore.errors import UserError
 
 

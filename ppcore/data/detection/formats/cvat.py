@@ -8,7 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ppcore.data.detection.annotations import (
+from ppcore.data.checking.problems import Cause
+from ppcore.data.detection.geometry import as_points, ellipse
+from ppcore.data.detection.keypoints import keypoint_layout
+from ppcore.data.detection.read.annotations import (
     Box,
     Entry,
     bounds,
@@ -17,18 +20,15 @@ from ppcore.data.detection.annotations import (
     parse_number,
     parse_size,
 )
-from ppcore.data.detection.disk import Disk
-from ppcore.data.detection.geometry import as_points, ellipse
-from ppcore.data.detection.keypoints import keypoint_layout
-from ppcore.data.detection.marks import marked, marks_of
-from ppcore.data.detection.naming import is_image, split_of
-from ppcore.data.detection.parts import Part, assembled
-from ppcore.data.detection.problems import Cause
-from ppcore.data.detection.set_file import SetFile
+from ppcore.data.detection.read.object_flags import marked, marks_of
+from ppcore.data.detection.read.parts import Part, assembled
+from ppcore.data.detection.read.set_file import SetFile
 from ppcore.data.detection.shape import Shape
-from ppcore.data.detection.xml_file import Element, parse_xml
+from ppcore.data.files.disk import Disk
+from ppcore.data.files.naming import is_image, split_of
+from ppcore.data.files.xml_file import Element, parse_xml
 from ppcore.errors import UserError
-from ppcore.processing.image import MAX_PIXELS
+from ppcore.media.image import MAX_PIXELS
 from ppcore.structures.masks import Patch
 
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-from ppcore.data.detection.annotations import MODEL_LABELLED, Box, Entry, clean_name, parse_number
-from ppcore.data.detection.disk import Disk
+from ppcore.data.checking.problems import Cause
 from ppcore.data.detection.formats.yolo import row_fields
 from ppcore.data.detection.geometry import as_points
-from ppcore.data.detection.problems import Cause
+from ppcore.data.detection.read.annotations import MODEL_LABELLED, Box, Entry, clean_name, parse_number
 from ppcore.data.detection.shape import Shape
+from ppcore.data.files.disk import Disk
 
 _HEADER = re.compile(r"\s*(imagesource|gsd|acquisition ?dates?)\s*:", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.][\d.,eE+-]*")

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ppcore.data.detection.annotations import (
+from ppcore.data.checking.problems import Cause
+from ppcore.data.detection.geometry import as_points, ellipse
+from ppcore.data.detection.read.annotations import (
     MODEL_LABELLED,
     Box,
     Entry,
@@ -21,13 +23,11 @@ from ppcore.data.detection.annotations import (
     parse_size,
     parse_word,
 )
-from ppcore.data.detection.disk import Disk
-from ppcore.data.detection.geometry import as_points, ellipse
-from ppcore.data.detection.json_file import parse_json
-from ppcore.data.detection.marks import marked, marks_of
-from ppcore.data.detection.parts import Part, Point, assembled
-from ppcore.data.detection.problems import Cause
+from ppcore.data.detection.read.object_flags import marked, marks_of
+from ppcore.data.detection.read.parts import Part, Point, assembled
 from ppcore.data.detection.shape import Shape
+from ppcore.data.files.disk import Disk
+from ppcore.data.files.json_file import parse_json
 from ppcore.errors import UserError
 from ppcore.files import cache_dir, write_atomically
 from ppcore.structures.masks import Patch

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ppcore.data.detection.annotations import UNNAMED_CLASS, Box, Entry
-from ppcore.data.detection.class_list import PLACEHOLDERS
-from ppcore.data.detection.disk import Disk
-from ppcore.data.detection.naming import MASK_SUFFIX, closeness, fold, is_image, mask_role
-from ppcore.data.detection.problems import Cause
+from ppcore.data.checking.problems import Cause
+from ppcore.data.detection.read.annotations import UNNAMED_CLASS, Box, Entry
 from ppcore.data.detection.shape import Shape
+from ppcore.data.files.class_list import PLACEHOLDERS
+from ppcore.data.files.disk import Disk
+from ppcore.data.files.naming import MASK_SUFFIX, closeness, fold, is_image, mask_role
 from ppcore.errors import UserError
-from ppcore.metrics.overlaps import overlapping
-from ppcore.processing.image import MAX_PIXELS
+from ppcore.media.image import MAX_PIXELS
+from ppcore.ops.overlaps import overlapping
 from ppcore.structures import Array
 from ppcore.structures.masks import Patch
 

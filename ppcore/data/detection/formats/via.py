@@ -5,14 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from ppcore.data.detection.annotations import UNNAMED_CLASS, Box, Entry, clean_name, parse_number, parse_word
-from ppcore.data.detection.disk import Disk
+from ppcore.data.checking.problems import Cause
 from ppcore.data.detection.geometry import as_points, ellipse
-from ppcore.data.detection.json_file import parse_json
-from ppcore.data.detection.marks import marked, marks_of
-from ppcore.data.detection.problems import Cause
-from ppcore.data.detection.set_file import SetFile
+from ppcore.data.detection.read.annotations import (
+    UNNAMED_CLASS,
+    Box,
+    Entry,
+    clean_name,
+    parse_number,
+    parse_word,
+)
+from ppcore.data.detection.read.object_flags import marked, marks_of
+from ppcore.data.detection.read.set_file import SetFile
 from ppcore.data.detection.shape import Shape
+from ppcore.data.files.disk import Disk
+from ppcore.data.files.json_file import parse_json
 from ppcore.errors import UserError
 
 _CLASS_KEYS = ("class", "label", "category", "class_name", "type", "object", "name", "names")

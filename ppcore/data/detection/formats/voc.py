@@ -4,13 +4,20 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ppcore.data.detection.annotations import MODEL_LABELLED, Box, Entry, clean_name, parse_number, parse_size
-from ppcore.data.detection.disk import Disk
+from ppcore.data.checking.problems import Cause
 from ppcore.data.detection.geometry import as_points
-from ppcore.data.detection.marks import marked, marks_of, turned
-from ppcore.data.detection.problems import Cause
+from ppcore.data.detection.read.annotations import (
+    MODEL_LABELLED,
+    Box,
+    Entry,
+    clean_name,
+    parse_number,
+    parse_size,
+)
+from ppcore.data.detection.read.object_flags import marked, marks_of, turned
 from ppcore.data.detection.shape import Shape
-from ppcore.data.detection.xml_file import Element, parse_xml
+from ppcore.data.files.disk import Disk
+from ppcore.data.files.xml_file import Element, parse_xml
 from ppcore.errors import UserError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

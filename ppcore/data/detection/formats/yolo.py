@@ -12,15 +12,15 @@ import yaml
 
 from ppcore.config.node import Origin
 from ppcore.config.parse import parse_text
+from ppcore.data.checking.problems import Cause
 from ppcore.data.dataset import KeypointLayout
-from ppcore.data.detection.annotations import MODEL_LABELLED, Box, Entry, clean_name, parse_number
-from ppcore.data.detection.class_list import read_class_list
-from ppcore.data.detection.disk import Disk, portable
 from ppcore.data.detection.geometry import as_points
 from ppcore.data.detection.keypoints import keypoint_layout, parse_keypoints
-from ppcore.data.detection.naming import SPLIT_WORDS, is_image
-from ppcore.data.detection.problems import Cause
+from ppcore.data.detection.read.annotations import MODEL_LABELLED, Box, Entry, clean_name, parse_number
 from ppcore.data.detection.shape import Shape
+from ppcore.data.files.class_list import read_class_list
+from ppcore.data.files.disk import Disk, portable
+from ppcore.data.files.naming import SPLIT_WORDS, is_image
 from ppcore.errors import UserError
 
 MAX_UNNAMED_CLASSES = 100_000

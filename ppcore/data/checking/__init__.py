@@ -1,0 +1,1 @@
+"""What the check of every image set shares: its problems, its result and its cache."""

@@ -1,0 +1,1 @@
+"""From a folder to what its annotation files claim, before any image is opened."""

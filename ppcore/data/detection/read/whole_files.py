@@ -1,0 +1,53 @@
+"""A set in one of the formats that have one file for many images."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ppcore.data.checking.problems import Cause
+from ppcore.data.detection.formats.coco import read_coco
+from ppcore.data.detection.formats.cvat import read_cvat
+from ppcore.data.detection.formats.via import read_via
+from ppcore.data.detection.read.annotations import RawAnnotations
+from ppcore.data.detection.read.set_file import SetFile, find_images
+from ppcore.data.files.disk import Disk
+from ppcore.data.files.naming import UNSPLIT
+from ppcore.errors import UserError
+
+_READERS: dict[str, Callable[[Path, Disk], list[SetFile]]] = {
+    "COCO": lambda path, disk: [read_coco(path, disk)],
+    "CVAT": read_cvat,
+    "VIA": read_via,
+}
+# COCO's official download also holds captions, keypoints and lists of unlabelled images.
+_SECONDARY = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
+
+
+def from_set_files(label_format: str, files: Sequence[Path], disk: Disk) -> RawAnnotations:
+    wanted = [file for file in files if not file.name.startswith(_SECONDARY)] or files
+    by_split: dict[str, list[SetFile]] = defaultdict(list)
+    for file in wanted:
+        named_split = disk.split_of(file.parent, file.stem)
+        may_be_bare = label_format == "COCO" and named_split == "test" and len(wanted) > 1
+        if may_be_bare and b'"image_id"' not in disk.read(file).replace(b"\0", b""):
+            disk.problems.add(Cause.UNUSED_LABELS, f"{file}: it has no annotations")
+            continue
+        for labels in _READERS[label_format](file, disk):
+            split = labels.split or named_split
+            find_images(labels, disk, split)
+            for earlier in by_split[split]:
+                if {entry.image for entry in earlier.entries} & {entry.image for entry in labels.entries}:
+                    raise UserError(
+                        f"{earlier.path} and {file} label the same images. Give one of them as the path."
+                    )
+            by_split[split].append(labels)
+
+    raw = RawAnnotations(label_format, {})
+    names: dict[str, None] = {}
+    for split in sorted(by_split, key=lambda split: split not in ("train", "trainval", UNSPLIT)):
+        raw.splits[split] = [entry for labels in by_split[split] for entry in labels.entries]
+        raw.category_ids[split] = by_split[split][0].category_ids
+        for labels in by_split[split]:
+            names |= dict.fromkeys(name for name in labels.category_ids if name not in labels.placeholders)
+    raw.class_names = list(names)
+    return raw

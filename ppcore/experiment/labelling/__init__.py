@@ -1,5 +1,0 @@
-"""Labelling photos with a model.
-
-`photos` finds them, a `labeller` looks at each once, `teaching` learns from the examples which scores to
-trust, `objects` turns scores into sure and doubtful boxes, and `run` writes the set.
-"""

@@ -1,0 +1,1 @@
+"""Choosing which predictions of a dense head learn which object."""

@@ -1,1 +1,0 @@
-"""A small neck and head that learn from few images in few steps."""

@@ -1,0 +1,1 @@
+"""Arithmetic of boxes and masks on the host. Free of Paddle."""

@@ -1,0 +1,156 @@
+"""A detector's work on either side of the network."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ppcore.config import register
+from ppcore.errors import UserError, did_you_mean
+from ppcore.media.image import as_image
+from ppcore.processors.collate import Transform, make_batch
+from ppcore.processors.shapes import ShapePostProcess
+from ppcore.processors.slicing import Slicing, as_pair
+from ppcore.processors.transforms import MAX_SIDE, PadBatch, Resize, stretch_of
+from ppcore.structures import Array, Batch, Detections, Sample
+
+_STRIDE = 32  # a neck can join the levels of an image whose sides are multiples of this
+_ROUNDING = 1e-6  # NMS keeps scores above its threshold, and `select` those at it too
+
+
+@register
+@dataclass(frozen=True)
+class DetectionProcessor:
+    """From images to a batch, and from dense predictions to named boxes.
+
+    Args:
+        sample_transforms: Applied to each image, in order.
+        batch_transforms: Applied next, once a batch's images are together.
+        find_boxes: The model's own rescaling and NMS.
+        class_names: The name of each class id.
+        threshold: The least score that `predict` shows by default.
+        slicing: How an image that is larger than a tile is cut up. Unset, every image is seen whole.
+        classes: The names of the only classes that are reported. Unset, all are.
+        keypoint_names: The name of each keypoint, for a model that has them.
+    """
+
+    __inject__ = ("sample_transforms", "batch_transforms", "find_boxes", "slicing")
+
+    sample_transforms: Sequence[Transform]
+    batch_transforms: Sequence[Transform]
+    find_boxes: Callable[..., list[Detections]]
+    class_names: Sequence[str]
+    threshold: float = 0.5
+    slicing: Slicing | None = None
+    classes: Sequence[str] | None = None
+    keypoint_names: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.classes or ():
+            if name not in self.class_names:
+                hint = did_you_mean(name, self.class_names) or f" It has {', '.join(self.class_names)}."
+                raise UserError(f"The model has no class {name}.{hint}")
+
+    def sample(self, source: Any) -> Sample:
+        if isinstance(source, str | os.PathLike):
+            return {"im_file": Path(source)}
+        return {"image": as_image(source, stretch=stretch_of(self))}
+
+    def preprocess(self, samples: Sequence[Sample]) -> Batch:
+        unlabelled = [{k: v for k, v in sample.items() if not k.startswith("gt_")} for sample in samples]
+        return make_batch(unlabelled, self.sample_transforms, self.batch_transforms)
+
+    def postprocess(self, decoded: dict[str, Array], batch: Batch) -> list[Detections]:
+        names = tuple(self.class_names)
+        named = [replace(found, class_names=names) for found in self.find_boxes(decoded, batch)]
+        if self.classes is None:
+            return named
+        is_wanted = np.array([name in self.classes for name in names])
+        return [found[is_wanted[found.class_ids]] for found in named]
+
+    def select(self, prediction: Detections, threshold: float | None) -> Detections:
+        return prediction.above(self.threshold if threshold is None else threshold)
+
+    def for_selection(self, threshold: float | None) -> Self:
+        """One that `select` gives the same objects from, and that works out no shapes for the others."""
+        step = self.find_boxes
+        if self.slicing or not isinstance(step, ShapePostProcess):  # joining tiles may prefer a lesser box
+            return self
+        least = (self.threshold if threshold is None else threshold) - _ROUNDING
+        nms = replace(step.nms, score_threshold=max(step.nms.score_threshold, least))
+        return replace(self, find_boxes=replace(step, nms=nms))
+
+    def with_options(
+        self,
+        threshold: float | None = None,
+        classes: Iterable[str | int] | str | int | None = None,
+        image_size: int | Sequence[int] | None = None,
+        iou: float | None = None,
+        slice_infer: bool | None = None,
+        **slicing: Any,
+    ) -> Self:
+        """A copy with the options of `Predictor.predict`. None leaves one as it is."""
+        changes: dict[str, Any] = {}
+        if threshold is not None:
+            changes["threshold"] = _share("threshold", threshold)
+        if classes is not None:
+            listed = classes if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]
+            changes["classes"] = list(map(self._class_name, listed))
+        if image_size is not None:
+            changes |= self._resized(image_size)
+        if iou is not None:
+            changes["find_boxes"] = self._with_iou(_share("iou", iou))
+        if slice_infer or (slice_infer is None and slicing):
+            changes["slicing"] = replace(self.slicing or Slicing(), **slicing)
+        elif slicing:
+            raise UserError(f"{next(iter(slicing))} has no effect when slice_infer is off. Leave it out.")
+        elif slice_infer is not None:
+            changes["slicing"] = None
+        return replace(self, **changes)
+
+    def _class_name(self, given: Any) -> str:
+        """A name as it is, and a class id as its name."""
+        if isinstance(given, str):
+            return str(given)
+        if not (isinstance(given, Integral) and 0 <= int(given) < len(self.class_names)):
+            last = len(self.class_names) - 1
+            raise UserError(f"classes takes names, or class ids from 0 to {last}, not {given!r}.")
+        return self.class_names[int(given)]
+
+    def _resized(self, size: int | Sequence[int]) -> dict[str, list[Transform]]:
+        """The two lists of transforms, with this as the target of their last `Resize`."""
+        if not (sides := as_pair(size, Integral)) or min(sides) < _STRIDE or max(sides) > MAX_SIDE:
+            raise UserError(
+                f"image_size takes a side, or a height and a width, of at least {_STRIDE} pixels and at most "
+                f"{MAX_SIDE}."
+            )
+        steps = [*self.sample_transforms, *self.batch_transforms]
+        resizes = [(place, step) for place, step in enumerate(steps) if isinstance(step, Resize)]
+        if not resizes:
+            raise UserError("This model's reader has no Resize, so it takes no image_size. Leave it out.")
+        place, resize = resizes[-1]
+        is_padded = any(isinstance(step, PadBatch) and step.pad_to_stride for step in steps)
+        if not (is_padded or resize.keep_ratio) and any(side % _STRIDE for side in sides):
+            near = " x ".join(dict.fromkeys(str(round(side / _STRIDE) * _STRIDE) for side in sides))
+            raise UserError(f"image_size is {size}. This model takes multiples of {_STRIDE}, such as {near}.")
+        steps[place] = replace(resize, target_size=sides[0] if sides[0] == sides[1] else sides)
+        count = len(self.sample_transforms)
+        return {"sample_transforms": steps[:count], "batch_transforms": steps[count:]}
+
+    def _with_iou(self, iou: float) -> Any:
+        step: Any = self.find_boxes
+        nms: Any = getattr(step, "nms", None)
+        if not hasattr(nms, "nms_threshold"):
+            name = type(nms or step).__name__
+            raise UserError(f"iou is a threshold of NMS, and this model's {name} has none. Leave it out.")
+        return replace(step, nms=replace(nms, nms_threshold=iou))
+
+
+def _share(name: str, value: Any) -> float:
+    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+        raise UserError(f"{name} takes a number from 0 to 1, not {value!r}.")
+    return float(value)

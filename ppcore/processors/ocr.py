@@ -1,0 +1,131 @@
+"""A line recogniser's work on either side of the network: crops to a batch, and probabilities to text."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ppcore.config import register
+from ppcore.errors import UserError
+from ppcore.media.image import as_image
+from ppcore.processors.collate import Transform, make_batch
+from ppcore.processors.transforms import require_feasible, stretch_of
+from ppcore.structures import Array, Batch, Sample
+
+BLANK = 0
+"""CTC's class for "no character". The dictionary's characters follow it, from 1."""
+
+_LEAST_CONTRAST = 0.02  # so that the noise in a blank image is not taken for ink
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The text in one image."""
+
+    text: str
+    score: float  # the mean probability of its characters; 0 for no text
+
+
+@register
+@dataclass(frozen=True)
+class RecResizeImg:
+    """Scale a line to the model's height, pad it on the right, and give it as [3, H, W] from -1 to 1.
+
+    Args:
+        image_shape: [3, height, width].
+        padding: False stretches every line to the whole width.
+        max_width: A longer line keeps its proportions up to this width. Unset, it is squeezed to fit.
+        bgr: Order the channels as PaddleOCR's models expect.
+        standardise: Take out each line's mean colour and contrast instead. Learning then starts much sooner.
+    """
+
+    image_shape: Sequence[int]
+    padding: bool = True
+    max_width: int | None = None
+    bgr: bool = False
+    standardise: bool = False
+
+    def __post_init__(self) -> None:
+        if len(self.image_shape) != 3 or self.image_shape[0] != 3 or min(self.image_shape[1:]) < 8:
+            raise ValueError(
+                f"image_shape is {list(self.image_shape)}. Give [3, height, width], each at least 8."
+            )
+        require_feasible("a side of image_shape", max(self.image_shape))
+        if self.max_width is not None and self.max_width < self.image_shape[2]:
+            raise ValueError("max_width cannot be less than the width in image_shape.")
+
+    def __call__(self, sample: Sample) -> Sample:
+        if "image" not in sample:
+            raise UserError("RecResizeImg has no image to work on. List Decode before it.")
+        image, (_, height, width) = sample["image"], self.image_shape
+        natural = math.ceil(height * (image.shape[1] / image.shape[0]))
+        used = min(natural, self.max_width or width) if self.padding else width
+        resized = cv2.resize(image, (used, height)).transpose(2, 0, 1)[:: -1 if self.bgr else 1]
+        padded = np.zeros((3, height, max(width, used)), np.float32)
+        values = resized / np.float32(127.5) - 1
+        if self.standardise:
+            values -= values.mean(axis=(1, 2), keepdims=True)
+            values /= values.std() + _LEAST_CONTRAST
+        padded[:, :, :used] = values
+        return sample | {"image": padded, "valid_ratio": np.float32(used / padded.shape[2])}
+
+
+@register
+@dataclass(frozen=True)
+class LineProcessor:
+    """From images of single lines to a batch, and from each step's probabilities to text.
+
+    Args:
+        sample_transforms: Applied to each image, in order.
+        batch_transforms: Applied next, once a batch's images are together.
+        characters: The dictionary.
+    """
+
+    __inject__ = ("sample_transforms", "batch_transforms")
+
+    sample_transforms: Sequence[Transform]
+    batch_transforms: Sequence[Transform]
+    characters: Sequence[str]
+
+    def sample(self, source: Any) -> Sample:
+        if isinstance(source, str | os.PathLike):
+            return {"im_file": Path(source)}
+        return {"image": as_image(source, stretch=stretch_of(self))}
+
+    def preprocess(self, samples: Sequence[Sample]) -> Batch:
+        batch = make_batch(samples, self.sample_transforms, self.batch_transforms)
+        return {key: batch[key] for key in ("image", "valid_ratio")}
+
+    def postprocess(self, decoded: dict[str, Array], batch: Batch) -> list[Reading]:
+        if "sar_probabilities" in decoded:
+            return [read_sar(steps, self.characters) for steps in decoded["sar_probabilities"]]
+        return [read_ctc(steps, self.characters) for steps in decoded["probabilities"]]
+
+    def select(self, prediction: Reading, threshold: float | None) -> Reading:
+        """A reading that scores less than the threshold loses its text."""
+        return prediction if prediction.score >= (threshold or 0) else Reading("", prediction.score)
+
+
+def read_ctc(probabilities: Array, characters: Sequence[str]) -> Reading:
+    """From [steps, 1 + characters]: the best class at each step, less repeats and then blanks."""
+    best = probabilities.argmax(axis=1)
+    kept = (best != BLANK) & (np.diff(best, prepend=BLANK) != 0)
+    return _reading(best[kept] - 1, probabilities.max(axis=1)[kept], characters)
+
+
+def read_sar(probabilities: Array, characters: Sequence[str]) -> Reading:
+    """From [steps, characters + unknown + end]: the best class at each step, up to the first end."""
+    best = probabilities.argmax(axis=1)
+    kept = (np.cumsum(best == len(characters) + 1) == 0) & (best < len(characters))
+    return _reading(best[kept], probabilities.max(axis=1)[kept], characters)
+
+
+def _reading(indices: Array, scores: Array, characters: Sequence[str]) -> Reading:
+    return Reading(
+        "".join(characters[index] for index in indices), float(scores.mean()) if len(scores) else 0.0
+    )

@@ -1,0 +1,1 @@
+"""Giving each image one class."""

@@ -1,0 +1,199 @@
+"""Giving each image one class."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ppcore.config import register
+from ppcore.config.plan import Plan
+from ppcore.data.checking.checked import CheckedSet, log_problems
+from ppcore.data.checking.problems import Cause
+from ppcore.data.classes import CLASS_SETTINGS, ClassChanges, Name, distinct_names, listed, note_left_out
+from ppcore.data.classification.images import ClassedImages
+from ppcore.data.classification.source import ClassFolder, check_classes, with_changes
+from ppcore.data.reader import Reader
+from ppcore.data.several import one_or_list
+from ppcore.data.tabular.table import write_table
+from ppcore.errors import UserError, did_you_mean, raise_together
+from ppcore.metrics.classification import confusion_counts, score_classes, top_accuracy
+from ppcore.processors.classification import Classification, ImageClassProcessor
+from ppcore.report.classification import ImageClassReport
+from ppcore.structures import Array
+from ppcore.tasks.base import Facts, Task
+from ppcore.tasks.detection.task import SPLIT_KEYS
+from ppcore.tasks.reported import ReportedEvaluation
+
+log = logging.getLogger(__name__)
+
+_REMEMBERED = 32  # training images, by which a model knows its own set again
+_TOP = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageClassEvaluation(ReportedEvaluation):
+    report: ImageClassReport
+
+    def write_report(self, folder: Path, history: Path | None = None) -> None:
+        super().write_report(folder, history)
+        write_table(folder / "label_mistakes.csv", self.report.mistake_rows())
+
+
+@register
+class ImageClassificationTask(Task):
+    """Image classification, scored by accuracy and macro F1.
+
+    Args:
+        class_names: The classes, in order. Unset, they come from the checkpoint or the data.
+        keep_classes: Use only these classes of the data.
+        drop_classes: Leave these out.
+        rename_classes: New names by old, as in `{lorry: truck}`. Keeping and dropping go by the new ones.
+        merge_classes: The old names for each new one, as in `{vehicle: [car, bus]}`.
+    """
+
+    __shared__ = ("class_names", *CLASS_SETTINGS)
+    score = "accuracy"
+    higher_is_better = True
+    infer_inputs = ("images", "video")
+    slim_settings: ClassVar = {"freeze": None}  # a backbone that is cut or rounded must learn again
+
+    def __init__(
+        self,
+        class_names: Sequence[str] | None = None,
+        keep_classes: Sequence[Name] | None = None,
+        drop_classes: Sequence[Name] | None = None,
+        rename_classes: Mapping[Name, Name] | None = None,
+        merge_classes: Mapping[Name, Sequence[Name]] | None = None,
+    ) -> None:
+        self.class_names = distinct_names(class_names or ())
+        self.class_changes = ClassChanges.of(keep_classes, drop_classes, rename_classes, merge_classes)
+
+    @classmethod
+    def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
+        path, checked = one_or_list(paths), check_classes(paths)
+        offered = SPLIT_KEYS.keys() if checked.problems.has_errors else checked.splits.keys()
+        sets = {
+            key: {"name": "ClassFolder", "path": path, "split": split} if split in offered else None
+            for split, key in SPLIT_KEYS.items()
+        }
+        return {**sets, "num_classes": None, "class_names": None}
+
+    def load(self, source: Any, facts: Facts | None) -> ClassedImages:
+        images, place = self._split(source, facts)
+        if not (names := facts["class_names"] if facts else self.class_names):
+            return images
+        unknown = _unknown(images, names)
+        if facts and sum(unknown.values()) < len(images):
+            note_left_out(unknown, "images", names, place)
+        else:
+            _refuse(unknown, names, place)
+        return images.relabelled(images.class_names, names)
+
+    def require_known_classes(self, source: Any, facts: Facts) -> None:
+        images, place = self._split(source, facts)
+        _refuse(_unknown(images, facts["class_names"]), facts["class_names"], place)
+
+    def _split(self, source: Any, facts: Facts | None) -> tuple[ClassedImages, str]:
+        if not isinstance(source, ClassFolder):
+            raise UserError(
+                f"An image classifier reads a ClassFolder, not {type(source).__name__}. Pass --data FOLDER."
+            )
+        checked = source.check()
+        checked.raise_errors()
+        self.class_changes.check_names(checked.class_names, facts, checked.place)
+        checked = with_changes(checked, self.class_changes.over(facts))
+        problems, wanted = (
+            list(checked.problems),
+            [*checked.splits] if source.split == "all" else [source.split],
+        )
+        known = set((facts or {}).get("learnt_from", ()))
+        is_new = known and known.isdisjoint(i.image_id for s in checked.splits.values() for i in s.images)
+        if wanted == ["val"] and is_new and _is_all_unsplit(checked):
+            log.info(
+                "The model did not learn from %s, so none of it is held back from scoring.", checked.place
+            )
+            wanted = [name for name in checked.splits if name != "test"]
+            problems = [p for p in problems if p.cause not in (Cause.HELD_OUT, Cause.CLASS_NOT_IN_SPLIT)]
+        log_problems(problems)
+        images = {image.path: image for name in wanted for image in checked.split(name).images}
+        if not images:
+            raise UserError(f"{checked.place}: {source.split} has no image of the classes that are kept.")
+        return ClassedImages.of(list(images.values()), checked.class_names), checked.place
+
+    def learn_facts(self, dataset: ClassedImages, plans: Mapping[str, Plan]) -> Facts:
+        counts = dataset.counts()
+        if len(used := [name for name, count in counts.items() if count]) < 2:
+            raise UserError(
+                f"{plans['TrainDataset'].origin}: every training image has the class '{used[0]}'. Add images "
+                "of another, or name the folder that holds a folder for each class."
+            )
+        log.info("The %d classes are %s.", len(counts), listed([f"{k} ({n})" for k, n in counts.items()]))
+        return {
+            "class_names": list(dataset.class_names),
+            "learnt_from": _remembered(dataset),
+            **self.class_changes.as_facts(),
+        }
+
+    def also_learnt(self, source: Any, facts: Facts) -> Facts:
+        with suppress(UserError):  # whatever needs the data will say so
+            more = _remembered(self._split(source, facts)[0])
+            return {"learnt_from": sorted({*facts.get("learnt_from", ()), *more})}
+        return {}
+
+    def stated_facts(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> Facts:
+        names: Sequence[str] = self.class_names
+        if not names and (source := sources.get("TrainDataset") or sources.get("EvalDataset")):
+            names = self.load(source, None).class_names
+        count = plans["architecture"].arguments.get("num_classes", 2)
+        return {"class_names": list(names or (f"class {index}" for index in range(count)))}
+
+    def model_settings(self, facts: Facts) -> dict[str, Any]:
+        return {"num_classes": len(facts["class_names"])}
+
+    def processor(self, model: Any, reader: Reader, facts: Facts) -> ImageClassProcessor:
+        return ImageClassProcessor(reader.sample_transforms, reader.batch_transforms, facts["class_names"])
+
+    def example_input(self, facts: Facts) -> Array:
+        return np.zeros((224, 224, 3), np.uint8)
+
+    def evaluate(
+        self, dataset: ClassedImages, predictions: Sequence[Classification], facts: Facts
+    ) -> ImageClassEvaluation:
+        names, truth = facts["class_names"], dataset.class_ids
+        counts = confusion_counts(truth, [found.class_id for found in predictions], len(names))
+        probabilities = np.stack([found.probabilities for found in predictions])
+        scores = score_classes(counts, names)
+        if len(names) > _TOP:
+            scores[f"top{_TOP}_accuracy"] = top_accuracy(truth, probabilities, _TOP)
+        report = ImageClassReport(dataset, probabilities, counts)
+        return ImageClassEvaluation(
+            scores,
+            title="Image classification",
+            note=f"{np.trace(counts)} of {len(dataset)} images are right",
+            sections=report.sections,
+            report=report,
+        )
+
+
+def _remembered(dataset: ClassedImages) -> list[Any]:
+    return sorted({image.image_id for image in dataset.images})[:_REMEMBERED]
+
+
+def _is_all_unsplit(checked: CheckedSet) -> bool:
+    return sum(p.count for p in checked.problems if p.cause is Cause.HELD_OUT) == max(len(checked.parts), 1)
+
+
+def _unknown(images: ClassedImages, class_names: Sequence[str]) -> dict[str, int]:
+    return {name: count for name, count in images.counts().items() if count and name not in class_names}
+
+
+def _refuse(unknown: Mapping[str, int], class_names: Sequence[str], place: str) -> None:
+    raise_together(
+        f"{place}: {count} images have the class '{name}', and the model has {listed(class_names)}."
+        f"{did_you_mean(name, class_names)} Name it in rename_classes or drop_classes."
+        for name, count in unknown.items()
+    )

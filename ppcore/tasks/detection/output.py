@@ -1,0 +1,91 @@
+"""What `infer` writes for a detector: drawn images and videos, results, and pre-labels."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, get_args
+
+from ppcore.data.detection.formats.writers import LabelFormat, PreLabels, coco_shapes
+from ppcore.media.draw import draw_detections
+from ppcore.media.frames import Frame
+from ppcore.metrics.coco import result_rows
+from ppcore.runtime.predictor import Predictor
+from ppcore.structures import Array, Detections
+from ppcore.tasks.base import Facts
+from ppcore.tasks.detection.evaluation import write_results
+from ppcore.tasks.image_output import ImageOutput, OutputOptions, listed
+
+log = logging.getLogger(__name__)
+
+
+class DetectionOutput(ImageOutput):
+    label_formats = get_args(LabelFormat)
+
+    def __init__(self, predictor: Predictor, facts: Facts, options: OutputOptions) -> None:
+        super().__init__(predictor, options)
+        self.class_names = facts["class_names"]
+        self.keypoint_names = facts.get("keypoint_names", ())
+        self.category_ids = facts.get("category_ids") or range(len(self.class_names))
+
+    def _result_files(self) -> list[str]:
+        return ["bbox.json"] if self.options.saves_results else []
+
+    def _drawn(self, image: Array, shown: Detections) -> Array:
+        return draw_detections(image, shown)
+
+    @contextmanager
+    def _saving(self, is_video: bool) -> Iterator[Callable[[Frame, Path], Detections]]:
+        options, select = self.options, self.predictor.processor.select
+        labels = options.label_format and PreLabels(
+            options.folder, options.label_format, self.class_names, self.keypoint_names
+        )
+        rows: list[dict[str, Any]] = []
+        tally, summary = _Tally(), _found_in_video if is_video else _found_in_images
+
+        def save(frame: Frame, name: Path) -> Detections:
+            found = frame.prediction
+            shown, saved = select(found, options.draw_threshold), select(found, options.save_threshold)
+            if options.saves_results:
+                boxes = result_rows(frame.index, saved, self.category_ids)
+                for row, shapes, label in zip(boxes, coco_shapes(saved), saved.labels, strict=True):
+                    rows.append(row | shapes | {"file_name": name.as_posix(), "label": label})
+            if labels:
+                labels.add(name, frame.image, saved, frame.path)
+            tally.add(shown.labels)
+            return shown
+
+        try:
+            yield save
+        finally:  # unreadable files, a lost camera or Ctrl-C must not cost the results so far
+            if tally.frames and options.saves_results:
+                write_results(options.folder, rows)
+            if tally.frames:
+                log.info("%s The output is in %s", summary(tally), options.folder)
+            if tally.frames and labels:
+                labels.close()
+                log.info("The model-labelled set is %s. Review it before training on it.", labels.folder)
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.frames = 0
+        self.total: Counter[str] = Counter()
+        self.most: Counter[str] = Counter()  # in any one frame
+
+    def add(self, labels: Sequence[str]) -> None:
+        self.frames += 1
+        self.total.update(labels)
+        self.most |= Counter(labels)
+
+
+def _found_in_images(tally: _Tally) -> str:
+    return f"Found {listed(tally.total)} in {tally.frames} image(s)."
+
+
+def _found_in_video(tally: _Tally) -> str:
+    """A sum over frames would read as a count of objects."""
+    if not tally.most:
+        return f"Found nothing in {tally.frames} frame(s)."
+    return f"The most in any one of {tally.frames} frame(s): {listed(tally.most)}."

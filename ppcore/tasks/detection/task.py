@@ -1,0 +1,288 @@
+"""Finding objects in images."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from ppcore.config import register
+from ppcore.config.plan import Plan
+from ppcore.config.reflect import arguments_of
+from ppcore.data.checking.checked import log_problems
+from ppcore.data.checking.problems import Cause, Problems
+from ppcore.data.classes import CLASS_SETTINGS, UNCHANGED, ClassChanges, Name
+from ppcore.data.classification.source import CLASSIFIER, holds_classes
+from ppcore.data.dataset import LabelledImages, ShapeKind
+from ppcore.data.detection import DetectionSource, ImageFolder, LabelledFolder, check_folders
+from ppcore.data.detection.anchors import fit_anchors, mean_best_iou
+from ppcore.data.detection.shapes import CONFIGS, NOUNS
+from ppcore.data.detection.verify.checks import check_box_sizes, check_sources, input_resize, input_sizes
+from ppcore.data.reader import Reader
+from ppcore.data.several import one_or_list
+from ppcore.data.splits.images import BETWEEN_SPLITS
+from ppcore.errors import UserError
+from ppcore.metrics.detection import (
+    DEFAULT_THRESHOLD,
+    read_results,
+    score_detections,
+)
+from ppcore.metrics.shapes import SCORINGS, shape_scores
+from ppcore.metrics.voc import MapType
+from ppcore.processors.detection import DetectionProcessor
+from ppcore.processors.slicing import Slicing
+from ppcore.structures import Detections
+from ppcore.tasks.base import Evaluation, Facts, Task
+from ppcore.tasks.detection.evaluation import DetectionEvaluation, write_predictions
+
+log = logging.getLogger(__name__)
+
+SPLIT_KEYS = {"train": "TrainDataset", "val": "EvalDataset"}
+_TILE_OVERLAP = 0.25
+
+
+@register
+class DetectionTask(Task):
+    """Object detection.
+
+    Args:
+        metric: Which score picks the best checkpoint: COCO's `AP` or VOC's `mAP`. Both are reported.
+            `auto` picks by `AP`, which does not saturate, and counts what slimming loses in `mAP`.
+        map_type: How VOC's mAP integrates precision.
+        class_names: The classes, in order. Unset, they come from the checkpoint or the data.
+        keep_classes: Use only these classes of the data.
+        drop_classes: Leave these out.
+        rename_classes: New names by old, as in `{lorry: truck}`. Keeping and dropping go by the new ones.
+        merge_classes: The old names for each new one, as in `{vehicle: [car, bus]}`.
+        tiles: Always predict on tiles of this side, in the photo's pixels; 0 does not.
+        shape: What the model learns of each object: `box`, `mask`, `rotated` or `keypoints`. Its scores
+            then take the place of the boxes' in choosing the best checkpoint and in slimming.
+    """
+
+    __shared__ = ("metric", "map_type", "class_names", *CLASS_SETTINGS, "tiles", "shape")
+    higher_is_better = True
+    infer_inputs = ("images", "video")
+    finds_objects = True
+
+    def __init__(
+        self,
+        metric: Literal["COCO", "VOC", "auto"] = "COCO",
+        map_type: MapType = "11point",
+        class_names: Sequence[str] | None = None,
+        keep_classes: Sequence[Name] | None = None,
+        drop_classes: Sequence[Name] | None = None,
+        rename_classes: Mapping[Name, Name] | None = None,
+        merge_classes: Mapping[Name, Sequence[Name]] | None = None,
+        tiles: int | None = None,
+        shape: ShapeKind = "box",
+    ) -> None:
+        if tiles and tiles < 32:
+            raise ValueError(f"tiles is {tiles}. Give a side of at least 32 pixels, or 0.")
+        if class_names and len(set(class_names)) < len(class_names):
+            raise ValueError("class_names lists a name twice. Give each class its own.")
+        self.shape: ShapeKind = shape
+        self.score = self._named("AP" if metric == "COCO" else "mAP")
+        self.metric, self.map_type, self.class_names, self.tiles = metric, map_type, class_names, tiles
+        self.class_changes = ClassChanges.of(keep_classes, drop_classes, rename_classes, merge_classes)
+
+    @property
+    def selection_score(self) -> str:
+        return self._named("mAP" if self.metric == "VOC" else "AP")
+
+    def _named(self, score: str) -> str:
+        """The counterpart, for the model's shape, of the boxes' `AP` or `mAP`."""
+        scoring = SCORINGS.get(self.shape)
+        return f"{scoring.name}_{'AP50' if score == 'mAP' else score}" if scoring else score
+
+    @classmethod
+    def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
+        path, checked = one_or_list(paths), check_folders(paths)
+        if checked.problems.has_errors and holds_classes(paths):
+            raise UserError(
+                f"{paths[0]}: gives each image a class, and has no boxes. Learn it with -c {CLASSIFIER}."
+            )
+        # A faulty set is refused when it is loaded, since `check` and `--json_eval` can still use it.
+        offered = SPLIT_KEYS.keys() if checked.problems.has_errors else checked.splits.keys()
+        sets = {
+            key: {"name": "LabelledFolder", "path": path, "split": split} if split in offered else None
+            for split, key in SPLIT_KEYS.items()
+        }
+        return {**sets, "TestDataset": None, "num_classes": None, "class_names": None}
+
+    def load(self, source: Any, facts: Facts | None) -> LabelledImages:
+        names = facts["class_names"] if facts else self.class_names
+        dataset = _labelled(source).load(
+            names, changes=self.class_changes, facts=facts, leave_out=bool(facts), shape=self.shape
+        )
+        if self.shape == "keypoints" and facts:
+            _require_same_keypoints(dataset, facts, _labelled(source).check().place)
+        return dataset
+
+    def require_known_classes(self, source: Any, facts: Facts) -> None:
+        _labelled(source).load(facts["class_names"], changes=self.class_changes, facts=facts)
+
+    def learn_facts(self, dataset: LabelledImages, plans: Mapping[str, Plan]) -> Facts:
+        if not dataset.box_counts().any():
+            raise UserError(f"{plans['TrainDataset'].origin}: no training image has a box. Check the labels.")
+        self._require_fitting_head(plans)
+        log_problems(_training_problems(dataset, plans, self.class_changes))
+        facts = _classes_of(dataset) | _anchors_for(dataset, plans) | self.class_changes.as_facts()
+        box_counts = dict(zip(dataset.class_names, dataset.box_counts().tolist(), strict=True))
+        if self.shape == "keypoints" and dataset.keypoints:
+            facts["keypoint_names"] = list(dataset.keypoints.names)
+        return facts | {"box_counts": box_counts} | self._tile_facts()
+
+    def _require_fitting_head(self, plans: Mapping[str, Plan]) -> None:
+        shapes = (getattr(plan.cls, "predicts", None) for plan in plans["architecture"].walk())
+        if (predicted := next(filter(None, shapes), "box")) != self.shape:
+            raise UserError(
+                f"{plans['architecture'].origin}: the model predicts {NOUNS[predicted]}, and shape is "
+                f"{self.shape}. Set shape: {predicted}, or use -c {CONFIGS[self.shape]}."
+            )
+
+    def _tile_facts(self) -> dict[str, Any]:
+        if self.tiles is None:
+            return {}
+        return {"tiles": {"size": [self.tiles] * 2, "overlap": _TILE_OVERLAP} if self.tiles else None}
+
+    def stated_facts(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> Facts:
+        facts = self._stated_classes(sources, plans)
+        if _head_with_auto_anchors(plans) and "TrainDataset" in sources:
+            facts |= _anchors_for(self.load(sources["TrainDataset"], None), plans)
+        return facts
+
+    def _stated_classes(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> dict[str, Any]:
+        if self.class_names:
+            return {"class_names": list(self.class_names)}
+        listed = sources.get("TestDataset")
+        if isinstance(listed, ImageFolder) and (categories := listed.categories()):
+            return {"class_names": list(categories), "category_ids": list(categories.values())}
+        # Weights from elsewhere have all the data's classes, whichever of them are to be scored.
+        changes = UNCHANGED if plans["settings"].arguments.get("weights") else self.class_changes
+        for source in (sources[key] for key in ("EvalDataset", "TrainDataset") if key in sources):
+            with suppress(UserError):  # weights are often used far from the data that their config names
+                return _classes_of(_labelled(source).load(changes=changes))
+        count = max(plan.arguments.get("num_classes", 0) for plan in plans["architecture"].walk()) or 80
+        log.warning("Nothing names the classes, so they are numbered. Set class_names, or pass --data.")
+        return {"class_names": [f"class {index}" for index in range(count)]}
+
+    def model_settings(self, facts: Facts) -> dict[str, Any]:
+        anchors = {f"{head}.anchors": sizes for head, sizes in facts.get("anchors", {}).items()}
+        points = {"num_keypoints": len(facts["keypoint_names"])} if "keypoint_names" in facts else {}
+        return {"num_classes": len(facts["class_names"]), **anchors, **points}
+
+    def processor(self, model: Any, reader: Reader, facts: Facts) -> DetectionProcessor:
+        tiles = {**facts, **self._tile_facts()}.get("tiles")
+        return DetectionProcessor(
+            reader.sample_transforms,
+            reader.batch_transforms,
+            model.postprocess,
+            facts["class_names"],
+            facts.get("threshold", DEFAULT_THRESHOLD),
+            Slicing(tiles["size"], tiles["overlap"]) if tiles else None,
+            keypoint_names=facts.get("keypoint_names"),
+        )
+
+    def example_input(self, facts: Facts) -> Any:
+        return np.zeros((640, 640, 3), np.uint8)
+
+    def evaluate(
+        self, dataset: LabelledImages, predictions: Sequence[Detections], facts: Facts
+    ) -> DetectionEvaluation:
+        return self._evaluation(dataset, predictions, facts, self.shape)
+
+    def _evaluation(
+        self, dataset: LabelledImages, predictions: Sequence[Detections], facts: Facts, shape: ShapeKind
+    ) -> DetectionEvaluation:
+        if changes := self.class_changes.over(facts):  # a class that is left out has no false alarms either
+            is_scored = np.array([not changes.excludes(name) for name in dataset.class_names])
+            predictions = [found[is_scored[found.class_ids]] for found in predictions]
+        scores = score_detections(dataset, predictions, map_type=self.map_type)
+        if shape in SCORINGS:
+            scores |= shape_scores(dataset, predictions, shape)
+        learned = {"threshold": scores.get("best_threshold", DEFAULT_THRESHOLD)}
+        return DetectionEvaluation(
+            scores,
+            learned,
+            dataset=dataset,
+            found=predictions,
+            map_type=self.map_type,
+            model_facts=facts,
+            shape=shape,
+        )
+
+    def evaluate_results(self, source: Any, results: Path) -> Evaluation:
+        if not isinstance(source, DetectionSource):
+            return super().evaluate_results(source, results)
+        try:
+            dataset = source.load(needs_images=False, changes=self.class_changes)
+            found = read_results(results, dataset)
+        except UserError:
+            # Results from elsewhere cover a whole unsplit set, not the part that ppcore would hold out.
+            was_held_out = any(p.cause is Cause.HELD_OUT for p in source.check(needs_images=False).problems)
+            if not (isinstance(source, LabelledFolder) and was_held_out):
+                raise
+            if source.split_by == "auto":  # or they are a model's that was trained on a split by image
+                return self.evaluate_results(replace(source, split_by="image"), results)
+            dataset = replace(source, split="all").load(needs_images=False, changes=self.class_changes)
+            found = read_results(results, dataset)
+        return replace(self._evaluation(dataset, found, {}, "box"), writes_results=False)
+
+    def write_predictions(
+        self, dataset: LabelledImages, predictions: Sequence[Detections], folder: Path
+    ) -> Path:
+        write_predictions(folder, dataset, predictions, self.shape)
+        return folder / "bbox.json"
+
+
+def _labelled(source: Any) -> DetectionSource:
+    if not isinstance(source, DetectionSource):
+        raise UserError(f"Detection needs labelled images, not {type(source).__name__}. Pass --data FOLDER.")
+    return source
+
+
+def _require_same_keypoints(dataset: LabelledImages, facts: Facts, place: object) -> None:
+    own, given = facts.get("keypoint_names"), list(dataset.keypoints.names if dataset.keypoints else ())
+    if own and (len(own) != len(given) or (own != given and set(own) == set(given))):
+        raise UserError(
+            f"{place}: has the keypoints {', '.join(given)}, and the model {', '.join(own)}. "
+            "Label the same points, in the same order."
+        )
+
+
+def _classes_of(dataset: LabelledImages) -> dict[str, Any]:
+    return {"class_names": list(dataset.class_names), "category_ids": list(dataset.category_ids)}
+
+
+def _training_problems(dataset: LabelledImages, plans: Mapping[str, Plan], changes: ClassChanges) -> Problems:
+    """What `ppcore check` finds beyond the faults of one source, which loading it has reported."""
+    problems = Problems()
+    with suppress(UserError):  # a broken EvalDataset stops only the runs that use it
+        checked = check_sources(
+            {split: plans[key].build() for split, key in SPLIT_KEYS.items() if key in plans}, changes
+        )
+        problems = Problems(*(p for p in checked.problems if p.cause in BETWEEN_SPLITS))
+    check_box_sizes(dataset, input_resize(plans["TrainReader"]), problems)
+    return problems
+
+
+def _head_with_auto_anchors(plans: Mapping[str, Plan]) -> Plan | None:
+    return next(
+        (plan for plan in plans["architecture"].walk() if plan.arguments.get("anchors") == "auto"), None
+    )
+
+
+def _anchors_for(dataset: LabelledImages, plans: Mapping[str, Plan]) -> dict[str, Any]:
+    if not (head := _head_with_auto_anchors(plans)):
+        return {}
+    masks = head.arguments.get("anchor_masks") or arguments_of(head.cls)["anchor_masks"].default
+    is_single = ~np.concatenate([image.crowd for image in dataset.images])
+    sizes = input_sizes(dataset, input_resize(plans["TrainReader"]))[is_single]
+    anchors = fit_anchors(sizes, 1 + max(index for mask in masks for index in mask))
+    log.info(
+        "Fitted the anchors %s, with a mean IoU of %.2f.", anchors.tolist(), mean_best_iou(sizes, anchors)
+    )
+    return {"anchors": {head.cls.__name__: anchors.tolist()}}

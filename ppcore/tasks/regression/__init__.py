@@ -1,0 +1,1 @@
+"""Predicting numbers from the rows of a table."""

@@ -1,0 +1,1 @@
+"""Classifying texts, and filling their gaps."""

@@ -1,0 +1,1 @@
+"""The runs that the verbs start from an experiment."""

@@ -1,0 +1,157 @@
+"""The model that labels. It looks at each photo once, and what it saw is kept in the cache."""
+
+import logging
+import zipfile
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from ppcore.data.checking.problems import is_too_many
+from ppcore.data.files.disk import stamp_of
+from ppcore.errors import UserError
+from ppcore.experiment.loaded_model import BundleModel, CheckpointModel
+from ppcore.files import cache_dir, write_atomically
+from ppcore.media.image import read_image
+from ppcore.metrics.detection import DEFAULT_THRESHOLD
+from ppcore.runtime.bundle import as_plain
+from ppcore.structures import Array
+from ppcore.tasks.detection.prompted import PromptedDetectionTask
+from ppcore.workflows.label.objects import logit
+from ppcore.workflows.label.photos import Photo, short_hash
+
+log = logging.getLogger(__name__)
+
+
+class Sight(NamedTuple):
+    """What a model saw in one photo."""
+
+    size: Array  # the photo's height and width
+    boxes: Array  # [N, 4] xyxy in the photo's pixels
+    features: Array  # [N, D], from which each box's scores follow
+    summary: Array  # a vector that is alike for photos that are
+
+
+class Labeller(ABC):
+    """A detector behind a cache. `identity` is whatever else than the photo decides what it sees."""
+
+    learns: bool
+    """Whether examples can teach it classes, by a probe on its features."""
+
+    def __init__(self, model: BundleModel | CheckpointModel, *identity: object) -> None:
+        self.predictor = model.predictor()
+        self.class_names = self.predictor.class_names
+        self.threshold: float = getattr(self.predictor.processor, "threshold", DEFAULT_THRESHOLD)
+        if isinstance(model, BundleModel):
+            self.files = sorted(model.bundle.folder.glob("model.*"))
+        else:
+            self.files = [model.experiment.weights_file]
+        key = ascii([type(self).__name__, *identity, *((f.resolve(), stamp_of(f)) for f in self.files)])
+        self.folder = cache_dir() / "features" / short_hash(key.encode())
+
+    @staticmethod
+    def of(model: BundleModel | CheckpointModel) -> "Labeller":
+        if not model.task.finds_objects:
+            raise UserError(
+                f"label draws boxes, and this is a model of {type(model.task).__name__}. Name a detector."
+            )
+        if isinstance(model, CheckpointModel) and isinstance(model.task, PromptedDetectionTask):
+            return PromptedLabeller(model)
+        return TrainedLabeller(model)
+
+    @abstractmethod
+    def look(self, image: Array) -> Sight: ...
+
+    @abstractmethod
+    def logits(self, sight: Sight) -> Array:
+        """[N, C], for each of `class_names`."""
+
+    def look_at_all(self, photos: Sequence[Photo]) -> list[Photo]:
+        """Fill the cache, and return the photos that can be read."""
+        new = {photo.digest: photo for photo in photos if not self._file(photo).is_file()}
+        log.info("Looking at %d photos; %d more are known already.", len(new), len(photos) - len(new))
+        faults: dict[str, str] = {}
+        for photo in tqdm(new.values(), "looking", unit="photo", leave=False, disable=None):
+            try:
+                image = read_image(photo.path)
+            except UserError as error:
+                faults[photo.digest] = str(error)
+                log.warning("Skipped %s", error)
+            else:
+                self._remember(photo, image)
+        if is_too_many(len(faults), len(photos)):
+            raise UserError("\n".join(faults.values()))
+        return [photo for photo in photos if photo.digest not in faults]
+
+    def sight(self, photo: Photo) -> Sight:
+        """From the cache. An entry that is lost or damaged is made again."""
+        damaged = OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile
+        with suppress(*damaged), self._file(photo).open("rb") as file:
+            return Sight(**np.load(file))
+        return self._remember(photo, read_image(photo.path))
+
+    def _remember(self, photo: Photo, image: Array) -> Sight:
+        sight = self.look(image)
+        with write_atomically(self._file(photo)) as file:
+            np.savez(file, **sight._asdict())
+        return sight
+
+    def _file(self, photo: Photo) -> Path:
+        return self.folder / f"{photo.digest}.npz"
+
+
+class PromptedLabeller(Labeller):
+    """OWL-ViT. Its tokens do not depend on the prompts, so they serve every later run."""
+
+    learns = True
+
+    def __init__(self, model: CheckpointModel) -> None:
+        predictor = model.predictor()
+        if predictor.slicing:
+            raise UserError("A model that takes prompts labels whole photos. Leave tiles out.")
+        steps = as_plain(predictor.processor)
+        backbone = model.experiment.config.get("ViT")
+        super().__init__(model, steps["sample_transforms"], steps["batch_transforms"], backbone)
+        self.network, self.fast = model.model, model.settings.fast_kernels
+
+    def look(self, image: Array) -> Sight:
+        import paddle
+
+        from ppcore.kernels import fast_kernels, to_device
+
+        batch = self.predictor.processor.preprocess([{"image": image}])
+        with paddle.no_grad(), fast_kernels(self.network, self.fast):
+            found = self.network(to_device(batch))
+        tokens, boxes = found.tokens.numpy()[0], found.boxes.numpy()[0]
+        boxes = boxes / np.tile(batch["scale_factor"][0, ::-1], 2)
+        return Sight(np.array(image.shape[:2]), boxes, tokens.astype(np.float16), tokens.mean(axis=0))
+
+    def logits(self, sight: Sight) -> Array:
+        import paddle
+
+        with paddle.no_grad():
+            return self.network.class_head(paddle.to_tensor(sight.features.astype(np.float32))).numpy()
+
+
+class TrainedLabeller(Labeller):
+    """Any other detector, or a bundle. Its features are its scores."""
+
+    learns = False
+
+    def __init__(self, model: BundleModel | CheckpointModel) -> None:
+        super().__init__(model, as_plain(model.predictor().processor))
+
+    def look(self, image: Array) -> Sight:
+        (found,) = self.predictor.run([self.predictor.processor.sample(image)])
+        scores = np.zeros((len(found), len(self.class_names)), np.float32)
+        scores[np.arange(len(found)), found.class_ids] = found.scores
+        thumbnail = cv2.resize(image, (8, 8), interpolation=cv2.INTER_AREA)
+        return Sight(np.array(image.shape[:2]), found.boxes, scores, thumbnail.ravel())
+
+    def logits(self, sight: Sight) -> Array:
+        return logit(sight.features)

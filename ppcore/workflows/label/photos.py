@@ -1,0 +1,81 @@
+"""The photos to label, from a folder or from a video."""
+
+import hashlib
+import logging
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from ppcore.data.detection.image_folder import images_in
+from ppcore.data.detection.model_labels import RECORD
+from ppcore.data.files.disk import absolute, stamp_of
+from ppcore.errors import UserError
+from ppcore.files import cache_dir, read_bytes
+from ppcore.media.frames import Frame, frames_of
+from ppcore.media.image import write_image
+from ppcore.media.video import VIDEO_SUFFIXES
+from ppcore.structures import Array
+
+log = logging.getLogger(__name__)
+
+_THUMBNAIL = (64, 64)
+_VISIBLE = 12  # levels by which a cell of the thumbnail must change; noise and compression stay below it
+_LEAST_CHANGE, _CUT = 0.01, 0.9  # the share of cells that makes a frame new after a while, and at once
+
+
+class Photo(NamedTuple):
+    name: Path  # in the labelled set
+    path: Path
+    digest: str  # of its bytes, by which a copy under another name is known
+
+    @classmethod
+    def of(cls, name: Path, path: Path) -> "Photo":
+        return cls(name, path, short_hash(read_bytes(path)))
+
+
+def short_hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def photos_at(source: Path, frame_gap: float) -> list[Photo]:
+    """A folder's images, less those of labelled sets that ppcore wrote inside it, or a video's frames."""
+    source = absolute(source)
+    if source.is_file() and source.suffix.lower() in VIDEO_SUFFIXES:
+        return _frames(source, frame_gap)
+    if not source.is_dir():
+        raise UserError(f"{source}: is no folder of photos, and no video. Check the path.")
+    files = images_in(source)
+    folders = {folder for file in files for folder in file.parents if source in folder.parents}
+    written = {folder for folder in folders if (folder / RECORD).is_file()}
+    files = [file for file in files if written.isdisjoint(file.parents)] or files
+    return [Photo.of(file.relative_to(source), file) for file in files]
+
+
+def _frames(video: Path, gap: float) -> list[Photo]:
+    folder = cache_dir() / "frames" / short_hash(ascii((video, stamp_of(video))).encode())
+    photos, frames = [], tqdm(frames_of(video), "thinning frames", leave=False, disable=None)
+    for frame in thinned(frames, gap):
+        name = Path(f"{video.stem}_{frame.index:06d}.jpg")
+        if not (folder / name).is_file():
+            write_image(folder / name, frame.image)
+        photos.append(Photo.of(name, folder / name))
+    log.info("%s: %d frames differ enough to be labelled.", video, len(photos))
+    return photos
+
+
+def thinned(frames: Iterable[Frame], gap: float) -> Iterator[Frame]:
+    """The frames that are unlike every kept one. Within `gap` seconds of the last, it takes far more."""
+    kept: list[Array] = []
+    last = 0.0
+    for frame in frames:
+        small, time = cv2.resize(frame.image, _THUMBNAIL, interpolation=cv2.INTER_AREA), frame.time or 0.0
+        needed = max(_LEAST_CHANGE, _CUT * (1 - abs(time - last) / gap) if gap else 0)
+        changes = (np.mean(cv2.absdiff(small, other).max(axis=2) > _VISIBLE) for other in reversed(kept))
+        if all(change >= (_LEAST_CHANGE if age else needed) for age, change in enumerate(changes)):
+            kept.append(small)
+            last = time
+            yield frame

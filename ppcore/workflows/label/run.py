@@ -1,0 +1,146 @@
+"""One run of `ppcore label`: from photos to a folder that `--data` takes."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from tqdm import tqdm
+
+from ppcore.data.checking.checked import with_classes
+from ppcore.data.classes import listed
+from ppcore.data.dataset import LabelledImage, LabelledImages
+from ppcore.data.detection.formats.writers import LabelFormat, PreLabels
+from ppcore.data.detection.model_labels import RECORD, ModelLabels, write_record
+from ppcore.errors import UserError, did_you_mean
+from ppcore.outputs import set_aside
+from ppcore.report.review import NEXT, REVIEW, ClassLabels, LabelResult, review_page
+from ppcore.structures import Array
+from ppcore.workflows.label.active_selection import most_useful
+from ppcore.workflows.label.calibration import MIXES, Policy, Tally, own_logits, taught
+from ppcore.workflows.label.labeller import Labeller
+from ppcore.workflows.label.objects import sigmoid
+from ppcore.workflows.label.photos import Photo
+
+log = logging.getLogger(__name__)
+
+_IMAGES = Path("images")
+
+
+def label_photos(
+    labeller: Labeller,
+    photos: Sequence[Photo],
+    examples: LabelledImages | None,
+    thresholds: Mapping[str | None, float],
+    folder: Path,
+    label_format: LabelFormat,
+    ask: int,
+) -> LabelResult:
+    """`thresholds` are the user's, by class; that of None is for all the others."""
+    names = tuple(dict.fromkeys([*labeller.class_names, *(examples.class_names if examples else ())]))
+    fixed = _by_class_id(thresholds, names)
+    known: dict[str, tuple[Photo, LabelledImage]] = {}
+    for image in with_classes(examples, names, "the examples").images if examples else ():
+        example = Photo.of(Path(image.path.name), image.path)
+        known.setdefault(example.digest, (example, image))
+    unlabelled = [photo for photo in photos if photo.digest not in known]
+    readable = labeller.look_at_all([*(photo for photo, _ in known.values()), *unlabelled])
+    if not (unlabelled := [photo for photo in readable if photo.digest not in known]):
+        raise UserError("Every photo is one of the examples, so there is nothing to label. Name more photos.")
+    seen = [(image, labeller.sight(photo)) for photo, image in known.values()]
+    policy, tally = taught(labeller, seen, len(names), fixed)
+
+    with _staged(folder) as stage:
+        writer = PreLabels(stage.parent, label_format, names, name=stage.name)
+        own_names = {photo.digest: photo.name for photo in photos}
+        for photo, image in known.values():
+            writer.put(_IMAGES / own_names.get(photo.digest, photo.name), image)
+        labels, doubts, summaries = _write_labels(labeller, policy, unlabelled, writer)
+        writer.close()
+        write_record(stage, labels)
+        familiar = np.reshape([sight.summary for _, sight in seen], (-1, summaries.shape[1]))
+        asked = [labels[row] for row in most_useful(doubts, summaries, familiar, ask)]
+        asked_names = [each.image.path.relative_to(stage) for each in asked]
+        lines = "".join(f"{name.as_posix()}\n" for name in asked_names)
+        (stage / NEXT).write_text(lines, encoding="utf-8", errors="surrogateescape")
+        classes = _described(names, labeller, policy, tally, labels)
+        result = LabelResult(folder, len(labels), len(known), classes, [folder / n for n in asked_names])
+        (stage / REVIEW).write_text(review_page(result, labels, asked), encoding="utf-8", errors="replace")
+    return result
+
+
+def require_room(folder: Path, source: Path) -> None:
+    """Refuse a folder that cannot give way to the new set."""
+    if source.resolve().is_relative_to(folder.resolve()):
+        raise UserError(f"{folder}: holds the photos to be labelled. Choose another --output_dir.")
+    if folder.exists() and not (folder / RECORD).is_file() and any(folder.iterdir()):
+        raise UserError(
+            f"{folder}: holds files that `ppcore label` did not write. Choose another --output_dir."
+        )
+
+
+@contextmanager
+def _staged(folder: Path) -> Iterator[Path]:
+    """A place to write that becomes `folder` only when it is whole. An earlier set is kept beside it."""
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as work:
+        (stage := Path(work, folder.name)).mkdir()
+        yield stage
+        if folder.exists() and any(folder.iterdir()):
+            log.warning("The earlier %s was moved to %s.", folder, set_aside(folder.parent, [folder]))
+        folder.mkdir(exist_ok=True)
+        for path in stage.iterdir():
+            path.rename(folder / path.name)
+
+
+def _write_labels(
+    labeller: Labeller, policy: Policy, photos: Sequence[Photo], writer: PreLabels
+) -> tuple[list[ModelLabels], Array, Array]:
+    """Also returns each photo's doubt and summary."""
+    labels, doubts, summaries, names = [], [], [], tuple(writer.class_names)
+    for photo in tqdm(photos, "labelling", unit="photo", leave=False, disable=None):
+        sight = labeller.sight(photo)
+        *parts, doubt = policy.objects(sight, own_logits(labeller, sight, len(names)))
+        sure, doubtful = (replace(writer.rounded(part), class_names=names) for part in parts)
+        height, width = sight.size.tolist()
+        image = LabelledImage.from_prediction(photo.path, 0, (height, width), sure)
+        image = writer.put(_IMAGES / photo.name, replace(image, is_model_labelled=True), sure.scores)
+        labels.append(ModelLabels(image, sure, doubtful))
+        doubts.append(doubt)
+        summaries.append(sight.summary)
+    return labels, np.array(doubts), np.array(summaries)
+
+
+def _by_class_id(thresholds: Mapping[str | None, float], names: Sequence[str]) -> dict[int, float]:
+    for name in thresholds:
+        if name is not None and name not in names:
+            hint = did_you_mean(name, names) or f" They are {listed(names)}."
+            raise UserError(f"--threshold names {name}, which is none of the classes.{hint}")
+    given = (thresholds.get(name, thresholds.get(None)) for name in names)
+    return {class_id: value for class_id, value in enumerate(given) if value is not None}
+
+
+def _described(
+    names: Sequence[str],
+    labeller: Labeller,
+    policy: Policy,
+    tally: Tally | None,
+    labels: Sequence[ModelLabels],
+) -> dict[str, ClassLabels]:
+    sure = np.bincount(np.concatenate([each.sure.class_ids for each in labels]), minlength=len(names))
+    doubtful = np.bincount(np.concatenate([each.doubtful.class_ids for each in labels]), minlength=len(names))
+    classes = {}
+    for row, name in enumerate(names):
+        method = MIXES[policy.mixes[row]] if labeller.learns else "trained model"
+        classes[name] = ClassLabels(
+            method, float(sigmoid(policy.cuts[row])), int(sure[row]), int(doubtful[row])
+        )
+        if tally and (wanted := int(tally.wanted[row])):
+            hits, drawn = int(tally.hits[row]), int(tally.drawn[row])
+            precision, recall = hits / max(drawn, 1), hits / wanted
+            classes[name] = replace(classes[name], tested=wanted, precision=precision, recall=recall)
+    return classes

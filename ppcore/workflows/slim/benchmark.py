@@ -1,0 +1,109 @@
+"""Scoring and timing exported models, as a user would run them."""
+
+import os
+import platform
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ppcore.config import Config
+from ppcore.data.dataset import Dataset
+from ppcore.engine.device import on_device
+from ppcore.experiment.core import Experiment
+from ppcore.experiment.loaded_model import CheckpointModel
+from ppcore.exporter.formats import Choices
+from ppcore.report.slim import Measured, SlimReport
+from ppcore.runtime.backends import Runtime
+from ppcore.runtime.bundle import ONNX, Bundle
+from ppcore.slim.rounding import remove_rounding
+from ppcore.slim.scales import Learnt
+from ppcore.tasks.base import Facts, Task
+from ppcore.workflows.export import export_checkpoint
+
+_TIMED_SAMPLES, _ROUNDS = 16, 3
+
+
+def exported(config: Config, output_dir: Path) -> tuple[Bundle, list[Learnt]]:
+    """The float bundle of a config's `weights`, and any scales that they have learnt."""
+    with on_device("cpu"):  # where exports are checked
+        loaded = CheckpointModel(Experiment(config).alone())
+        learnt = remove_rounding(loaded.model)
+        loaded.experiment.plan = replace(loaded.experiment.plan, rounded=())
+        return export_checkpoint(loaded, output_dir, Choices()), learnt
+
+
+def subset(dataset: Any, indices: Sequence[int]) -> Dataset:
+    """Some examples of any task's data set: each field that has a value for every example is cut."""
+    columns = {field.name: getattr(dataset, field.name) for field in fields(dataset)}
+    return replace(
+        dataset,
+        **{
+            name: [values[index] for index in indices]
+            for name, values in columns.items()
+            if isinstance(values, Sequence) and len(values) == len(dataset) and name not in _OF_THE_WHOLE_SET
+        },
+    )
+
+
+_OF_THE_WHOLE_SET = ("class_names", "category_ids", "features", "targets")
+
+
+def drawn(dataset: Dataset, count: int, seed: int = 0) -> list[int]:
+    """The indices of at most `count` examples, the same in every run."""
+    return sorted(np.random.default_rng(seed).permutation(len(dataset))[:count].tolist())
+
+
+class BundleEvaluator:
+    """Measures the bundles of one task on one engine."""
+
+    def __init__(self, task: Task, facts: Facts, runtime: Runtime) -> None:
+        # Sessions take turns here, and the idle ones must not spin on the cores.
+        self.task, self.facts, self.runtime = task, facts, replace(runtime, shares_cores=True)
+
+    def score(self, bundle: Bundle, dataset: Dataset) -> float:
+        predictor = self.runtime.predictor(bundle)
+        predictor.batch_size = bundle.description.eval_batch_size
+        indices = tqdm(range(len(dataset)), "evaluating", leave=False, disable=None)
+        predictions = list(predictor.run(dataset[index] for index in indices))
+        return self.task.evaluate(dataset, predictions, self.facts).metrics[self.task.score]
+
+    def drop(self, before: float, after: float) -> float:
+        """Points of a score. An error has the data's own units, so its growth is given as a share."""
+        return before - after if self.task.higher_is_better else (after - before) / max(before, 1e-12)
+
+    def latencies(self, bundles: Sequence[Bundle], dataset: Dataset) -> list[float]:
+        """Milliseconds from one input, as a file where it is one, to its prediction.
+
+        The models take turns and each input counts with its best time, so other work disturbs little.
+        """
+        predictors, indices = list(map(self.runtime.predictor, bundles)), drawn(dataset, _TIMED_SAMPLES)
+        # On one thread, processor time is the latency, less any wait for a busy machine.
+        clock = time.process_time if self.runtime.threads == 1 else time.perf_counter
+        seconds = np.zeros((_ROUNDS, len(bundles), len(indices)))
+        for turn, model, place in np.ndindex(seconds.shape):
+            sample, start = dataset[indices[place]], clock()
+            next(predictors[model].run([sample]))
+            seconds[turn, model, place] = clock() - start
+        return (1000 * seconds.min(axis=0).mean(axis=1)).tolist()
+
+    def compare(self, verb: str, bundles: Mapping[str, Bundle], dataset: Dataset, split: str) -> SlimReport:
+        """A report whose baseline is the first bundle, and whose result is the last."""
+        times = self.latencies(list(bundles.values()), dataset)
+        rows = [
+            Measured(name, self.score(bundle, dataset), latency, size_of(bundle))
+            for (name, bundle), latency in zip(bundles.items(), times, strict=True)
+        ]
+        machine = (
+            f"{platform.machine()}, {self.runtime.threads or os.cpu_count()} threads, {self.runtime.backend}"
+        )
+        drop = self.drop(rows[0].score, rows[-1].score)
+        return SlimReport(verb, self.task.score, split, machine, rows[0], rows[-1], drop)
+
+
+def size_of(bundle: Bundle) -> int:
+    return bundle.file(ONNX).stat().st_size

@@ -1,0 +1,103 @@
+"""From a float bundle to an INT8 one."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from ppcore.data.dataset import Dataset
+from ppcore.errors import UserError
+from ppcore.exporter.parity import part_of
+from ppcore.exporter.staging import files_in, replaceable_files, staged
+from ppcore.runtime.bundle import DESCRIPTION, ONNX, TRITON, Bundle
+from ppcore.slim.int8 import Quantizer
+from ppcore.slim.scales import Learnt
+from ppcore.workflows.slim.benchmark import BundleEvaluator, drawn, subset
+
+log = logging.getLogger(__name__)
+
+CALIBRATION_SAMPLES = 64
+_CHECKED_SAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Quantized:
+    bundle: Bundle
+    details: dict[str, Any]  # for the report
+
+
+def quantize(
+    source: Bundle,
+    target: Path,
+    evaluator: BundleEvaluator,
+    examples: Dataset,
+    *,
+    max_drop: float,
+    samples: int = CALIBRATION_SAMPLES,
+    learnt: Sequence[Learnt] = (),
+) -> Quantized:
+    """Write the INT8 bundle, calibrated on training `examples`.
+
+    If the score on those falls by more than `max_drop`, the most sensitive layers are left in float: one,
+    then two, four and so on, up to half of them. Layers that have `learnt` their scales all stay.
+    """
+    replaceable_files(target)  # a refusal is better now than after the work
+    description = source.description
+    chosen = (examples[index] for index in drawn(examples, samples, 1))
+    if slicing := getattr(description.processor, "slicing", None):  # calibrate at the scale that it will see
+        chosen = (part_of(example, slicing.tile) for example in chosen)
+    batches = (description.processor.preprocess([example]) for example in chosen)
+    feeds = [
+        {name: np.ascontiguousarray(batch[name], spec["dtype"]) for name, spec in description.inputs.items()}
+        for batch in batches
+    ]
+    quantizer = Quantizer(source.file(ONNX), feeds, evaluator.runtime, learnt)
+    layers = quantizer.layers
+    if not layers:
+        raise UserError(f"{description.name}: has no float layer large enough to quantize. Use it as it is.")
+    method = "quantization-aware" if learnt else "dynamic" if quantizer.is_dynamic else "post-training"
+
+    def write(in_float: int, folder: Path) -> Bundle:
+        total = len(layers) + len(quantizer.passed_over)
+        check = f"INT8 ({method}) in {len(layers) - in_float} of {total} layers; see slim_report.json"
+        return write_bundle(source, folder, quantizer.quantized(layers[in_float:]), check)
+
+    in_float, drops = 0, dict[int, float]()  # what is lost, by the number of layers in float
+    if not learnt:
+        checked = subset(examples, drawn(examples, _CHECKED_SAMPLES))
+        reference = evaluator.score(source, checked)
+        while True:
+            with TemporaryDirectory() as trial:
+                score = evaluator.score(write(in_float, Path(trial, "int8")), checked)
+            drop = drops[in_float] = evaluator.drop(reference, score)
+            log.info("With %d of %d layers in float, INT8 loses %.4f.", in_float, len(layers), drop)
+            if drop <= max_drop or 2 * max(2 * in_float, 1) > len(layers):
+                break
+            if not in_float:
+                layers = quantizer.by_sensitivity()
+            in_float = max(2 * in_float, 1)
+        in_float = min(drops, key=drops.__getitem__)
+    details = {"int8": method, "layers": len(layers), "left_in_float": layers[:in_float]}
+    details["always_in_float"] = quantizer.passed_over
+    if drops:
+        details["trials"] = [{"in_float": count, "drop": drop} for count, drop in drops.items()]
+    return Quantized(write(in_float, target), details)
+
+
+def write_bundle(source: Bundle, target: Path, network: bytes | None = None, check: str = "") -> Bundle:
+    """Copy a bundle as it is described in memory. A new `network` leaves the float formats behind."""
+    description = source.description
+    with staged(target) as folder:
+        for name in description.files:
+            if network is None or not name.startswith(("model", TRITON)):
+                shutil.copyfile(source.folder / name, folder / name)
+        if network is not None:
+            (folder / ONNX).write_bytes(network)
+            description = replace(description, checks={ONNX: check})
+        replace(description, files=[name for name in files_in(folder) if name != DESCRIPTION]).write(folder)
+    return Bundle.open(target)

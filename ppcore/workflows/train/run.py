@@ -1,0 +1,370 @@
+"""Assembling a training run from an experiment."""
+
+import copy
+import logging
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from paddle import Tensor, nn
+
+from ppcore.data.dataset import Dataset, LabelledImages
+from ppcore.data.loader import Loader
+from ppcore.data.reader import TrainReader
+from ppcore.engine.checkpointer import Checkpointer
+from ppcore.engine.device import Precision, choose_workers, on_gpu, synchronise_norms
+from ppcore.engine.ema import WeightAverage
+from ppcore.engine.freezing import Freezer
+from ppcore.engine.logs import LossLog, MetricsFile
+from ppcore.engine.mlflow_log import MLflowLog
+from ppcore.engine.objective import Supervised
+from ppcore.engine.progress import Progress
+from ppcore.engine.run_folder import BEST, FINAL
+from ppcore.engine.schedule import LearningRate, RunLength, epochs_for
+from ppcore.engine.trainer import Callback, Trainer
+from ppcore.engine.validation import Validation
+from ppcore.errors import UserError
+from ppcore.experiment.core import Experiment
+from ppcore.experiment.recipe import is_same_family
+from ppcore.experiment.slim_plan import SlimPlan
+from ppcore.files import write_atomically
+from ppcore.kernels import fast_kernels, to_device, tuned_for_batches
+from ppcore.slim.refitting import samples_to_refit_on
+from ppcore.structures import Array, Batch
+from ppcore.tasks.detection.recipe import Choice, explained
+from ppcore.weights.freeze import Freeze, freeze_patterns, thaw, to_thaw
+from ppcore.weights.load import arrays_of
+from ppcore.workflows.evaluate import RunScorer
+from ppcore.workflows.train.features import FeatureCache, has_fixed_features
+from ppcore.workflows.train.resuming import find_checkpoint, resume_from
+from ppcore.workflows.train.teacher import DistillationSetup
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished training run."""
+
+    folder: Path
+    final: Path
+    best: Path  # the final weights, if there was no evaluation to choose by
+    metrics: dict[str, float]  # of the final weights; empty without evaluation
+
+
+def train(
+    experiment: Experiment,
+    *,
+    evaluate: bool | None = None,
+    resume: str | Path | None = None,
+    callbacks: Sequence[Callback] = (),
+) -> Run:
+    """Train. With `evaluate` unset, the model is evaluated if the config has data for it."""
+    ranks, folder = experiment.ranks, experiment.folder
+    with ranks.explaining_failures(), ExitStack() as held:
+        checkpoint, start = None, {}
+        with ranks.no_timeout():
+            if ranks.is_main and resume is not None:
+                held.enter_context(folder.claimed())
+                checkpoint = find_checkpoint(folder, resume)
+            if ranks.is_main and checkpoint is None:
+                start = experiment.describe_pretrained()
+        checkpoint, start = ranks.share((checkpoint, start))
+        with ranks.no_timeout():
+            if checkpoint is not None:
+                experiment.follow_checkpoint(checkpoint.description)
+            training = _Training(experiment, evaluate, start)
+            if ranks.is_main and resume is None:
+                held.enter_context(folder.claimed())
+            if ranks.is_main and checkpoint is None:
+                training.start()  # the other ranks get the weights from this one
+            if ranks.is_main and experiment.settings.use_mlflow:
+                mlflow = MLflowLog(experiment.config, folder, experiment.settings.output_eval or folder.path)
+                callbacks = [*callbacks, held.enter_context(mlflow)]
+        plan, thawed = ranks.share((experiment.plan, training.thawed))
+        if checkpoint is not None:
+            training.follow(SlimPlan.stored_in(checkpoint.description))
+        elif not ranks.is_main:
+            training.follow(plan)
+        training.thaw(thawed if checkpoint is None else checkpoint.description.get("thawed", []))
+        trainer = training.trainer(callbacks)
+        if checkpoint is not None:
+            resume_from(checkpoint, trainer, experiment)
+
+        # Only now that nothing can be wrong with the settings is the folder changed.
+        with ranks.no_timeout():
+            if ranks.is_main:
+                if checkpoint is None:
+                    folder.start_afresh()
+                else:
+                    folder.continue_from(checkpoint)
+                with write_atomically(folder.config) as file:
+                    file.write(experiment.config.to_yaml().encode())
+        with fast_kernels(trainer.objective, experiment.settings.fast_kernels), tuned_for_batches():
+            trainer.run()
+        return training.finish(trainer.progress.step)
+
+
+def run_length(experiment: Experiment, train_set: Dataset) -> RunLength:
+    """How many steps training on this set takes."""
+    settings = experiment.settings
+    steps_per_epoch = math.ceil(len(_loader(experiment, train_set, epochs=1)) / settings.accumulate_steps)
+    if settings.epoch == "auto":
+        return RunLength(settings.max_iters or epochs_for(len(train_set)) * steps_per_epoch, steps_per_epoch)
+    steps = settings.epoch * steps_per_epoch
+    return RunLength(min(steps, settings.max_iters or steps), steps_per_epoch)
+
+
+def _loader(
+    experiment: Experiment, train_set: Dataset, epochs: int, reader: TrainReader | None = None
+) -> Loader:
+    workers, in_processes = choose_workers(experiment.settings.worker_num, experiment.settings.worker_type)
+    return Loader(
+        train_set,
+        reader or experiment.checked.parts["TrainReader"],
+        seed=experiment.settings.seed,
+        epochs=epochs,
+        workers=workers,
+        in_processes=in_processes,
+        rank=experiment.ranks.rank,
+        world_size=experiment.ranks.size,
+    )
+
+
+class _Learners(nn.Layer):
+    """An objective's tensors, with the model's under the names that the optimizer's settings use."""
+
+    def __init__(self, objective: nn.Layer) -> None:
+        super().__init__()
+        self.objective = objective
+
+    def named_parameters(self, *args: Any, **named: Any) -> Iterator[tuple[str, Tensor]]:
+        return ((name.removeprefix("model."), tensor) for name, tensor in self.objective.named_parameters())
+
+
+class _Training:
+    """The parts of one run."""
+
+    def __init__(self, experiment: Experiment, evaluate: bool | None, start: Mapping[str, Any]) -> None:
+        self.experiment, self.ranks = experiment, experiment.ranks
+        if evaluate is None:
+            evaluate = "EvalDataset" in experiment.checked.parts
+        if experiment.settings.early_stop_patience and not evaluate:
+            place = experiment.config.origin("early_stop_patience")
+            raise UserError(f"{place}: early_stop_patience needs evaluation. Add --eval, or remove it.")
+
+        examples = experiment.dataset("TrainDataset")
+        if not experiment.facts:  # a model that is being slimmed keeps its own
+            experiment.learn_facts(examples, start)
+            if choices := experiment.facts.get("recipe"):
+                log.info("%s", explained([Choice(**choice) for choice in choices]))
+        self.settings = experiment.settings
+        earlier_classes, classes = (
+            facts.get("class_names", ()) for facts in (start.get("facts", {}), experiment.facts)
+        )
+        self.is_fine_tuning = is_same_family(experiment.config, start) and set(classes) <= set(
+            earlier_classes
+        )
+        self.distillation = DistillationSetup(experiment) if "Distill" in experiment.checked.parts else None
+        if self.distillation:
+            examples = self.distillation.examples()
+        self.train_set = experiment.task.for_training(examples, experiment.facts)
+        self.scorer = RunScorer(experiment) if evaluate else None
+        self.model = experiment.build_model()
+        self.average: WeightAverage | None = None
+        self.thawed: list[str] = []  # layers that learn although the model froze them
+
+    def start(self) -> None:
+        """Give the model its first weights, and the shape that the slim sections ask for."""
+        experiment, parts = self.experiment, self.experiment.checked.parts
+        if self.distillation and self.distillation.settings.layers:
+            self.distillation.init_from_teacher(self.model)
+        else:
+            self.model = experiment.load_pretrained(self.model)
+            self.thawed = to_thaw(self.model, experiment.loaded, experiment.frozen_names(self.model))
+        if "Prune" in parts and (parts["Prune"].again or not experiment.plan.widths):
+            batch = next(self._batches(samples_to_refit_on(next(self._batches()))))
+            experiment.plan = experiment.plan.after_pruning(self.model, batch, parts["Prune"])
+        if "Quantize" in parts:
+            experiment.plan, self.model = experiment.plan.with_rounding(
+                self.model, self._batches(), parts["Quantize"]
+            )
+
+    def follow(self, plan: SlimPlan) -> None:
+        """Take the shape of a checkpoint's model, or of the main rank's, ready for its weights."""
+        self.experiment.plan, self.model = plan, plan.replay(self.model)
+
+    def thaw(self, paths: list[str]) -> None:
+        self.thawed = paths
+        thaw(self.model, paths)
+
+    def _batches(self, size: int | None = None) -> Iterator[Batch]:
+        """Training batches for dry runs, the same on every rank."""
+        reader = copy.copy(self.experiment.checked.parts["TrainReader"])
+        reader.batch_size = size or reader.batch_size
+        return map(to_device, Loader(self.train_set, reader, seed=self.settings.seed, epochs=1).batches())
+
+    def _objective(self) -> nn.Layer:
+        if self.settings.norm_type == "sync_bn" and self.ranks.size > 1:
+            if on_gpu() and not self.settings.freeze:
+                self.model = synchronise_norms(self.model)
+            else:
+                log.warning(
+                    "sync_bn needs GPUs and no `freeze`, so each rank uses its own batch's statistics."
+                )
+        if self.distillation is None:
+            return Supervised(self.model)
+        with self.ranks.no_timeout():
+            return self.distillation.objective(self.model, next(self._batches()))
+
+    def trainer(self, extra_callbacks: Sequence[Callback]) -> Trainer:
+        settings, checked = self.settings, self.experiment.checked
+        length = run_length(self.experiment, self.train_set)
+        reader, schedule = checked.parts["TrainReader"], checked.parts["LearningRate"]
+        batch_size = reader.batch_size * settings.accumulate_steps * self.ranks.size
+        schedule.scale_to(batch_size)
+        self._announce(length, batch_size, schedule)
+
+        objective = self._objective()
+        with checked.plans["OptimizerBuilder"].blamed():
+            optimizer = checked.parts["OptimizerBuilder"].create(_Learners(objective))
+        callbacks = [*extra_callbacks, *self._freezer(), *self._averager()]
+        if has_fixed_features(self.experiment, self.model):
+            callbacks.insert(0, self._feature_cache())
+            reader = TrainReader((), (), reader.batch_size, reader.shuffle, reader.drop_last)
+        return Trainer(
+            objective,
+            _loader(self.experiment, self.train_set, length.epochs, reader),
+            optimizer,
+            schedule,
+            Progress(length),
+            [*callbacks, *self._reporters(length, batch_size)],
+            ranks=self.ranks,
+            precision=Precision(
+                settings.amp,
+                settings.init_loss_scaling,
+                settings.custom_white_list,
+                settings.custom_black_list,
+            ),
+            accumulate=settings.accumulate_steps,
+            seed=settings.seed,
+            find_unused_parameters=settings.find_unused_parameters,
+        )
+
+    def _announce(self, length: RunLength, batch_size: int, schedule: LearningRate) -> None:
+        log.info(
+            "Training on %d examples for %d epochs (%d steps, batch %d) on %d %s process(es), into %s",
+            *(len(self.train_set), length.epochs, length.steps, batch_size, self.ranks.size),
+            *("GPU" if on_gpu() else "CPU", self.experiment.folder.path),
+        )
+        if self.settings.fleet and self.ranks.size == 1:
+            log.warning("fleet is on, but this process is alone. Start it with paddle.distributed.launch.")
+        if 2 * schedule.warmup_steps(length) > length.steps:
+            log.warning(
+                "%s: the warm-up takes %d steps of a run of %d, so the model will learn little. Shorten it "
+                "with -o LearningRate.schedulers.LinearWarmup.share=0.05, or train for longer.",
+                *(self.experiment.config.origin("LearningRate"), schedule.warmup_steps(length), length.steps),
+            )
+
+    def _feature_cache(self) -> FeatureCache:
+        cache = FeatureCache(self.experiment, self.model)
+        self.train_set = cache.stand_in(self.train_set)
+        if self.scorer:
+            self.scorer.dataset = cache.stand_in(self.scorer.dataset)
+        return cache
+
+    def _freezer(self) -> list[Callback]:
+        names = self.experiment.frozen_names(self.model)
+        if not names:
+            return []
+        if all(name in names or p.stop_gradient for name, p in self.model.named_parameters()):
+            raise UserError(f"{self.experiment.config.origin('freeze')}: freeze leaves nothing to train.")
+        until = self.settings.unfreeze_epoch
+        patterns = ", ".join(freeze_patterns(self.settings.freeze))
+        log.info("Frozen%s: %s (%d tensors)", f" until epoch {until}" if until else "", patterns, len(names))
+        return [Freezer(Freeze(self.model, names), until)]
+
+    def _averager(self) -> list[Callback]:
+        settings = self.settings
+        if not settings.use_ema:
+            return []
+        self.average = WeightAverage(
+            self.model,
+            settings.ema_decay,
+            settings.ema_decay_type,
+            settings.ema_black_list,
+            settings.cycle_epoch,
+        )
+        return [self.average]
+
+    def _reporters(self, length: RunLength, batch_size: int) -> list[Callback]:
+        settings, task, folder = self.settings, self.experiment.task, self.experiment.folder
+        period = (
+            math.ceil(length.epochs / 4) if settings.snapshot_epoch == "auto" else settings.snapshot_epoch
+        )
+        visualdl_dir = (settings.vdl_log_dir or folder.path / "vdl") if settings.use_vdl else None
+        metrics = MetricsFile(folder.metrics, visualdl_dir)
+        validation = None
+        if self.scorer:
+            validation = Validation(
+                self._evaluate,
+                metrics,
+                score=task.selection_score,
+                higher_is_better=task.higher_is_better,
+                every_epochs=period,
+                patience=settings.early_stop_patience,
+                scores_start=self.is_fine_tuning,
+                prefers_latest=self._outgrows_labeller(self.scorer.dataset),
+            )
+        checkpointer = Checkpointer(
+            folder,
+            self._saved_weights,
+            self._describe,
+            validation,
+            every_epochs=period,
+            every_minutes=settings.snapshot_minutes,
+            keep=settings.keep_checkpoints,
+        )
+        losses = LossLog(metrics, settings.log_iter, batch_size)
+        return [callback for callback in (metrics, losses, validation, checkpointer) if callback]
+
+    def _outgrows_labeller(self, scored: Dataset) -> bool:
+        """A run that ends on a person's labels then agrees less with the model that labelled `scored`."""
+        ends_on_own = self.experiment.checked.parts["TrainReader"].own_labels_last > 0
+        return ends_on_own and isinstance(scored, LabelledImages) and len(scored.own_labelled()) < len(scored)
+
+    def _averages(self) -> dict[str, Any]:
+        return self.average.averages if self.average else {}
+
+    def _evaluate(self) -> dict[str, float]:
+        assert self.scorer is not None
+        return self.scorer.score(self.model, self._averages())
+
+    def _saved_weights(self) -> dict[str, Array]:
+        return arrays_of(self.model) | {name: tensor.numpy() for name, tensor in self._averages().items()}
+
+    def _describe(self) -> dict[str, Any]:
+        config = self.experiment.config
+        return {
+            "ppcore": version("ppcore"),
+            "name": config.name,
+            "config": dict(config),
+            "facts": self.experiment.facts,
+            **self.experiment.plan.describe(),
+            **({"thawed": self.thawed} if self.thawed else {}),
+        }
+
+    def finish(self, last_step: int) -> Run:
+        """Write the results beside the weights."""
+        folder, metrics = self.experiment.folder, {}
+        if self.scorer:
+            if self.scorer.latest is None:  # resumed with no step left to take
+                self._evaluate()
+            metrics = self.scorer.write(self.model, last_step)
+        final, best = folder.weights(FINAL), folder.weights(BEST)
+        log.info("Saved %s", final)
+        return Run(folder.path, final, best if best.exists() else final, metrics)
