@@ -1,4 +1,4 @@
-# OWL-ViT at the size of tests/models/vit/owlvit, whose weights are random.
+# OWL-ViT at the size of tests/modeling/vit/owlvit, whose weights are random.
 _BASE_: [owlvit_b32]
 
 ViT: {width: 32, num_layers: 2, num_heads: 2, patch_size: 16, grid: 6}

@@ -9,8 +9,8 @@ from PIL import Image
 import ppcore
 from ppcore.media.image import read_image
 from ppcore.workflows import export as exporting
-from tests.deploy.helpers import CHECKPOINT, FIXTURE, SCENE
 from tests.support import run
+from tests.support.bundles import CHECKPOINT, FIXTURE, SCENE
 
 HOST = """
 import sys, warnings, cv2, numpy, paddle, psutil

@@ -15,8 +15,8 @@ import ppcore
 from ppcore.cli.main import VERBS, main
 from ppcore.config.node import OriginKind
 from ppcore.experiment.compose import compose_config
-from tests.deploy.helpers import CHECKPOINT, FIXTURE, SCENE
 from tests.support import run, write_table
+from tests.support.bundles import CHECKPOINT, FIXTURE, SCENE
 
 ONLY_SHAPE_THE_PRINTING = {"json", "classwise"}
 

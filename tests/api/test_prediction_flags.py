@@ -7,7 +7,7 @@ import pytest
 
 import ppcore
 from ppcore.cli.main import main
-from tests.deploy.helpers import CHECKPOINT, FIXTURE, FIXTURES, SCENE, assert_same_boxes
+from tests.support.bundles import CHECKPOINT, FIXTURE, FIXTURES, SCENE, assert_same_boxes
 
 
 @pytest.fixture(params=["config", "config with the key", "checkpoint", "bundle"])

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ppcore.cli.main import main
-from tests.deploy.helpers import FIXTURE, SCENE
+from tests.support.bundles import FIXTURE, SCENE
 
 INFER = ["infer", "--weights", str(FIXTURE), "--infer_img", str(SCENE)]
 

@@ -8,9 +8,9 @@ import pytest
 import ppcore
 from ppcore.cli.main import main
 from ppcore.weights.files import read_description
-from tests.data.builders import write_files, write_set
 from tests.released.program import STORED
 from tests.support import TINY_DETECTOR
+from tests.support.datasets import write_files, write_set
 
 NAMES = ("car", "bus", "lorry", "7")
 PHOTOS, SHAPES = STORED / "data/photos", STORED / "runs/shapes/model_final.pdparams"

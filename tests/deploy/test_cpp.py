@@ -15,8 +15,8 @@ from ppcore.processors.slicing import Slicing
 from ppcore.processors.transforms import Decode, NormalizeImage, Permute, Resize
 from ppcore.runtime.bundle import Bundle
 from ppcore.structures import Detections
-from tests.deploy.helpers import FIXTURE, POST_PROCESSES, SCENE, assert_same_boxes, with_processor
 from tests.support import ROOT, lacking, run
+from tests.support.bundles import FIXTURE, POST_PROCESSES, SCENE, assert_same_boxes, with_processor
 
 NMS = POST_PROCESSES["clipped"].nms
 

@@ -1,10 +1,7 @@
 """Real ranks under Paddle's launcher. Its store listens everywhere, so each job gets its own network."""
 
 import json
-import os
-import shlex
 import shutil
-import subprocess
 import sys
 
 import numpy as np
@@ -12,6 +9,7 @@ import pytest
 
 from ppcore.cli.main import main
 from tests.support import TINY_DETECTOR, assert_same_tensors, lacking, metric_lines, run, tensors, tool
+from tests.support.ranks import isolated, launch
 
 PLUGIN = """
 import os, signal
@@ -76,19 +74,6 @@ RunFolder.save = lambda *arguments: time.sleep(33) or save(*arguments)
 def needs_namespaces():
     if not (shutil.which("unshare") and shutil.which("ip")) or isolated(["true"]).returncode:
         lacking("a network namespace, made by unshare and ip")
-
-
-def isolated(*commands, cwd=None):
-    """Run commands side by side in one new network that has only loopback."""
-    jobs = [f"{shlex.join(map(str, command))} & job{index}=$!" for index, command in enumerate(commands)]
-    waits = [f"wait $job{index} || status=1" for index in range(len(commands))]
-    script = "\n".join(["ip link set lo up || exit 1; status=0", *jobs, *waits, "exit $status"])
-    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-    return run(["unshare", "--net", *as_root, "sh", "-c", script], cwd=cwd, stdin=subprocess.DEVNULL)
-
-
-def launch(script, *flags):
-    return [sys.executable, "-m", "paddle.distributed.launch", "--host", "127.0.0.1", *flags, *script[1:]]
 
 
 def two_ranks(folder, name, *arguments):

@@ -8,12 +8,12 @@ import paddle
 import pytest
 
 import ppcore
-from benchmarks.kill_and_resume import kill_and_resume
 from ppcore import UserError
 from ppcore.engine.run_folder import Checkpoint, RunFolder
 from ppcore.errors import RunError
 from ppcore.weights.files import read_weights
 from tests.support import assert_same_tensors, metric_lines, tensors
+from tests.sweeps.kill_and_resume import kill_and_resume
 
 
 def signal_at(step, number=signal.SIGTERM):

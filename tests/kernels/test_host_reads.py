@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 import paddle
 import pytest
+from paddle import profiler
 
 import ppcore
-from benchmarks.speed.measuring import OperatorCounter
 from ppcore.engine.trainer import Callback
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
@@ -43,10 +43,18 @@ def reads(monkeypatch):
 
 
 def operators_of(action):
-    counter = OperatorCounter()
-    counter.start()
-    action()
-    return counter.stop()
+    """How often Paddle runs each operator, forward and backward."""
+
+    def names(event):
+        is_operator = event.name.endswith(" dygraph") or "GradNode" in event.name
+        return (
+            [event.name] if is_operator else [name for inner in event.children_node for name in names(inner)]
+        )
+
+    with profiler.Profiler(targets=[profiler.ProfilerTarget.CPU], on_trace_ready=lambda _: None) as trace:
+        action()
+    threads = trace.profiler_result.get_data().values()
+    return Counter(name.removesuffix(" dygraph") for thread in threads for name in names(thread))
 
 
 def batch_of(images, boxes, epoch):

@@ -6,7 +6,7 @@ import pytest
 
 from ppcore.kernels import fast_kernels
 from ppcore.kernels.native import Kernel
-from tests.models import synthetic, test_parity
+from tests.support import parity, synthetic
 
 FAMILIES = ["yolov3_mobilenet_v1_roadsign", "ppyoloe_plus_crn_s_80e_coco", "picodet_s_320_coco_lcnet"]
 
@@ -22,12 +22,12 @@ def kernels_must_run(shared, monkeypatch):
 @pytest.mark.parametrize("name", [*FAMILIES, "ppyolo_r18vd_coco"])
 def test_paddledetections_recorded_results_still_hold(shared, name):
     with fast_kernels(paddle.nn.Conv2D(1, 1, 1)):
-        test_parity.test_tensors_features_detections_and_losses_match(shared, name)
+        parity.check_recorded_results(shared, name)
 
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_the_whole_gradient_differs_from_paddles_only_by_rounding(shared, name):
-    reference = test_parity.Reference(shared / "parity" / name)
+    reference = parity.Reference(shared / "parity" / name)
     model = reference.build()
 
     def gradient(fast):

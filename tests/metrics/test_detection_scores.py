@@ -8,7 +8,7 @@ from ppcore.data.detection import COCODataSet, LabelledFolder
 from ppcore.errors import UserError
 from ppcore.metrics.coco import COCO_KEYS
 from ppcore.metrics.detection import coco_results, read_results, score_detections
-from tests.data.builders import detections, labelled_set, noisy_detections
+from tests.support.datasets import detections, labelled_set, noisy_detections
 
 
 def test_coco_eval_case_gives_its_published_numbers_without_images(shared):

@@ -10,7 +10,7 @@ from ppcore.metrics.detection import score_detections
 from ppcore.metrics.errors import ERROR_KINDS, confusion_matrix, error_costs, explain_low_score
 from ppcore.metrics.mistakes import likely_mistakes
 from ppcore.ops.overlaps import overlapping, overlaps
-from tests.data.builders import detections, labelled_set, noisy_detections
+from tests.support.datasets import detections, labelled_set, noisy_detections
 
 A, B, C, FAR = [0, 0, 20, 20], [30, 0, 50, 20], [60, 0, 80, 20], [0, 60, 20, 80]
 BESIDE_B = [40, 0, 60, 20]

@@ -158,7 +158,7 @@ def test_slim():
 
 
 def test_convert():
-    source = ROOT / "tests/text/references/BertForSequenceClassification"
+    source = ROOT / "tests/modeling/text/references/BertForSequenceClassification"
     flags = ["-c", "bert_finetune", "-o", f"pretrain_weights={source}", "num_classes=3"]
     ppcore_command("convert", source / "model.safetensors", *flags, "--output", "bert.pdparams")
     assert paddle.load("bert.pdparams")

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.slim.helpers import SMALL_MLP, TINY_BERT, fit
 from tests.support import TINY_DETECTOR, write_table
+from tests.support.slim import SMALL_MLP, TINY_BERT, fit
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ from ppcore.experiment.compose import compose_config
 from ppcore.workflows.slim import compress as compressing
 from ppcore.workflows.slim.benchmark import BundleEvaluator
 from ppcore.workflows.slim.search_state import SearchState, TimeLimit
-from tests.slim.helpers import command, report_in
+from tests.support.slim import command, report_in
 
 
 def test_an_interrupted_search_continues_and_chooses_without_the_validation_set(

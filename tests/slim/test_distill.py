@@ -12,8 +12,6 @@ from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
 from ppcore.kernels import to_device
 from ppcore.workflows.train.teacher import DistillationSetup
-from tests.engine.test_distributed import isolated, launch
-from tests.slim.helpers import SMALL_MLP, TINY_BERT, command, fit, report_in
 from tests.support import (
     ROOT,
     TINY_DETECTOR,
@@ -23,6 +21,8 @@ from tests.support import (
     tensors,
     write_table,
 )
+from tests.support.ranks import isolated, launch
+from tests.support.slim import SMALL_MLP, TINY_BERT, command, fit, report_in
 
 STUDENT = SMALL_MLP | {"MLP.hidden": [8]}
 FEATURES = [{"MeanSquare": {"student": "hidden"}}, {"MeanSquare": {"student": "outputs"}}]

@@ -13,8 +13,8 @@ from ppcore.modeling.summary import trace
 from ppcore.slim.pruning import prune
 from ppcore.slim.settings import Prune
 from ppcore.weights.load import arrays_of, assign, match
-from tests.slim.helpers import SMALL_MLP, command, fit, image_batch, report_in
 from tests.support import assert_same_tensors, tensors
+from tests.support.slim import SMALL_MLP, command, fit, image_batch, report_in
 
 
 class Tangle(nn.Layer):

@@ -12,8 +12,8 @@ from ppcore.runtime.backends import Runtime, onnx_session
 from ppcore.slim.int8 import Quantizer
 from ppcore.slim.scales import rounded_by_kernel
 from ppcore.workflows.slim.benchmark import exported
-from tests.slim.helpers import SMALL_MLP, command, fit, report_in
 from tests.support import TINY_DETECTOR, assert_same_tensors, metric_lines, tensors
+from tests.support.slim import SMALL_MLP, command, fit, report_in
 
 RUNTIME = Runtime(threads=1)
 FEEDS = [{"x": x} for x in np.random.default_rng(0).normal(size=(8, 1, 8, 12, 12)).astype("float32")]

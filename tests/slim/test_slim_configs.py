@@ -9,8 +9,8 @@ from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
 from ppcore.slim.pruning import prune
 from ppcore.workflows.train.teacher import teacher_experiment
-from tests.slim.helpers import command, image_batch
 from tests.support import tensors
+from tests.support.slim import command, image_batch
 
 YOLO, PPYOLOE = "yolov3_mobilenet_v1_coco", "ppyoloe_plus_s_coco"
 

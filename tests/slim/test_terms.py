@@ -13,8 +13,8 @@ from ppcore.slim.defaults import default_terms
 from ppcore.slim.distillation import Adapter, Distillation, Teacher
 from ppcore.slim.focal import FocalGlobal
 from ppcore.slim.terms import ChannelWise, MeanSquare, SoftLabels
-from tests.slim.helpers import image_batch
 from tests.support import TINY_DETECTOR
+from tests.support.slim import image_batch
 
 MAPS = np.random.default_rng(0).normal(size=(2, 3, 4, 5, 6)).astype("float32")
 

@@ -12,7 +12,7 @@ from ppcore.weights.text_checkpoint import describe_text_model
 from tests.support import ROOT
 
 FIRST, SECOND = "1" * 40, "2" * 40
-TEXT_MODEL = ROOT / "tests/text/references/BertForMaskedLM"
+TEXT_MODEL = ROOT / "tests/modeling/text/references/BertForMaskedLM"
 
 
 class Hub(BaseHTTPRequestHandler):

@@ -1,0 +1,134 @@
+"""Frames of one video and near copies, in a set's own splits and in those that ppcore makes."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageEnhance
+
+import ppcore
+from ppcore.api.request import Request
+from ppcore.data.checking.problems import Cause
+from ppcore.data.classification.source import ClassFolder
+from ppcore.data.detection import LabelledFolder
+from ppcore.experiment.compose import compose_config
+from ppcore.experiment.core import Experiment
+from ppcore.weights.files import read_weights
+from tests.support import TINY_DETECTOR
+from tests.support.datasets import picture, write_files
+
+ROW = "0 0.5 0.5 0.4 0.4"
+SPELLINGS = ["{}_mp4-{}_jpg.rf.0a{}.jpg", "{}.MOV_{:05}.png", "{}_frame{}.jpg", "{}/frame_{:06}.jpg"]
+
+
+def write(root, pictures):
+    labels = {name.rpartition(".")[0] + ".txt": ROW for name in pictures}
+    return write_files(root, {**pictures, **labels, "classes.txt": "cone"})
+
+
+def frames(spelling=SPELLINGS[0], videos="abcde", count=6):
+    return {spelling.format(f"road{video}", n, n): None for video in videos for n in range(count)}
+
+
+def videos_in(source):
+    return {str(image.path).rpartition("road")[2][0] for image in source.check().split(source.split).images}
+
+
+def places(result, cause):
+    return next((problem.places for problem in result.problems if problem.cause is cause), [])
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_video_stays_on_one_side_of_a_split_that_is_made(tmp_path, spelling):
+    path = str(write(tmp_path, frames(spelling)))
+    train, val = (videos_in(LabelledFolder(path, split)) for split in ("train", "val"))
+    assert (len(train), len(val), train & val) == (4, 1, set())
+    assert not places(ppcore.check(path), Cause.NEIGHBOURS)
+
+
+def test_so_does_it_among_classes(tmp_path):
+    write_files(tmp_path, {f"{kind}/{n}": None for kind in ("wet", "dry") for n in frames(count=3)})
+    train, val = (videos_in(ClassFolder(str(tmp_path), split)) for split in ("train", "val"))
+    assert val and not train & val
+
+
+def test_a_lone_video_is_held_out_in_unbroken_runs(tmp_path):
+    val = LabelledFolder(str(write(tmp_path, frames("{}_frame{}.jpg", "a", 60))), "val").load()
+    numbers = sorted(int(image.path.stem.rpartition("frame")[2]) for image in val.images)
+    assert len(numbers) == 12
+    assert np.sum(np.diff(numbers) > 1) <= 1
+
+
+def test_neighbouring_frames_across_splits_are_named_and_can_be_split_anew(tmp_path):
+    names = list(frames())
+    path = write(
+        tmp_path, {f"{'valid' if n % 3 == 1 else 'train'}/{name}": None for n, name in enumerate(names)}
+    )
+    result = ppcore.check(path)
+    assert len(places(result, Cause.NEIGHBOURS)) == 10
+    assert f"{names[1]} (val) is a frame next to {path}/train/{names[0]}" in str(result)
+    assert "split_by=group" in str(result)
+    train, val = (LabelledFolder(str(path), split, split_by="group") for split in ("train", "val"))
+    assert not videos_in(train) & videos_in(val)
+    assert len(train.load()) + len(val.load()) == len(names)
+    assert not places(val.check(), Cause.NEIGHBOURS)
+
+
+def test_each_folder_can_be_a_group(tmp_path):
+    path = str(write(tmp_path, frames("{}/{}.jpg")))
+    assert len(videos_in(LabelledFolder(path, "val"))) > 1
+    assert len(videos_in(LabelledFolder(path, "val", split_by="folder"))) == 1
+
+
+def test_edited_copies_are_named_and_a_cameras_counter_is_not(tmp_path):
+    photos = {f"train/IMG_{2 * n:04}.jpg": picture(n, (400, 300)) for n in range(20)}
+    others = {f"val/IMG_{2 * n + 1:04}.jpg": picture(f"other {n}", (400, 300)) for n in range(10)}
+    others["val/brighter.jpg"] = ImageEnhance.Brightness(picture(3, (400, 300))).enhance(1.15)
+    others["val/cropped.jpg"] = picture(7, (400, 300)).crop((8, 0, 400, 300))
+    others["val/dark.jpg"], photos["train/dark.jpg"] = (Image.new("L", (64, 64), grey) for grey in (3, 20))
+    found = places(ppcore.check(write(tmp_path, photos | others)), Cause.NEIGHBOURS)
+    assert [place.replace(f"{tmp_path}/", "") for place in found] == [
+        "val/brighter.jpg (val) is a near copy of train/IMG_0006.jpg (train)",
+        "val/cropped.jpg (val) is a near copy of train/IMG_0014.jpg (train)",
+    ]
+
+
+def test_a_model_is_scored_and_resumed_on_the_split_that_it_was_trained_with(tmp_path):
+    path = write(tmp_path / "set", frames(count=2))
+    settings = {"save_dir": tmp_path, "max_iters": 1}
+    new = ppcore.train(TINY_DETECTOR, path, settings, name="new", evaluate=False)
+    # What release 0.1.0 stored: a split by image, of which neither the config nor the facts say anything.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Experiment, "source", lambda self, key: Released(self.checked.parts[key].path, "train"))
+        old = ppcore.train(TINY_DETECTOR, path, settings, name="old", evaluate=False)
+    assert "split_by" not in read_weights(old.final).description["facts"]
+
+    def scored(run):
+        return {
+            image.path
+            for image in Request(weights=run.final, data=path).model().dataset("EvalDataset").images
+        }
+
+    by_image, by_group = (
+        {image.path for image in LabelledFolder(str(path), "val", split_by=how).load().images}
+        for how in ("image", "group")
+    )
+    assert scored(old) == by_image != by_group == scored(new)
+    resumed = ppcore.train(
+        TINY_DETECTOR, path, settings | {"max_iters": 2}, name="old", resume="auto", evaluate=False
+    )
+    assert scored(resumed) == by_image
+
+
+class Released(LabelledFolder):
+    split_by = None
+
+    def __init__(self, path, split):
+        vars(self).update(path=path, split=split)
+
+    def check(self, needs_images=True):
+        return LabelledFolder(self.path, split_by="image").check(needs_images)
+
+
+def test_a_set_too_small_to_split_can_be_scored_whole(tmp_path):
+    path = write(tmp_path, {"a.jpg": None})
+    config = compose_config(TINY_DETECTOR, data=path, overrides=["EvalDataset.split=all"])
+    assert len(Experiment(config).dataset("EvalDataset")) == 1

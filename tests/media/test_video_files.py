@@ -1,0 +1,163 @@
+"""Reading and writing video files, held against OpenCV's decoder and a browser."""
+
+import json
+import os
+import resource
+import signal
+from contextlib import closing
+
+import cv2
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+import ppcore
+from ppcore.cli.main import main
+from ppcore.errors import UserError
+from ppcore.media.frames import Reading, frames_of, open_video
+from ppcore.media.image import write_image
+from ppcore.media.video import VideoReader, VideoWriter
+from ppcore.runtime.predictor import Predictor
+from tests.support.bundles import FIXTURE, SCENE
+from tests.support.clips import frame_times, greys, moving_scene, write_clip
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def infer(*flags):
+    return main(["infer", "--weights", str(FIXTURE), "--threads", "1", *map(str, flags)])
+
+
+@pytest.mark.parametrize("rotation", [0, 90, -90, 180])
+def test_a_phone_video_is_turned_as_opencv_turns_it(tmp_path, rotation):
+    image = np.zeros((48, 64, 3), np.uint8)
+    image[:16, :32] = (250, 120, 20)
+    path = write_clip(tmp_path / "phone.mov", [image] * 2, rotation=rotation)
+    expected = cv2.VideoCapture(str(path)).read()[1][..., ::-1]
+    [first, _] = VideoReader(path)
+    assert first.shape == expected.shape == ((64, 48, 3) if abs(rotation) == 90 else (48, 64, 3))
+    assert np.abs(first.astype(int) - expected).mean() < 2
+
+
+def test_uneven_times_are_read_and_written(tmp_path):
+    times = [0, 0.02, 0.05, 0.5, 0.54, 1.7]
+    path = write_clip(tmp_path / "clip.mp4", greys(6), times)
+    assert [frame.time for frame in frames_of(path)] == pytest.approx(times)
+    assert infer("--infer_video", path) == 0
+    assert frame_times("output/clip.mp4") == pytest.approx(times)
+
+
+@pytest.mark.parametrize("name", ["clip.mp4", "clip.mkv", "clip.ts", "clip.h264", "frames"])
+def test_a_stride_keeps_the_numbers_and_times_of_the_source(tmp_path, name, caplog):
+    if name == "frames":
+        for index, image in enumerate(greys(12)):
+            write_image(tmp_path / name / f"{index}.png", image)
+    else:
+        write_clip(tmp_path / name, greys(12))
+    video = open_video(name, Reading(stride=3, fps=25 if name == "frames" else None, duration=0.3))
+    seen = [(frame.index, round(frame.time, 3), round(frame.image.mean() / 10)) for frame in video.frames]
+    assert seen == [(0, 0, 0), (3, 0.12, 3), (6, 0.24, 6)] and not caplog.text
+
+
+def test_a_damaged_frame_is_named_and_the_rest_are_read(tmp_path, caplog):
+    path = write_clip(tmp_path / "clip.avi", greys(20), [n / 1000 for n in range(20)], codec="mjpeg")
+    data = bytearray(path.read_bytes())
+    start = data.index(b"\xff\xd8", data.index(b"\xff\xd9", data.index(b"movi")))
+    end = data.index(b"\xff\xd9", start)
+    data[start:end] = bytes(end - start)
+    path.write_bytes(data)
+    assert len(list(VideoReader(path))) == 19 and "has 1 damaged frame(s)" in caplog.text
+
+
+def test_a_browser_plays_the_written_video_in_its_colours(tmp_path, chromium):
+    with closing(VideoWriter(tmp_path / "odd.mp4", 10)) as writer:
+        for size in [(721, 1281)] * 4 + [(50, 60)]:
+            writer.write(np.full((*size, 3), (200, 60, 30), np.uint8))
+    (tmp_path / "page.html").write_text("<video src=odd.mp4 muted></video>")
+    play = """async () => {
+        const video = document.querySelector('video'), pen = new OffscreenCanvas(1, 1).getContext('2d');
+        await video.play();
+        await new Promise(done => video.onended = done);
+        pen.drawImage(video, 0, 0, 1, 1);
+        return [video.videoWidth, video.videoHeight, video.duration, ...pen.getImageData(0, 0, 1, 1).data];
+    }"""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=["--allow-file-access-from-files"]
+        )
+        page = browser.new_page()
+        page.goto((tmp_path / "page.html").as_uri())
+        width, height, seconds, *colour = page.evaluate(play)
+    assert (width, height, seconds) == (1282, 722, pytest.approx(0.5))
+    assert colour[:3] == pytest.approx([200, 60, 30], abs=5)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_a_whole_video_and_the_results_so_far(tmp_path, monkeypatch, number):
+    run_video = Predictor.run_video
+
+    def signalled(self, video):
+        for frame in run_video(self, video):
+            if frame.index == 4:
+                os.kill(os.getpid(), number)
+            yield frame
+
+    monkeypatch.setattr(Predictor, "run_video", signalled)
+    assert infer("--infer_video", write_clip(tmp_path / "a.mp4", moving_scene(9)), "--save_results") == 1
+    assert cv2.VideoCapture("output/a.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == 4
+    assert len(frame_times("output/a.mp4")) == 4
+    assert {row["image_id"] for row in json.loads((tmp_path / "output/bbox.json").read_text())} == {
+        0,
+        1,
+        2,
+        3,
+    }
+
+
+def test_a_full_disk_is_named_and_the_next_run_works(tmp_path, capsys):
+    noise = np.random.default_rng(0).integers(0, 256, (12, 96, 96, 3), np.uint8)
+    flags = "--infer_video", write_clip(tmp_path / "a.mp4", noise), "--output_dir", "out"
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    try:
+        status = infer(*flags)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert status == 1 and "out/a.mp4: cannot be written (File too large). Free" in capsys.readouterr().err
+    assert infer(*flags) == 0 and len(frame_times("out/a.mp4")) == 12
+
+
+def test_a_video_of_the_users_is_never_replaced(tmp_path, capsys):
+    (tmp_path / "vids").mkdir()
+    source, other = (write_clip(tmp_path / "vids" / name, greys(2)) for name in ("clip.mkv", "clip.mp4"))
+    before = other.read_bytes()
+    for video in (source, other):
+        assert infer("--infer_video", video, "--output_dir", "vids") == 2
+        assert "would be drawn over" in capsys.readouterr().err and other.read_bytes() == before
+
+
+def test_the_summary_of_a_video_is_no_sum_over_frames(tmp_path, capsys):
+    labels = ppcore.load(FIXTURE, threads=1).predict(SCENE).labels
+    assert infer("--infer_video", write_clip(tmp_path / "a.mp4", moving_scene(5, step=0))) == 0
+    said = capsys.readouterr().err
+    assert "The most in any one of 5 frame(s): " in said and "Found" not in said
+    assert all(f" {labels.count(name)} {name}" in said for name in labels)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"infer_video": "a.mp4"}, "a.mp4: there is no such file"),
+        ({"infer_video": "a.mp4", "stride": 0}, "stride takes a whole number from 1"),
+        ({"infer_video": "a.mp4", "fps": float("nan")}, "fps takes a number above 0"),
+        ({"infer_video": "ftp://127.0.0.1/a.mp4"}, "ftp:// is not read"),
+        ({"infer_img": SCENE, "stride": 2}, "go with --infer_video"),
+        ({"infer_img": "rtsp://me:secret@127.0.0.1/a"}, "^rtsp://127.0.0.1/a: is an address"),
+    ],
+)
+def test_bad_input_is_named(keywords, message):
+    with pytest.raises(UserError, match=message):
+        ppcore.infer(FIXTURE, threads=1, **keywords)

@@ -1,0 +1,60 @@
+"""A trained detector, its bundle, and comparing what they find."""
+
+import shutil
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+import ppcore
+from ppcore.ops.nms import MatrixNMS, MultiClassNMS
+from ppcore.processors.postprocess import BBoxPostProcess, DensePostProcess, DETRPostProcess, YOLOBox
+from ppcore.runtime.bundle import Bundle
+from ppcore.structures import Detections
+from tests.support import ROOT
+from tests.support.objects import every_field
+
+FIXTURES = ROOT / "tests/deploy/fixtures"
+CHECKPOINT, FIXTURE, SCENE = FIXTURES / "shapes.pdparams", FIXTURES / "v1", FIXTURES / "scene.png"
+RELEASED = ROOT / "tests/released/stored/bundles"
+
+POST_PROCESSES = {
+    "clipped": DensePostProcess(MultiClassNMS(0.02, 1000, 100, 0.55), clip=True),
+    "few": DensePostProcess(MultiClassNMS(0.02, 12, 5, 0.7, normalized=False)),
+    "unlimited": DensePostProcess(MultiClassNMS(0.05, -1, -1, 0.3)),
+    "yolo": BBoxPostProcess(YOLOBox(), MultiClassNMS(0.02, 1000, 100, 0.45)),
+    "matrix": BBoxPostProcess(YOLOBox(clip_bbox=False), MatrixNMS(0.02, 0.02, background_label=-1)),
+    "gaussian": DensePostProcess(MatrixNMS(0.02, 0.03, 30, 10, use_gaussian=True, normalized=True)),
+    "detr": DETRPostProcess(20),
+    "rtdetr": DETRPostProcess(20, use_focal_loss=True),
+}
+
+
+@ppcore.register
+@dataclass(frozen=True)
+class FindsEveryField:
+    """A post-process for tests."""
+
+    def __call__(self, decoded, batch):
+        return [every_field()] * len(decoded["boxes"])
+
+
+def with_processor(folder, **changes):
+    """The version 1 bundle at `folder`, with parts of its processor replaced."""
+    description = Bundle.open(shutil.copytree(FIXTURE, folder)).description
+    replace(description, processor=replace(description.processor, **changes)).write(folder)
+    return folder
+
+
+def detections(record):
+    boxes = np.reshape(record["boxes"], (-1, 4))
+    return Detections(boxes, np.array(record["scores"]), np.array(record["class_ids"]))
+
+
+def assert_same_boxes(expected, actual, pixels=0.05, score=1e-3):
+    assert len(actual) == len(expected)
+    partners = (
+        (expected.class_ids[:, None] == actual.class_ids)
+        & (np.abs(expected.scores[:, None] - actual.scores) < score)
+        & (np.abs(expected.boxes[:, None] - actual.boxes) < pixels).all(axis=2)
+    )
+    assert partners.any(axis=0).all() and partners.any(axis=1).all()
