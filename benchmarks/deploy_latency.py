@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import ppcore
-from ppcore.data.detection.image_folder import images_in
+from ppcore.media.folders import images_in
 from ppcore.media.image import read_image
 from ppcore.runtime.backends import import_onnxruntime
 from ppcore.runtime.bundle import ONNX, Bundle

@@ -22,7 +22,7 @@ import numpy as np
 import psutil
 
 import ppcore
-from ppcore.data.detection.image_folder import images_in
+from ppcore.media.folders import images_in
 from ppcore.media.image import encode_image
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Detections

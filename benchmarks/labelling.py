@@ -22,8 +22,8 @@ import numpy as np
 import ppcore
 from ppcore.data.dataset import LabelledImage
 from ppcore.data.detection import LabelledFolder
-from ppcore.data.detection.formats.writers import PreLabels
 from ppcore.data.detection.model_labels import RECORD
+from ppcore.data.detection.pre_labels import PreLabels
 from ppcore.metrics.detection import score_detections
 from ppcore.metrics.voc import rank_detections
 from ppcore.report.review import LabelResult

@@ -22,7 +22,7 @@ import numpy as np
 
 import ppcore
 from ppcore.data.detection import check_folder
-from ppcore.data.detection.formats.writers import write_checked_coco
+from ppcore.data.detection.formats.coco_writer import write_checked_coco
 from ppcore.report.text import text_table
 
 PUBLIC_SETS = ("roadsign", "bccd", "doc-tables", "neu-steel", "hituav")

@@ -22,9 +22,9 @@ from typing import Any
 import cv2
 
 import ppcore
-from ppcore.media.draw import draw_detections
 from ppcore.media.video import VideoReader, VideoWriter
 from ppcore.report.text import text_table
+from ppcore.structures.draw import draw_detections
 from ppcore.tracking.running import build_tracker
 
 

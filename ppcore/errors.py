@@ -69,3 +69,8 @@ def raise_together(faults: Iterable[str]) -> None:
 def missing_extra(what: str, extra: str) -> UserError:
     """The error for a feature whose optional dependencies are not installed."""
     return UserError(f'{what} is not installed. In the ppcore folder, run: pip install ".[{extra}]"')
+
+
+def is_too_many(skipped: int, total: int) -> bool:
+    """Whether a run should stop: more than half is skipped, or more than a tenth and more than three."""
+    return skipped > total / 2 or skipped > max(total / 10, 3)

@@ -58,3 +58,8 @@ def cache_dir() -> Path:
     if chosen := os.environ.get("PPCORE_CACHE"):
         return Path(chosen).expanduser()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ppcore"
+
+
+def absolute(path: Path | str) -> Path:
+    """The full path, with links left as the user sees them."""
+    return Path(os.path.normpath(Path(path).expanduser().absolute()))

@@ -16,6 +16,10 @@ from ppcore.api.quantize import quantize
 from ppcore.api.serve import serve
 from ppcore.api.track import track
 from ppcore.api.train import train
+from ppcore.engine.paddle_inference import open_paddle_network
+from ppcore.runtime.backends import BACKENDS
+
+BACKENDS["paddle"] = open_paddle_network
 
 __all__ = [
     "build_model",

@@ -19,7 +19,7 @@ from ppcore.data.classification.images import ClassedImages
 from ppcore.data.classification.source import CLASSIFIER, check_classes, holds_classes
 from ppcore.data.dataset import KeypointLayout, LabelledImages, ShapeKind
 from ppcore.data.detection import CheckedSet, check_folders
-from ppcore.data.detection.formats.writers import write_checked_coco
+from ppcore.data.detection.formats.coco_writer import write_checked_coco
 from ppcore.data.detection.preview import write_previews
 from ppcore.data.detection.shapes import CONFIGS, shape_counts, shapes_in_words, with_shape
 from ppcore.data.detection.verify.checks import check_box_sizes, check_levels, input_resize

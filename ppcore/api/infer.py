@@ -10,13 +10,14 @@ from typing import Any, Literal, get_args
 from ppcore.api.request import Request, chosen_runtime, require_choice, require_share, verb, with_class_ids
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
-from ppcore.data.detection.formats.writers import LabelFormat
-from ppcore.data.detection.image_folder import ImageFolder, images_in, images_listed
-from ppcore.data.files.disk import absolute
+from ppcore.data.detection.image_folder import ImageFolder, images_listed
+from ppcore.data.detection.pre_labels import LabelFormat
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
 from ppcore.experiment.loaded_model import LoadedModel
+from ppcore.files import absolute
 from ppcore.media.address import Address
+from ppcore.media.folders import images_in
 from ppcore.media.frames import Reading, open_video
 from ppcore.media.video import VIDEO_SUFFIXES
 from ppcore.outputs import is_drawing, replacing

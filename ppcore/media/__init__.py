@@ -1,1 +1,1 @@
-"""Reading, drawing and writing images and video. Free of Paddle."""
+"""Reading and writing images and video. Free of Paddle."""

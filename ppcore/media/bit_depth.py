@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ppcore.structures import Array
+from ppcore.arrays import Array
 
 Stretch: TypeAlias = Literal["auto"] | Sequence[float] | None
 """The levels that become black and white: each image's own, two fixed ones, or the ends of the type."""

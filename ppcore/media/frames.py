@@ -17,16 +17,14 @@ from typing import Any
 
 from PIL import Image
 
-from ppcore.data.checking.problems import is_too_many
-from ppcore.data.detection.image_folder import images_in
-from ppcore.data.files.naming import is_image, is_litter
-from ppcore.errors import UserError
+from ppcore.arrays import Array
+from ppcore.errors import UserError, is_too_many
 from ppcore.media.address import Address
 from ppcore.media.bit_depth import Stretch
+from ppcore.media.folders import images_in, is_image, is_litter
 from ppcore.media.image import as_image
 from ppcore.media.live_feed import LiveFeed
 from ppcore.media.video import USUAL_FRAME_RATE, VIDEO_SUFFIXES, Camera, Decoded, VideoReader
-from ppcore.structures import Array
 
 log = logging.getLogger(__name__)
 

@@ -14,11 +14,11 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from ppcore.arrays import Array
 from ppcore.errors import UserError, missing_extra
 from ppcore.files import read_bytes, write_atomically
 from ppcore.media.bit_depth import Stretch, is_flat, to_eight_bits
 from ppcore.media.image_types import FORMAT_OF, HEIC_SUFFIXES, PILLOW_FORMATS, is_heic, unread_type
-from ppcore.structures import Array
 
 log = logging.getLogger(__name__)
 

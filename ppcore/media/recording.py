@@ -7,11 +7,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ppcore.arrays import Array
 from ppcore.errors import RunError
 from ppcore.media.video import VideoWriter
 from ppcore.outputs import mark_drawing
 from ppcore.signals import handling_signals
-from ppcore.structures import Array
 
 _BACKLOG = 4  # frames
 

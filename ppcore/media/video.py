@@ -12,9 +12,9 @@ from typing import Any, TypeAlias
 import cv2
 import numpy as np
 
+from ppcore.arrays import Array
 from ppcore.errors import RunError, UserError
 from ppcore.media.address import Address
-from ppcore.structures import Array
 
 log = logging.getLogger(__name__)
 

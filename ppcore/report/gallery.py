@@ -10,10 +10,10 @@ import numpy as np
 
 from ppcore.data.dataset import LabelledImage
 from ppcore.errors import UserError
-from ppcore.media.draw import keypoint_colours, mask_outlines
 from ppcore.media.image import encode_image, read_image
 from ppcore.report.markup import Markup, tag
 from ppcore.structures import Affine, Array, Detections
+from ppcore.structures.draw import keypoint_colours, mask_outlines
 
 _TEXT_SIZE, _LINE = 12, 18  # a caption's letters, and the room that it takes with their halo
 _MARGIN, _WIDEST_CAPTION = 3, 150

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ppcore.errors import UserError, did_you_mean, missing_extra
-from ppcore.runtime.bundle import MNN, ONNX, PADDLE_GRAPH, PADDLE_WEIGHTS, Bundle, TensorSpec
+from ppcore.runtime.bundle import MNN, ONNX, Bundle, TensorSpec
 from ppcore.runtime.predictor import Backend, Predictor
 from ppcore.structures import Array, Batch
 
@@ -81,7 +81,7 @@ def _checked(name: str, value: Array, spec: TensorSpec) -> Array:
     return np.ascontiguousarray(value, spec["dtype"])
 
 
-def _in_turns(network: Network, lock: AbstractContextManager[object]) -> Network:
+def in_turns(network: Network, lock: AbstractContextManager[object]) -> Network:
     """For an engine that keeps a call's tensors in itself. A call uses all of its threads anyway."""
 
     def run(feed: dict[str, Array]) -> Sequence[Array]:
@@ -91,7 +91,7 @@ def _in_turns(network: Network, lock: AbstractContextManager[object]) -> Network
     return run
 
 
-def _unreadable(path: object, error: object) -> UserError:
+def unreadable(path: object, error: object) -> UserError:
     cause = str(error).strip().splitlines()[-1][-300:]
     return UserError(f"{path}: cannot be loaded ({cause}). Copy the bundle again, or export it again.")
 
@@ -119,7 +119,7 @@ def onnx_session(model: Path | bytes, runtime: Runtime) -> Any:
     try:
         session = onnxruntime.InferenceSession(model, options, providers)
     except Exception as error:  # its errors share no base class
-        raise _unreadable(model if isinstance(model, Path) else "The graph", error) from None
+        raise unreadable(model if isinstance(model, Path) else "The graph", error) from None
     # Left alone, it would carry on with the CPU.
     if failed := [name for name in providers if name not in session.get_providers()]:
         raise UserError(f"{failed[0]} did not start. Install its libraries and driver, or choose another.")
@@ -165,31 +165,8 @@ def _openvino(bundle: Bundle, runtime: Runtime) -> Network:
     try:
         request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
     except RuntimeError as error:
-        raise _unreadable(path, error) from None
-    return _in_turns(lambda feed: request.infer(feed, share_inputs=True).to_tuple(), threading.Lock())
-
-
-def _paddle(bundle: Bundle, runtime: Runtime) -> Network:
-    try:
-        from paddle import inference
-    except ModuleNotFoundError:
-        raise missing_extra("PaddlePaddle", "cpu") from None
-    config = inference.Config(str(bundle.file(PADDLE_GRAPH)), str(bundle.file(PADDLE_WEIGHTS)))
-    config.disable_glog_info()
-    config.disable_onednn()  # with it, some resizes are silently different, and Paddle 3.3.1 crashes
-    config.set_cpu_math_library_num_threads(runtime.threads or os.cpu_count() or 1)
-    try:
-        predictor = inference.create_predictor(config)
-    except (RuntimeError, ValueError, OSError) as error:
-        raise _unreadable(bundle.folder / PADDLE_GRAPH, error) from None
-
-    def run(feed: dict[str, Array]) -> list[Array]:
-        for name, value in feed.items():
-            predictor.get_input_handle(name).copy_from_cpu(value)
-        predictor.run()
-        return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
-
-    return _in_turns(run, threading.Lock())
+        raise unreadable(path, error) from None
+    return in_turns(lambda feed: request.infer(feed, share_inputs=True).to_tuple(), threading.Lock())
 
 
 def _mnn(bundle: Bundle, runtime: Runtime) -> Network:
@@ -213,18 +190,18 @@ def _mnn(bundle: Bundle, runtime: Runtime) -> Network:
     def run(feed: dict[str, Array]) -> list[Array]:
         results = module.forward([variable(value) for value in feed.values()])
         if len(results) != len(outputs):
-            raise _unreadable(path, "MNN gave no result")
+            raise unreadable(path, "MNN gave no result")
         plain = [expr.convert(result, expr.NCHW) for result in results]  # `read` only lends their memory
         return [
             np.array(each.read(), spec["dtype"]) for each, spec in zip(plain, outputs.values(), strict=True)
         ]
 
-    return _in_turns(run, _MNN_EXECUTOR)
+    return in_turns(run, _MNN_EXECUTOR)
 
 
 BACKENDS: dict[str, Callable[[Bundle, Runtime], Network]] = {
     "onnxruntime": _onnxruntime,
     "openvino": _openvino,
-    "paddle": _paddle,
     "mnn": _mnn,
 }
+"""By name. Paddle Inference is added by `ppcore.api`, as nothing in this layer may need Paddle."""

@@ -1,7 +1,8 @@
 """The plain values that pass between the layers."""
 
+from ppcore.arrays import Array
 from ppcore.structures.affine import Affine, Size
-from ppcore.structures.batches import Array, Batch, DetectionBatch, Sample, ShapeSpec, TableBatch
+from ppcore.structures.batches import Batch, DetectionBatch, Sample, ShapeSpec, TableBatch
 from ppcore.structures.detections import Detections, as_json
 from ppcore.structures.masks import Masks
 from ppcore.structures.polygons import Polygons

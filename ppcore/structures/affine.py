@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ppcore.structures.batches import Array
+from ppcore.arrays import Array
 
 Size: TypeAlias = tuple[int, int]
 """An image's (height, width)."""

@@ -3,10 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypedDict
 
-from numpy.typing import NDArray
-
-Array: TypeAlias = NDArray[Any]
-
 Sample: TypeAlias = dict[str, Any]
 """One example on its way through the transforms. Collation batches its arrays and drops the rest."""
 

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
+from PIL import Image
 
+from ppcore.arrays import Array
 from ppcore.errors import UserError
+from ppcore.media.image import as_image
 from ppcore.structures.affine import Affine, Size
-from ppcore.structures.batches import Array
+from ppcore.structures.draw import draw_detections
 from ppcore.structures.masks import Masks
 from ppcore.structures.polygons import Polygons
-
-if TYPE_CHECKING:
-    from PIL import Image
 
 Rule = TypeVar("Rule")
 
@@ -171,11 +171,9 @@ class Detections:
             table[_SINGULAR.get(name, name)] = as_json(column)
         return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 
-    def draw(self, image: Any, *, bgr: bool = False) -> "Image.Image":
+    def draw(self, image: Any, *, bgr: bool = False) -> Image.Image:
         """A copy of the image with the objects on it. It takes what `predict` takes, and `bgr` likewise."""
-        from ppcore.media.draw import drawn
-
-        return drawn(image, self, bgr)
+        return Image.fromarray(draw_detections(as_image(image, bgr, "auto"), self))
 
     def __repr__(self) -> str:
         names = self.labels if self.class_names else [f"class {each}" for each in self.class_ids]

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ppcore.arrays import Array
 from ppcore.errors import UserError
 from ppcore.structures.affine import Affine, Size
-from ppcore.structures.batches import Array
 
 
 @dataclass(frozen=True, slots=True)

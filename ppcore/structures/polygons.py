@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ppcore.arrays import Array
 from ppcore.structures.affine import Affine, Size
-from ppcore.structures.batches import Array
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 
 from tqdm import tqdm
 
-from ppcore.data.files.disk import absolute
 from ppcore.errors import UserError
+from ppcore.files import absolute
 from ppcore.media.frames import Frame, Video, image_frames
 from ppcore.media.image import encode_image
 from ppcore.media.image_types import FORMAT_OF

@@ -8,8 +8,8 @@ import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from ppcore.errors import UserError
-from ppcore.media import draw
 from ppcore.media.image import TooManyPixels, probe_image, read_image, write_image
+from ppcore.structures import draw
 from tests.support import lacking
 from tests.support.datasets import detections, picture
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from ppcore.config import register
 from ppcore.data.augment.base import Augmentation, Context
-from ppcore.data.detection.geometry import filled
 from ppcore.errors import UserError
 from ppcore.ops.labels import labels_of
+from ppcore.ops.run_lengths import fill_rings
 from ppcore.structures import Affine, Array, Detections, Sample, Size
 
 CROP_OVER_BOX = 1.2
@@ -66,7 +66,7 @@ class Poly2Mask(Augmentation):
     def __call__(self, sample: Sample, context: Context) -> Sample:
         labels, (height, width) = masked_labels(sample, self), sample["im_shape"].astype(int).tolist()
         masks = np.zeros((len(labels), -(-height // MASK_STRIDE), -(-width // MASK_STRIDE)), np.uint8)
-        outlined = (filled(rings, (height, width)) for rings in labels.polygons or ())
+        outlined = (fill_rings(rings, (height, width)) for rings in labels.polygons or ())
         for row, patch in enumerate(outlined if labels.polygons else labels.compact_masks or ()):
             masks[row] = patch.within(0, 0, width, height)[::MASK_STRIDE, ::MASK_STRIDE]
         sample["gt_segm"] = masks
@@ -86,5 +86,5 @@ def drawn_mask(labels: Detections, row: int, affine: Affine, size: Size) -> Arra
     if labels.polygons is None:
         patch = labels.columns["masks"].patches[row].transformed(affine, size)
     else:
-        patch = filled(list(map(affine.points, labels.polygons.outlines[row])), size)
+        patch = fill_rings(list(map(affine.points, labels.polygons.outlines[row])), size)
     return patch.within(0, 0, *size[::-1])

@@ -107,7 +107,7 @@ def _version() -> str:
         *sorted(package.glob("data/**/*.py")),
         package / "files.py",
         *sorted(package.glob("media/image*.py")),
-        package / "media/bit_depth.py",
+        *(package / f"{name}.py" for name in ("media/bit_depth", "media/folders", "ops/run_lengths")),
     ]
     return hashlib.sha256(b"".join(file.read_bytes() for file in code)).hexdigest()
 

@@ -11,11 +11,6 @@ MAX_PLACES = 1000
 _PLACES_SHOWN = 5
 
 
-def is_too_many(skipped: int, total: int) -> bool:
-    """Whether a run should stop: more than half is skipped, or more than a tenth and more than three."""
-    return skipped > total / 2 or skipped > max(total / 10, 3)
-
-
 class Cause(Enum):
     """An error stops the run, a warning marks a loss or a risk, and a note says what was done."""
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from ppcore.data.checking.problems import Cause
-from ppcore.data.detection.read.annotations import MODEL_LABELLED, clean_name
+from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.disk import Disk
-from ppcore.data.files.naming import UNSPLIT, fold, is_image, is_plain_split, split_of
+from ppcore.data.files.naming import MODEL_LABELLED, UNSPLIT, fold, is_plain_split, split_of
+from ppcore.media.folders import is_image
 from ppcore.media.image import write_image
 from ppcore.outputs import unused_folder
 from ppcore.structures import Array

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from ppcore.data.checking.problems import Cause
 from ppcore.data.classification.folders import Label
-from ppcore.data.detection.read.annotations import clean_name
 from ppcore.data.files.class_list import is_class_list, lists_files, read_class_list
+from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.delimited import likeliest_delimiter, split_cells
 from ppcore.data.files.disk import Disk
 from ppcore.data.files.lists import list_lines
-from ppcore.data.files.naming import SPLIT_WORDS, UNSPLIT, is_image, split_of, words
+from ppcore.data.files.naming import SPLIT_WORDS, UNSPLIT, split_of, words
 from ppcore.errors import UserError
+from ppcore.media.folders import is_image
 from ppcore.media.image import IMAGE_SUFFIXES
 
 _TABLES = (".txt", ".csv", ".tsv")

@@ -10,25 +10,27 @@ from typing import Literal
 from ppcore.config import register
 from ppcore.data.checking.cache import CheckCache
 from ppcore.data.checking.checked import CheckedSet
-from ppcore.data.checking.pipeline import note_unread_images, note_unused_images
 from ppcore.data.checking.probe import Probe, probe_images
-from ppcore.data.checking.problems import Cause, Problems, is_too_many
+from ppcore.data.checking.problems import Cause, Problems
+from ppcore.data.checking.stray_images import note_unread_images, note_unused_images
 from ppcore.data.classes import ClassChanges
 from ppcore.data.classification.folders import Label, read_folders
 from ppcore.data.classification.images import ClassedImages, classed_image
 from ppcore.data.classification.lists import find_lists, read_lists
 from ppcore.data.dataset import LabelledImage
-from ppcore.data.detection.read.survey import survey_folder
-from ppcore.data.detection.verify.boxes import look_alike_names
 from ppcore.data.files.archive import is_archive, unpack_to_cache
-from ppcore.data.files.disk import Disk, absolute
-from ppcore.data.files.naming import fold, is_image, is_layout_folder
+from ppcore.data.files.class_names import look_alike_names
+from ppcore.data.files.disk import Disk
+from ppcore.data.files.naming import fold, is_layout_folder
+from ppcore.data.files.survey import survey_folder
 from ppcore.data.files.unsupported_formats import name_foreign_labels
 from ppcore.data.several import as_list
 from ppcore.data.splits.duplicates import find_originals
 from ppcore.data.splits.holdout import SplitBy
 from ppcore.data.splits.images import BETWEEN_SPLITS, compare_splits, with_validation
-from ppcore.errors import UserError
+from ppcore.errors import UserError, is_too_many
+from ppcore.files import absolute
+from ppcore.media.folders import is_image
 
 CLASSIFIER = "quick_cls"
 """The shipped config that learns these sets."""

@@ -14,7 +14,7 @@ from ppcore.data.classes import ClassChanges
 from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.detection.keypoints import merged_layout
 from ppcore.data.detection.shapes import with_layout
-from ppcore.data.detection.verify.boxes import look_alike_names
+from ppcore.data.files.class_names import look_alike_names
 from ppcore.data.splits.images import BETWEEN_SPLITS, compare_splits
 
 _OF_THE_WHOLE_SET = (*BETWEEN_SPLITS, Cause.CLASS_NOT_IN_SET, Cause.SIMILAR_CLASSES)

@@ -8,11 +8,11 @@ from ppcore.config import register
 from ppcore.data.checking.problems import Problems
 from ppcore.data.detection.formats.coco import read_coco
 from ppcore.data.files.class_list import read_class_list
-from ppcore.data.files.disk import Disk, absolute, portable
+from ppcore.data.files.disk import Disk, portable
 from ppcore.data.files.lists import list_lines, listed_paths
-from ppcore.data.files.naming import is_image
-from ppcore.errors import UserError, raise_together
-from ppcore.media.image_types import unread_type
+from ppcore.errors import raise_together
+from ppcore.files import absolute
+from ppcore.media.folders import images_in
 
 log = logging.getLogger(__name__)
 
@@ -53,23 +53,6 @@ class ImageFolder:
 
     def _path(self, written: str) -> Path:
         return absolute(Path(portable(self.dataset_dir or "")).expanduser() / portable(written))
-
-
-def images_in(folder: Path) -> list[Path]:
-    """The images in a folder and below it, without system litter."""
-    if not folder.is_dir():
-        raise UserError(f"{folder}: is not a folder. Check the path.")
-    files = Disk(absolute(folder), Problems()).files
-    found = list(filter(is_image, files))
-    stems = {file.stem for file in found}
-    if unread := [file for file in files if unread_type(file.name) and file.stem not in stems]:
-        log.warning(
-            "%s: is %s, which is not read. Convert such files to JPEG or PNG; there are %d.",
-            *(unread[0], unread_type(unread[0].name), len(unread)),
-        )
-    if not found:
-        raise UserError(f"{folder}: holds no images. Name a folder of JPEG, PNG, BMP, TIFF or WebP files.")
-    return found
 
 
 def images_listed(list_file: Path, folder: Path | None = None) -> list[Path]:

@@ -11,7 +11,6 @@ import numpy as np
 
 from ppcore.config import register
 from ppcore.data.checking.checked import CheckedSet, log_once, log_problems, with_classes
-from ppcore.data.checking.pipeline import check
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.classes import UNCHANGED, ClassChanges
 from ppcore.data.dataset import LabelledImages, ShapeKind
@@ -19,19 +18,22 @@ from ppcore.data.detection.combining import joined, with_changes
 from ppcore.data.detection.formats.coco import read_coco
 from ppcore.data.detection.formats.voc import read_voc
 from ppcore.data.detection.model_labels import with_model_labels
+from ppcore.data.detection.pipeline import check
 from ppcore.data.detection.read.annotations import RawAnnotations
 from ppcore.data.detection.read.discover import discover
+from ppcore.data.detection.read.listed import read_list
 from ppcore.data.detection.read.pairing import LabelFiles
 from ppcore.data.detection.read.set_file import find_images
 from ppcore.data.detection.shapes import require_shape, shapes_in_words, with_shape
 from ppcore.data.files.archive import is_archive, unpack_to_cache
 from ppcore.data.files.class_list import read_class_list
-from ppcore.data.files.disk import Disk, absolute, portable
-from ppcore.data.files.lists import read_list
-from ppcore.data.files.naming import is_image, is_label_folder, split_of
+from ppcore.data.files.disk import Disk, portable
+from ppcore.data.files.naming import is_label_folder, split_of
 from ppcore.data.several import as_list
 from ppcore.data.splits.holdout import SplitBy
 from ppcore.errors import UserError, did_you_mean
+from ppcore.files import absolute
+from ppcore.media.folders import is_image
 
 log = logging.getLogger(__name__)
 

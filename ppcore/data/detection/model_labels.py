@@ -14,7 +14,7 @@ import numpy as np
 from ppcore.data.checking.checked import CheckedSet
 from ppcore.data.checking.problems import Cause
 from ppcore.data.dataset import LabelledImage
-from ppcore.data.detection.read.annotations import MODEL_LABELLED
+from ppcore.data.files.naming import MODEL_LABELLED
 from ppcore.errors import UserError
 from ppcore.files import read_bytes, read_text, write_atomically
 from ppcore.structures import Array, Detections

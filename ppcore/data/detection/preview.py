@@ -13,11 +13,11 @@ from ppcore.data.augment.masks import CROP_OVER_BOX
 from ppcore.data.dataset import LabelledImages
 from ppcore.data.loader import Loader
 from ppcore.data.reader import TrainReader
-from ppcore.media.draw import class_colour, draw_boxes, draw_detections, readable_name
 from ppcore.media.image import write_image
 from ppcore.outputs import replacing
 from ppcore.processors.transforms import NormalizeImage
 from ppcore.structures import Affine, Array, Batch, Detections, Masks, Size
+from ppcore.structures.draw import class_colour, draw_boxes, draw_detections, readable_name
 from ppcore.structures.masks import Patch
 
 _BATCHES = 4

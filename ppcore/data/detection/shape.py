@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ppcore.data.dataset import KeypointLayout
-from ppcore.data.detection.geometry import RunLengths, is_rectangle, is_upright
+from ppcore.data.detection.geometry import is_rectangle, is_upright
+from ppcore.ops.run_lengths import RunLengths
 from ppcore.structures import Affine, Array, Size
 from ppcore.structures.masks import Patch
 

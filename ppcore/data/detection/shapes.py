@@ -13,6 +13,7 @@ from ppcore.data.detection import geometry
 from ppcore.data.detection.keypoints import rearranged
 from ppcore.data.detection.shape import Holds, Shape
 from ppcore.errors import UserError
+from ppcore.ops.run_lengths import fill_rings, flat_points
 from ppcore.structures import Array, Masks, Polygons
 from ppcore.structures.masks import Patch
 
@@ -116,7 +117,7 @@ def coco_segmentations(image: LabelledImage) -> list[Any]:
     objects = image.objects
     outlines, masks = list(objects.polygons or [()] * len(objects)), objects.compact_masks
     return [
-        masks[[row]].tolist()[0] if masks and not rings else list(map(geometry.flat, rings))
+        masks[[row]].tolist()[0] if masks and not rings else list(map(flat_points, rings))
         for row, rings in enumerate(outlines)
     ]
 
@@ -136,7 +137,7 @@ def _with_masks(image: LabelledImage, as_pixels: bool) -> LabelledImage:
     ]
     fields: dict[str, Any] = {}
     if as_pixels:
-        patches = [p if p.runs else geometry.filled(o, size) for p, o in zip(patches, outlines, strict=True)]
+        patches = [p if p.runs else fill_rings(o, size) for p, o in zip(patches, outlines, strict=True)]
     else:
         fields["polygons"] = Polygons.of(outlines)
     if as_pixels or any(patch.runs for patch in patches):

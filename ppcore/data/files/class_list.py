@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from ppcore.data.checking.problems import Cause
-from ppcore.data.detection.read.annotations import clean_name
+from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.disk import Disk
 from ppcore.data.files.json_file import parse_json
-from ppcore.data.files.naming import closeness, is_image
+from ppcore.data.files.naming import closeness
 from ppcore.errors import UserError
+from ppcore.media.folders import is_image
 
 PLACEHOLDERS = ("__ignore__", "_background_", "__background__", "background")
 """Entries that tools add to a list. They are classes only if some box has them."""

@@ -2,33 +2,27 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import unquote
 
 from ppcore.data.checking.problems import Cause, Problems
-from ppcore.data.files.naming import (
-    fold,
-    is_image,
-    is_litter,
-    is_plain_split,
-    original_stem,
-    plain_stem,
-    split_of,
-)
+from ppcore.data.files.naming import fold, is_plain_split, original_stem, plain_stem, split_of
 from ppcore.encoding import as_guessed, decode_text, shared_encoding
-from ppcore.errors import UserError
 from ppcore.files import read_bytes
-from ppcore.media.image_types import HEIC_SUFFIXES
+from ppcore.media.folders import (
+    Listing,
+    all_files,
+    is_image,
+    list_folder,
+    walk,
+)
 
-MAX_FILES = 10_000_000
 ABSENT = -1
 _LABEL_SUFFIXES = (".xml", ".json", ".txt", ".csv", ".yaml", ".yml", ".names")
 _MOST_SAMPLED = 5000  # files, for one guess at a set's encoding
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 def stamp_of(path: Path | str) -> int:
@@ -40,27 +34,9 @@ def stamp_of(path: Path | str) -> int:
     return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
-def absolute(path: Path | str) -> Path:
-    """The full path, with links left as the user sees them."""
-    return Path(os.path.normpath(Path(path).expanduser().absolute()))
-
-
 def portable(written: str) -> str:
     """A written path without its quotes and backslashes."""
     return written.strip().strip("\"'\u201c\u201d").replace("\\", "/")
-
-
-def _converted(names: Collection[str]) -> set[str]:
-    """The HEIC photos that have been saved again, beside themselves, in another format."""
-    photos = {name for name in names if name.lower().endswith(tuple(HEIC_SUFFIXES))}
-    stems = {path.stem for path in map(Path, set(names) - photos) if is_image(path)} if photos else set()
-    return {name for name in photos if Path(name).stem in stems}
-
-
-class _Listing(NamedTuple):
-    is_folder: dict[str, bool]
-    by_folded_name: dict[str, str | None]  # None where two names differ only in case
-    passed_over: set[str]
 
 
 class Disk:
@@ -72,7 +48,8 @@ class Disk:
         self.problems = problems
         self.stamps: dict[str, int] = {}
         self._has_guessed = False
-        self._listings: dict[Path, _Listing] = {}
+        self._listings: dict[Path, Listing] = {}
+        self._by_folded_name: dict[Path, dict[str, str | None]] = {}  # None where names differ only in case
         self._folders: dict[tuple[Path, str], Path | None] = {}
 
     def stamp(self, path: Path) -> int:
@@ -106,14 +83,7 @@ class Disk:
     @cached_property
     def files(self) -> list[Path]:
         """Every file under the root but litter, in a fixed order."""
-        found: list[Path] = []
-        for file in self.walk(self.root):
-            found.append(file)
-            if len(found) > MAX_FILES:
-                raise UserError(
-                    f"{self.root}: holds over {MAX_FILES:,} files. Name the data set's own folder."
-                )
-        return found
+        return all_files(self.root, self._listing)
 
     def leave_out(self, files: Iterable[Path]) -> None:
         """Have masks no longer count as images."""
@@ -122,22 +92,8 @@ class Disk:
             for index in ("by_stem", "_by_rewritten_stem", "_wrappers"):
                 vars(self).pop(index, None)
 
-    def walk(self, folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-        real = folder.resolve()
-        if any(earlier.is_relative_to(real) for earlier in above):  # a link that leads back up
-            return
-        entries = self._listing(folder).is_folder
-        if above and ("metrics.jsonl" in entries or {"metrics.json", "report.html"} <= entries.keys()):
-            return  # the output of a run
-        if above and any(mark in entries for mark in _ENVIRONMENT_MARKS):
-            return
-        for name in sorted(entries):
-            if name in self._listing(folder).passed_over:
-                continue
-            if entries[name]:
-                yield from self.walk(folder / name, (*above, real))
-            else:
-                yield folder / name
+    def walk(self, folder: Path) -> Iterator[Path]:
+        return walk(folder, self._listing)
 
     def files_in(self, folder: Path) -> list[Path]:
         return self._children(folder, are_folders=False)
@@ -146,7 +102,7 @@ class Disk:
         return self._children(folder, are_folders=True)
 
     def _children(self, folder: Path, *, are_folders: bool) -> list[Path]:
-        is_folder, _, passed_over = self._listing(folder)
+        is_folder, passed_over = self._listing(folder)
         return [
             folder / name for name in sorted(is_folder.keys() - passed_over) if is_folder[name] == are_folders
         ]
@@ -247,29 +203,17 @@ class Disk:
         if name.endswith(":") and os.name == "nt":
             return Path(f"{name}/")
         listing = self._listing(folder)
-        actual = name if name in listing.is_folder else listing.by_folded_name.get(fold(name))
+        actual = name if name in listing.is_folder else self._by_folded_name[folder].get(fold(name))
         if actual is None and not listing.is_folder and self.stamp(folder / name) != ABSENT:
             actual = name  # a folder that may be entered but not listed
         return folder / actual if actual else None
 
-    def _listing(self, folder: Path) -> _Listing:
+    def _listing(self, folder: Path) -> Listing:
         if folder not in self._listings:
             self.stamp(folder)
-            try:
-                with os.scandir(folder) as entries:
-                    is_folder = {entry.name: entry.is_dir() for entry in entries}
-            except PermissionError:
-                if folder.is_relative_to(self.root):
-                    raise UserError(
-                        f"{folder}: cannot be listed. Give yourself the right to read it."
-                    ) from None
-                is_folder = {}
-            except OSError:
-                is_folder = {}
+            self._listings[folder] = list_folder(folder, must_be_readable=folder.is_relative_to(self.root))
             folded: dict[str, str | None] = {}
-            for name in is_folder:
+            for name in self._listings[folder].is_folder:
                 folded[fold(name)] = None if fold(name) in folded else name
-            self._listings[folder] = _Listing(
-                is_folder, folded, {*filter(is_litter, is_folder), *_converted(is_folder)}
-            )
+            self._by_folded_name[folder] = folded
         return self._listings[folder]

@@ -8,10 +8,11 @@ from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
-from ppcore.media.image import IMAGE_SUFFIXES
-
 UNSPLIT = ""
 """The split of files whose path names none."""
+
+MODEL_LABELLED = "model-labelled"
+"""The mark that ppcore's own pre-labels carry."""
 
 SPLIT_WORDS = {
     "trainval": "trainval",
@@ -23,8 +24,6 @@ SPLIT_WORDS = {
 _IMAGE_WORDS = {"image", "images", "img", "imgs", "jpegimages", "photos", "pictures", "pics", "图片"}
 _LABEL_WORDS = {"label", "labels", "annotation", "annotations", "ann", "anns", "annots", "labeltxt", "标注"}
 _ROLE_WORDS = _IMAGE_WORDS | _LABEL_WORDS | {"xml", "xmls", "txt", "json", "jsons"}
-_LITTER = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir", "__pycache__", "lost+found"}
-_LITTER |= {"node_modules", "site-packages"}
 _MASK_WORDS = {"mask", "masks", "seg", "segmentation", "segmentations", "gt"} | _LABEL_WORDS
 _TOOLS_AFFIX = re.compile(
     r"^(\d+-)?[\da-f]{8}(-|__)|(_(jpe?g|png|bmp|webp|tiff?))?\.rf\.[\da-z]+$", re.IGNORECASE
@@ -52,15 +51,6 @@ def plain_stem(stem: str) -> str:
 def original_stem(stem: str) -> str:
     """The `plain_stem` of a file before Label Studio or Roboflow added a hash to it."""
     return plain_stem(_TOOLS_AFFIX.sub("", stem))
-
-
-def is_litter(name: str) -> bool:
-    """Whether systems and editors leave such a file or folder behind on their own."""
-    return name.startswith((".", "~$")) or name.lower() in _LITTER
-
-
-def is_image(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES
 
 
 def is_label_folder(name: str) -> bool:

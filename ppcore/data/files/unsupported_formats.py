@@ -5,7 +5,8 @@ from collections import Counter
 from pathlib import Path
 
 from ppcore.data.files.disk import Disk
-from ppcore.data.files.naming import is_image, mask_role, split_of, words
+from ppcore.data.files.naming import mask_role, split_of, words
+from ppcore.media.folders import is_image
 
 _EXPORT = "export it as COCO or YOLO"
 _CONVERT = "convert it to COCO, YOLO or Pascal VOC"

@@ -10,10 +10,10 @@ import numpy as np
 
 from ppcore.data.classification.folders import FolderWriter
 from ppcore.data.tabular.table import write_table
-from ppcore.media.draw import class_colour, draw_boxes, readable_name
 from ppcore.media.frames import Frame
 from ppcore.processors.classification import Classification
 from ppcore.structures import Array
+from ppcore.structures.draw import class_colour, draw_boxes, readable_name
 from ppcore.tasks.image_output import ImageOutput, listed
 
 log = logging.getLogger(__name__)

@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, get_args
 
-from ppcore.data.detection.formats.writers import LabelFormat, PreLabels, coco_shapes
-from ppcore.media.draw import draw_detections
+from ppcore.data.detection.formats.coco_writer import coco_shapes
+from ppcore.data.detection.pre_labels import LabelFormat, PreLabels
 from ppcore.media.frames import Frame
 from ppcore.metrics.coco import result_rows
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array, Detections
+from ppcore.structures.draw import draw_detections
 from ppcore.tasks.base import Facts
 from ppcore.tasks.detection.evaluation import write_results
 from ppcore.tasks.image_output import ImageOutput, OutputOptions, listed

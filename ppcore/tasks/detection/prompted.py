@@ -7,7 +7,7 @@ from ppcore.config import register
 from ppcore.config.plan import Plan
 from ppcore.config.registry import registered
 from ppcore.data.classes import Name, listed
-from ppcore.data.detection.read.annotations import clean_name
+from ppcore.data.files.class_names import clean_name
 from ppcore.errors import UserError, raise_together
 from ppcore.processors.clip_tokens import clip_token_ids
 from ppcore.tasks.base import Facts

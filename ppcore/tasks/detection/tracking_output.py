@@ -16,11 +16,11 @@ import numpy as np
 
 from ppcore.data.tabular.table import as_text
 from ppcore.files import write_atomically
-from ppcore.media.draw import draw_boxes, draw_detections
 from ppcore.media.frames import Frame, Video
 from ppcore.media.recording import Recorder, until_stopped
 from ppcore.outputs import replacing
 from ppcore.structures import Array
+from ppcore.structures.draw import draw_boxes, draw_detections
 from ppcore.tasks.image_output import listed, with_progress
 from ppcore.tracking.counting import Counts, Event
 from ppcore.tracking.mot_format import track_lines

@@ -12,9 +12,8 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from ppcore.data.checking.problems import is_too_many
 from ppcore.data.files.disk import stamp_of
-from ppcore.errors import UserError
+from ppcore.errors import UserError, is_too_many
 from ppcore.experiment.loaded_model import BundleModel, CheckpointModel
 from ppcore.files import cache_dir, write_atomically
 from ppcore.media.image import read_image

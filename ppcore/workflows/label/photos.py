@@ -10,11 +10,11 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from ppcore.data.detection.image_folder import images_in
 from ppcore.data.detection.model_labels import RECORD
-from ppcore.data.files.disk import absolute, stamp_of
+from ppcore.data.files.disk import stamp_of
 from ppcore.errors import UserError
-from ppcore.files import cache_dir, read_bytes
+from ppcore.files import absolute, cache_dir, read_bytes
+from ppcore.media.folders import images_in
 from ppcore.media.frames import Frame, frames_of
 from ppcore.media.image import write_image
 from ppcore.media.video import VIDEO_SUFFIXES

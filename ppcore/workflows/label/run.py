@@ -13,8 +13,8 @@ from tqdm import tqdm
 from ppcore.data.checking.checked import with_classes
 from ppcore.data.classes import listed
 from ppcore.data.dataset import LabelledImage, LabelledImages
-from ppcore.data.detection.formats.writers import LabelFormat, PreLabels
 from ppcore.data.detection.model_labels import RECORD, ModelLabels, write_record
+from ppcore.data.detection.pre_labels import LabelFormat, PreLabels
 from ppcore.errors import UserError, did_you_mean
 from ppcore.outputs import set_aside
 from ppcore.report.review import NEXT, REVIEW, ClassLabels, LabelResult, review_page

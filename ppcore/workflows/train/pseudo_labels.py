@@ -13,7 +13,6 @@ from tqdm import tqdm
 
 from ppcore.data.classification.images import ClassedImages, classed_image
 from ppcore.data.dataset import Dataset, LabelledImage, LabelledImages, ShapeKind
-from ppcore.data.detection.image_folder import images_in
 from ppcore.data.detection.shapes import CONFIGS, NOUNS
 from ppcore.data.ocr.source import LabelledLine, LabelledLines
 from ppcore.data.tabular.source import Rows
@@ -22,6 +21,7 @@ from ppcore.data.text.files import TEXT_SUFFIXES
 from ppcore.data.text.source import TextDataSet, Texts
 from ppcore.errors import UserError
 from ppcore.experiment.core import Experiment
+from ppcore.media.folders import images_in
 from ppcore.media.image import read_image
 from ppcore.ops.contours import traced
 from ppcore.runtime.predictor import Predictor

@@ -6,7 +6,7 @@ import pillow_heif
 
 import ppcore
 from ppcore.data.checking.problems import Cause
-from ppcore.data.detection.image_folder import images_in
+from ppcore.media.folders import images_in
 from tests.support.datasets import picture, write_files
 
 ROW = "0 0.5 0.5 0.5 0.5"

@@ -5,26 +5,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppcore.data.checking.problems import Cause, is_too_many
+from ppcore.data.checking.problems import Cause
 from ppcore.data.dataset import KeypointLayout
-from ppcore.data.detection.geometry import RunLengths, as_points
+from ppcore.data.detection.geometry import as_points
 from ppcore.data.detection.keypoints import keypoint_layout, parse_keypoints
-from ppcore.data.detection.read.annotations import (
-    MODEL_LABELLED,
-    Box,
-    Entry,
-    bounds,
-    clean_name,
-    parse_number,
-    parse_size,
-)
+from ppcore.data.detection.read.annotations import Box, Entry, bounds, parse_number, parse_size
 from ppcore.data.detection.read.object_flags import marked, marks_of
 from ppcore.data.detection.read.set_file import SetFile
 from ppcore.data.detection.shape import Shape
 from ppcore.data.files.class_list import PLACEHOLDERS
+from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.disk import Disk
 from ppcore.data.files.json_file import parse_json
-from ppcore.errors import UserError
+from ppcore.data.files.naming import MODEL_LABELLED
+from ppcore.errors import UserError, is_too_many
+from ppcore.ops.run_lengths import RunLengths
 
 
 class _Annotation(NamedTuple):

@@ -11,23 +11,17 @@ import numpy as np
 from ppcore.data.checking.problems import Cause
 from ppcore.data.detection.geometry import as_points, ellipse
 from ppcore.data.detection.keypoints import keypoint_layout
-from ppcore.data.detection.read.annotations import (
-    Box,
-    Entry,
-    bounds,
-    clean_name,
-    parse_flag,
-    parse_number,
-    parse_size,
-)
+from ppcore.data.detection.read.annotations import Box, Entry, bounds, parse_flag, parse_number, parse_size
 from ppcore.data.detection.read.object_flags import marked, marks_of
 from ppcore.data.detection.read.parts import Part, assembled
 from ppcore.data.detection.read.set_file import SetFile
 from ppcore.data.detection.shape import Shape
+from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.disk import Disk
-from ppcore.data.files.naming import is_image, split_of
+from ppcore.data.files.naming import split_of
 from ppcore.data.files.xml_file import Element, parse_xml
 from ppcore.errors import UserError
+from ppcore.media.folders import is_image
 from ppcore.media.image import MAX_PIXELS
 from ppcore.structures.masks import Patch
 

@@ -6,11 +6,15 @@ from itertools import islice
 from pathlib import Path
 
 from ppcore.data.checking.problems import Cause
+from ppcore.data.detection.formats.writing import Labelled
 from ppcore.data.detection.formats.yolo import row_fields
-from ppcore.data.detection.geometry import as_points
-from ppcore.data.detection.read.annotations import MODEL_LABELLED, Box, Entry, clean_name, parse_number
+from ppcore.data.detection.geometry import as_points, turned_corners
+from ppcore.data.detection.read.annotations import Box, Entry, parse_number
 from ppcore.data.detection.shape import Shape
+from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.disk import Disk
+from ppcore.data.files.naming import MODEL_LABELLED
+from ppcore.ops.run_lengths import flat_points
 
 _HEADER = re.compile(r"\s*(imagesource|gsd|acquisition ?dates?)\s*:", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.][\d.,eE+-]*")
@@ -61,3 +65,12 @@ def _box(fields: list[str], where: str) -> Box:
     flag = fields.pop() if len(fields) > 9 and fields[-1] in ("0", "1", "2") else "0"
     shape = Shape((corners,), is_rotated_box=True)
     return Box.around(clean_name(" ".join(fields[8:])), shape, where)._replace(difficult=flag != "0")
+
+
+def write_dota(image: Labelled) -> str:
+    lines = [f"imagesource:{MODEL_LABELLED}\n", "gsd:null\n"]
+    for one in image.objects:
+        corners = turned_corners(one.boxes[0], 0) if one.corners is None else one.corners[0]
+        name = "-".join(one.labels[0].split())  # a space would end it for other tools
+        lines.append(f"{' '.join(f'{value:.2f}' for value in flat_points(corners))} {name} 0\n")
+    return "".join(lines)

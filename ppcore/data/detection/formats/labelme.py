@@ -3,7 +3,9 @@
 import base64
 import hashlib
 import io
+import json
 import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,12 @@ import numpy as np
 from PIL import Image
 
 from ppcore.data.checking.problems import Cause
+from ppcore.data.detection.formats.writing import Labelled, first_side_angle, outline_of, score_field
 from ppcore.data.detection.geometry import as_points, ellipse
 from ppcore.data.detection.read.annotations import (
-    MODEL_LABELLED,
     Box,
     Entry,
     bounds,
-    clean_name,
     parse_flag,
     parse_number,
     parse_size,
@@ -26,10 +27,14 @@ from ppcore.data.detection.read.annotations import (
 from ppcore.data.detection.read.object_flags import marked, marks_of
 from ppcore.data.detection.read.parts import Part, Point, assembled
 from ppcore.data.detection.shape import Shape
+from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.disk import Disk
 from ppcore.data.files.json_file import parse_json
+from ppcore.data.files.naming import MODEL_LABELLED
 from ppcore.errors import UserError
 from ppcore.files import cache_dir, write_atomically
+from ppcore.ops.run_lengths import flat_points
+from ppcore.structures import Array, Detections
 from ppcore.structures.masks import Patch
 
 
@@ -122,3 +127,39 @@ def _mask(encoded: Any, left: int, top: int) -> Shape:
             return Shape(mask=Patch.of(np.asarray(picture.convert("L")) > 0, left, top))
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         return Shape(fault="its 'mask' is not a PNG in base64")
+
+
+def write_labelme(image: Labelled) -> str:
+    shapes = [
+        {"label": label, "points": np.reshape(flat_points(points), (-1, 2)).tolist(), "flags": {}, **fields}
+        | score_field(image.scores, group)
+        for group, one in enumerate(image.objects)
+        for label, points, fields in _labelme_shapes(one, group, image.keypoint_names)
+    ]
+    document = {
+        "version": "5.0.1",
+        "flags": {MODEL_LABELLED: True} if image.source.is_model_labelled else {},
+        "shapes": shapes,
+        "imagePath": image.source.path.name,
+        "imageData": None,
+        "imageHeight": image.source.height,
+        "imageWidth": image.source.width,
+    }
+    return json.dumps(document, indent=2)
+
+
+def _labelme_shapes(
+    one: Detections, group: int, keypoint_names: Sequence[str]
+) -> Iterator[tuple[str, Array, dict[str, Any]]]:
+    """A group holds an object's pieces or its points together. `rotation` is X-AnyLabeling's."""
+    label, rings = one.labels[0], outline_of(one)
+    grouped = {"group_id": group if len(rings) > 1 or one.keypoints is not None else None}
+    if one.corners is not None:
+        yield label, rings[0], grouped | {"shape_type": "rotation", "direction": first_side_angle(rings[0])}
+    elif rings:
+        yield from ((label, ring, grouped | {"shape_type": "polygon"}) for ring in rings)
+    else:
+        yield label, one.boxes, grouped | {"shape_type": "rectangle"}
+    for name, point in () if one.keypoints is None else zip(keypoint_names, one.keypoints[0], strict=True):
+        if point[2]:
+            yield name, point[:2], grouped | {"shape_type": "point"}

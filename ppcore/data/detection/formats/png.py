@@ -13,7 +13,8 @@ from ppcore.data.detection.read.annotations import UNNAMED_CLASS, Box, Entry
 from ppcore.data.detection.shape import Shape
 from ppcore.data.files.class_list import PLACEHOLDERS
 from ppcore.data.files.disk import Disk
-from ppcore.data.files.naming import MASK_SUFFIX, closeness, fold, is_image, mask_role
+from ppcore.data.files.mask_files import MaskFiles, by_photo_stem
+from ppcore.data.files.naming import MASK_SUFFIX, closeness, fold
 from ppcore.errors import UserError
 from ppcore.media.image import MAX_PIXELS
 from ppcore.ops.overlaps import overlapping
@@ -25,67 +26,46 @@ _VOID = 255  # Pascal VOC's borders between objects
 _LEAST_OVERLAP = 0.5
 
 
-class MaskFiles:
-    """The PNGs that their folders or names call masks."""
+def read_masks(masks: MaskFiles, path: Path, names: Sequence[str] | None) -> Entry:
+    """`names` are those of the numbers in the image's PNG of classes, if it has one."""
+    numbers = _numbers(path, masks.disk)
+    entry = Entry(path, stated_size=numbers.shape[::-1], is_picture=True)
+    twin = _nearest(path, masks.classes)
+    classes = _numbers(twin, masks.disk, splits_blobs=False) if twin else None
+    if classes is not None and classes.shape != numbers.shape:
+        raise UserError(f"{twin}: is not of the size of {path}")
+    real = [name for name in names or () if name and name not in PLACEHOLDERS]
+    if classes is None and len(real) > 1:
+        raise UserError(
+            f"{path}: its numbers tell objects apart, but not which of the {len(real)} classes each is. "
+            "Keep such PNGs in SegmentationObject, and PNGs of class numbers in SegmentationClass."
+        )
+    for number, patch in _patches(numbers, path):
+        name = real[0] if real else UNNAMED_CLASS
+        if classes is not None and twin:
+            left, top, right, bottom = patch.box
+            values, counts = np.unique(classes[top:bottom, left:right][patch.pixels()], return_counts=True)
+            name = _class_name(int(values[counts.argmax()]), real, twin)
+        entry.boxes.append(Box(name, *patch.box, f": object {number}", shape=Shape(mask=patch)))
+    return entry
 
-    def __init__(self, disk: Disk) -> None:
-        self.disk = disk
-        by_role: dict[str, list[Path]] = {"objects": [], "classes": [], "either": []}
-        for file in disk.files:
-            if file.suffix.lower() == ".png" and (role := _role(file, disk)):
-                by_role[role].append(file)
-        self.all = [file for files in by_role.values() for file in files]
-        self.of_objects = by_role["objects"]
-        self.files = self.of_objects or by_role["either"]
-        self._classes = _by_stem(by_role["classes"] + by_role["either"] if self.of_objects else [])
 
-    def are_labels(self) -> bool:
-        """Whether most are named after a photo, which the pictures of a class called `mask` are not."""
-        masks = set(self.all)
-        stems = {fold(file.stem) for file in self.disk.files if is_image(file) and file not in masks}
-        return 2 * len(_by_stem(self.files).keys() & stems) > len(_by_stem(self.files))
-
-    def read(self, path: Path, names: Sequence[str] | None) -> Entry:
-        """`names` are those of the numbers in the image's PNG of classes, if it has one."""
-        numbers = _numbers(path, self.disk)
-        entry = Entry(path, stated_size=numbers.shape[::-1], is_picture=True)
-        twin = _nearest(path, self._classes)
-        classes = _numbers(twin, self.disk, splits_blobs=False) if twin else None
-        if classes is not None and classes.shape != numbers.shape:
-            raise UserError(f"{twin}: is not of the size of {path}")
-        real = [name for name in names or () if name and name not in PLACEHOLDERS]
-        if classes is None and len(real) > 1:
-            raise UserError(
-                f"{path}: its numbers tell objects apart, but not which of the {len(real)} classes each is. "
-                "Keep such PNGs in SegmentationObject, and PNGs of class numbers in SegmentationClass."
-            )
-        for number, patch in _patches(numbers, path):
-            name = real[0] if real else UNNAMED_CLASS
-            if classes is not None and twin:
-                left, top, right, bottom = patch.box
-                values, counts = np.unique(
-                    classes[top:bottom, left:right][patch.pixels()], return_counts=True
-                )
-                name = _class_name(int(values[counts.argmax()]), real, twin)
-            entry.boxes.append(Box(name, *patch.box, f": object {number}", shape=Shape(mask=patch)))
-        return entry
-
-    def attach(self, entries: Sequence[Entry]) -> None:
-        """Give the boxes of another format the masks that fill them, as Pascal VOC keeps its own."""
-        photos = {entry.image for entry in entries}
-        files = _by_stem([file for file in self.of_objects if file not in photos])
-        used = []
-        for entry in entries if files else ():
-            if not (entry.image and entry.boxes and (path := _nearest(entry.image, files))):
-                continue
-            try:
-                patches = [patch for _, patch in _patches(_numbers(path, self.disk), path)]
-            except UserError as error:
-                self.disk.problems.add(Cause.BROKEN_SHAPE, str(error))
-                continue
-            used.append(path)
-            entry.boxes = _with_masks(entry.boxes, patches)
-        self.disk.leave_out(used)
+def attach_masks(masks: MaskFiles, entries: Sequence[Entry]) -> None:
+    """Give the boxes of another format the masks that fill them, as Pascal VOC keeps its own."""
+    photos = {entry.image for entry in entries}
+    files = by_photo_stem([file for file in masks.of_objects if file not in photos])
+    used = []
+    for entry in entries if files else ():
+        if not (entry.image and entry.boxes and (path := _nearest(entry.image, files))):
+            continue
+        try:
+            patches = [patch for _, patch in _patches(_numbers(path, masks.disk), path)]
+        except UserError as error:
+            masks.disk.problems.add(Cause.BROKEN_SHAPE, str(error))
+            continue
+        used.append(path)
+        entry.boxes = _with_masks(entry.boxes, patches)
+    masks.disk.leave_out(used)
 
 
 def _with_masks(boxes: Sequence[Box], patches: Sequence[Patch]) -> list[Box]:
@@ -98,20 +78,6 @@ def _with_masks(boxes: Sequence[Box], patches: Sequence[Patch]) -> list[Box]:
             shapes[row] = Shape(mask=patches[column])
             taken.add(column)
     return [box._replace(shape=box.shape or shapes.get(row)) for row, box in enumerate(boxes)]
-
-
-def _role(file: Path, disk: Disk) -> str:
-    folders = file.parent.parts[len(disk.root.parts) :][::-1]
-    if ending := MASK_SUFFIX.search(file.stem):
-        folders = (ending[0], *folders)
-    return next(filter(None, map(mask_role, folders)), "").removeprefix("photos")
-
-
-def _by_stem(files: Sequence[Path]) -> dict[str, list[Path]]:
-    index: dict[str, list[Path]] = {}
-    for file in files:
-        index.setdefault(fold(MASK_SUFFIX.sub("", file.stem)), []).append(file)
-    return index
 
 
 def _nearest(file: Path, index: dict[str, list[Path]]) -> Path | None:

@@ -7,17 +7,11 @@ import numpy as np
 
 from ppcore.data.checking.problems import Cause
 from ppcore.data.detection.geometry import as_points, ellipse
-from ppcore.data.detection.read.annotations import (
-    UNNAMED_CLASS,
-    Box,
-    Entry,
-    clean_name,
-    parse_number,
-    parse_word,
-)
+from ppcore.data.detection.read.annotations import UNNAMED_CLASS, Box, Entry, parse_number, parse_word
 from ppcore.data.detection.read.object_flags import marked, marks_of
 from ppcore.data.detection.read.set_file import SetFile
 from ppcore.data.detection.shape import Shape
+from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.disk import Disk
 from ppcore.data.files.json_file import parse_json
 from ppcore.errors import UserError

@@ -1,24 +1,26 @@
 """Pascal VOC: one XML file an image, with what roLabelImg, CVAT and Roboflow add to it."""
 
+import math
 import re
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
 
 from ppcore.data.checking.problems import Cause
+from ppcore.data.detection.formats.writing import Labelled, first_side_angle, score_field
 from ppcore.data.detection.geometry import as_points
-from ppcore.data.detection.read.annotations import (
-    MODEL_LABELLED,
-    Box,
-    Entry,
-    clean_name,
-    parse_number,
-    parse_size,
-)
+from ppcore.data.detection.read.annotations import Box, Entry, parse_number, parse_size
 from ppcore.data.detection.read.object_flags import marked, marks_of, turned
 from ppcore.data.detection.shape import Shape
+from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.disk import Disk
+from ppcore.data.files.naming import MODEL_LABELLED
 from ppcore.data.files.xml_file import Element, parse_xml
 from ppcore.errors import UserError
+from ppcore.ops.run_lengths import flat_points
+from ppcore.structures import Array
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _ROTATED = ("cx", "cy", "w", "h", "angle")
@@ -99,3 +101,37 @@ def _marks(element: Element) -> dict[str, Any]:
         pairs = {each.text_at("name"): each.text_at("value") for each in listed.children}
         marks |= marks_of(pairs | dict(re.findall(r"(\w{1,40})=([^,]*)", listed.text)), by_cvat=True)
     return marks
+
+
+def write_voc(image: Labelled) -> str:
+    def add(parent: ElementTree.Element, **children: Any) -> None:
+        for name, value in children.items():
+            child = ElementTree.SubElement(parent, name)
+            if isinstance(value, dict):
+                add(child, **value)
+            else:
+                child.text = str(value)
+
+    root = ElementTree.Element("annotation")
+    size = {"width": image.source.width, "height": image.source.height, "depth": 3}
+    mark = {"source": {"annotation": MODEL_LABELLED}} if image.source.is_model_labelled else {}
+    add(root, filename=image.source.path.name, **mark, size=size)
+    for row, one in enumerate(image.objects):
+        values = (int(value) if value.is_integer() else round(value, 6) for value in one.boxes[0].tolist())
+        corners = dict(zip(("xmin", "ymin", "xmax", "ymax"), values, strict=True))
+        shape = {"bndbox": corners} if one.corners is None else _robndbox(one.corners[0])
+        fields = {"name": one.labels[0], "difficult": int(image.source.difficult[row]), **shape}
+        add(root, object=fields | score_field(image.scores, row))
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _robndbox(corners: Array) -> dict[str, Any]:
+    """roLabelImg's rotated box."""
+    sides = [math.dist(corners[0], corners[1]), math.dist(corners[1], corners[2])]
+    values = [
+        *flat_points(corners.mean(axis=0)),
+        *flat_points(np.array(sides)),
+        round(first_side_angle(corners) % math.pi, 6),
+    ]
+    return {"type": "robndbox", "robndbox": dict(zip(("cx", "cy", "w", "h", "angle"), values, strict=True))}

@@ -8,20 +8,25 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from ppcore.config.node import Origin
 from ppcore.config.parse import parse_text
 from ppcore.data.checking.problems import Cause
 from ppcore.data.dataset import KeypointLayout
+from ppcore.data.detection.formats.writing import Labelled, outline_of
 from ppcore.data.detection.geometry import as_points
 from ppcore.data.detection.keypoints import keypoint_layout, parse_keypoints
-from ppcore.data.detection.read.annotations import MODEL_LABELLED, Box, Entry, clean_name, parse_number
+from ppcore.data.detection.read.annotations import Box, Entry, parse_number
 from ppcore.data.detection.shape import Shape
 from ppcore.data.files.class_list import read_class_list
+from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.disk import Disk, portable
-from ppcore.data.files.naming import SPLIT_WORDS, is_image
+from ppcore.data.files.naming import MODEL_LABELLED, SPLIT_WORDS
 from ppcore.errors import UserError
+from ppcore.media.folders import is_image
+from ppcore.ops.contours import as_one_ring
 
 MAX_UNNAMED_CLASSES = 100_000
 _LARGEST_FRACTION = 1.5  # boxes may overhang a little; pixels and percentages go far beyond
@@ -246,3 +251,30 @@ def _names(value: Any, path: Path, bases: list[Path], disk: Disk) -> list[str] |
     if not all(names):
         raise UserError(f"{path}: class {names.index('')} in names is not a piece of text. Give it a name.")
     return names
+
+
+def write_yolo(image: Labelled) -> str:
+    size, lines = np.array([image.source.width, image.source.height]), []
+    for one in image.objects:
+        low, high = one.boxes.reshape(2, 2) / size
+        if rings := outline_of(one):
+            values = (as_one_ring(rings) / size).reshape(-1)
+        else:
+            values = np.concatenate([(low + high) / 2, high - low])
+        fields = [str(one.class_ids[0]), *(f"{value:.6f}" for value in values)]
+        for x, y, score in () if one.keypoints is None else one.keypoints[0]:
+            fields.append(
+                f"{x / image.source.width:.6f} {y / image.source.height:.6f} 2" if score else "0 0 0"
+            )
+        lines.append(" ".join(fields) + "\n")
+    return "".join(lines)
+
+
+def write_description(path: Path, class_names: Sequence[str], layout: KeypointLayout | None) -> None:
+    """The `data.yaml` of a model-labelled set."""
+    settings: dict[str, Any] = {"labels": MODEL_LABELLED, "train": ".", "names": list(class_names)}
+    if layout:
+        settings["kpt_shape"] = [len(layout.names), 3]
+        settings["kpt_names"] = {number: list(layout.names) for number in range(len(class_names))}
+        settings |= {"flip_idx": list(layout.flip_order)} if layout.flip_order else {}
+    path.write_text(yaml.safe_dump(settings, allow_unicode=True), encoding="utf-8")

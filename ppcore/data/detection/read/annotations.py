@@ -10,13 +10,9 @@ from typing import NamedTuple
 
 from ppcore.data.detection.shape import Shape
 
-MODEL_LABELLED = "model-labelled"
-"""The mark that ppcore's own pre-labels carry."""
-
 UNNAMED_CLASS = "object"
 """The class of objects in a format that can do without classes."""
 
-_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b]")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(
@@ -127,14 +123,6 @@ def parse_flag(value: object) -> bool | None:
 def parse_word(value: object) -> str:
     """One of a format's own words, such as `polygon`, however it is spelt."""
     return unicodedata.normalize("NFKC", str(value or "")).strip().lower()
-
-
-def clean_name(value: object) -> str:
-    """A class name without the differences that cannot be seen."""
-    if not isinstance(value, str | int | float):
-        return ""
-    text = _INVISIBLE.sub("", str(value)).encode(errors="replace").decode()
-    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def bounds(coordinates: Sequence[float]) -> tuple[float, float, float, float]:

@@ -8,8 +8,9 @@ from ppcore.data.detection.formats.yolo import YoloDescription, read_description
 from ppcore.data.files.class_list import is_class_list, lists_files, read_class_list
 from ppcore.data.files.disk import Disk
 from ppcore.data.files.lists import list_lines
-from ppcore.data.files.naming import fold, is_image, is_layout_folder
+from ppcore.data.files.naming import fold, is_layout_folder
 from ppcore.errors import UserError
+from ppcore.media.folders import is_image
 
 
 def narrow_to_listed(path: Path, disk: Disk) -> None:

@@ -6,23 +6,25 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from ppcore.data.checking.problems import Cause, Problems, is_too_many
+from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.detection.formats.dota import are_dota, read_dota
 from ppcore.data.detection.formats.labelme import extract_embedded_image, read_labelme
-from ppcore.data.detection.formats.png import MaskFiles
+from ppcore.data.detection.formats.png import attach_masks, read_masks
 from ppcore.data.detection.formats.voc import read_voc
 from ppcore.data.detection.formats.yolo import YoloDescription, read_description, read_yolo
 from ppcore.data.detection.read.annotations import Entry, RawAnnotations
 from ppcore.data.detection.read.data_yaml import narrow_to_listed, own_class_lists
+from ppcore.data.detection.read.listed import entry_for_image, read_list
 from ppcore.data.detection.read.pairing import LabelFiles
-from ppcore.data.detection.read.survey import Survey, is_coco, split_of_list, survey_folder
 from ppcore.data.detection.read.whole_files import from_set_files
 from ppcore.data.files.class_list import PLACEHOLDERS, ClassLists
 from ppcore.data.files.disk import Disk, portable
-from ppcore.data.files.lists import entry_for_image, read_list
-from ppcore.data.files.naming import UNSPLIT, fold, is_image
+from ppcore.data.files.mask_files import MaskFiles
+from ppcore.data.files.naming import UNSPLIT, fold
+from ppcore.data.files.survey import Survey, is_coco, split_of_list, survey_folder
 from ppcore.data.files.unsupported_formats import name_foreign_labels, unread_splits
-from ppcore.errors import UserError
+from ppcore.errors import UserError, is_too_many
+from ppcore.media.folders import is_image
 
 _DESCRIPTIONS = (".yaml", ".yml", ".data")
 _FORMATS = {".xml": "Pascal VOC", ".json": "LabelMe", ".txt": "YOLO", ".png": "PNG masks"}
@@ -153,7 +155,7 @@ def _from_label_files(suffix: str, found: Survey, disk: Disk) -> RawAnnotations:
     }
     label_format = _FORMATS[suffix]
     if found.masks:
-        readers[suffix] = partial(found.masks.read, names=described_names or class_lists.all_names())
+        readers[suffix] = partial(read_masks, found.masks, names=described_names or class_lists.all_names())
     if suffix == ".txt" and are_dota(found.labels.get(suffix, []), disk):
         label_format, readers[suffix] = "DOTA", partial(read_dota, disk=disk)
     labels = LabelFiles(disk, suffix, found.labels.get(suffix, []), readers.get(suffix, read_rows))
@@ -173,7 +175,7 @@ def _from_label_files(suffix: str, found: Survey, disk: Disk) -> RawAnnotations:
                 raise UserError(f"{description.path}: the path of train does not exist. Correct it.")
     _note_strays(splits, found, labels)
     if suffix == ".xml":
-        MaskFiles(disk).attach([entry for entries in splits.values() for entry in entries])
+        attach_masks(MaskFiles(disk), [entry for entries in splits.values() for entry in entries])
 
     names = list(chain(described_names or class_lists.all_names() or (), *own_names.values()))
     if names:

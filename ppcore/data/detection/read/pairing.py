@@ -10,8 +10,9 @@ from pathlib import Path
 from ppcore.data.checking.problems import Cause
 from ppcore.data.detection.read.annotations import Entry
 from ppcore.data.files.disk import Disk, portable
-from ppcore.data.files.naming import MASK_SUFFIX, closeness, fold, is_image, without_roles
+from ppcore.data.files.naming import MASK_SUFFIX, closeness, fold, without_roles
 from ppcore.errors import UserError
+from ppcore.media.folders import is_image
 
 
 class LabelFiles:

@@ -1,9 +1,7 @@
 """Holding raw annotations against their images: what is kept, mended or skipped, and why."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from difflib import get_close_matches
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -11,14 +9,15 @@ import numpy as np
 
 from ppcore.data.checking.checked import category_ids_for
 from ppcore.data.checking.probe import Probe
-from ppcore.data.checking.problems import Cause, Problems, is_too_many
+from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.dataset import KeypointLayout, LabelledImage, LabelledImages
 from ppcore.data.detection.keypoints import merged_layout
 from ppcore.data.detection.read.annotations import Box, Entry, RawAnnotations
 from ppcore.data.detection.verify.coordinates import to_upright_pixels
 from ppcore.data.detection.verify.shapes import verified_shape
+from ppcore.data.files.class_names import bare_name, look_alike_names
 from ppcore.data.files.disk import portable
-from ppcore.errors import did_you_mean
+from ppcore.errors import did_you_mean, is_too_many
 from ppcore.media.image import ImageFacts
 
 _ROUNDING = 1.5  # pixels by which a box may overhang without remark
@@ -129,7 +128,9 @@ class _Classes:
         )
         self.names = tuple(raw.class_names or sorted(counts, key=lambda n: (len(n) * n.isdigit(), n)))
         self.index = {name: index for index, name in enumerate(self.names)}
-        self.loose_indexes = [(spell, _unique_index(self.names, spell)) for spell in (str.casefold, _bare)]
+        self.loose_indexes = [
+            (spell, _unique_index(self.names, spell)) for spell in (str.casefold, bare_name)
+        ]
         self.hints: dict[str, str] = {}
         for rare, common in look_alike_names(counts, self.names, is_declared=bool(raw.class_names)):
             origin = next(
@@ -152,29 +153,9 @@ class _Classes:
         return 0  # never used: the problem is an error
 
 
-def _bare(name: str) -> str:
-    """A name as it is after a tool has changed its case or its spaces. `1-2` is not `12`."""
-    return re.sub(r"(?<!\d)[ _-]|[ _-](?!\d)", "", name.casefold())
-
-
 def _unique_index(names: Sequence[str], spell: Callable[[str], str]) -> dict[str, int]:
     counts = Counter(map(spell, names))
     return {spell(name): index for index, name in enumerate(names) if counts[spell(name)] == 1}
-
-
-def look_alike_names(
-    counts: Counter[str], names: Sequence[str], is_declared: bool
-) -> Iterator[tuple[str, str]]:
-    """Pairs that differ only in case and separators, and rare labels one slip away from a common one."""
-    used = [name for name, _ in counts.most_common() if name in names]
-    first_spelling: dict[str, str] = {}
-    for name in used:
-        bare = _bare(name)
-        if len(bare) > 1 and first_spelling.setdefault(bare, name) != name:
-            yield name, first_spelling[bare]
-        elif not is_declared and name.isalpha() and counts[name] <= 5:
-            common = [other for other in used[:100] if counts[other] >= 3 * counts[name]]
-            yield from ((name, other) for other in get_close_matches(name, common, 1, 0.75))
 
 
 def _labelled(

@@ -6,9 +6,9 @@ from itertools import chain
 import numpy as np
 
 from ppcore.data.dataset import KeypointLayout
-from ppcore.data.detection.geometry import RunLengths
 from ppcore.data.detection.keypoints import rearranged
 from ppcore.data.detection.shape import Shape
+from ppcore.ops.run_lengths import RunLengths
 from ppcore.structures import Affine, Size
 from ppcore.structures.masks import Patch
 

@@ -1,6 +1,5 @@
 """The steps that every source takes from files to a checked set."""
 
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -9,14 +8,13 @@ from ppcore.data.checking.cache import CheckCache
 from ppcore.data.checking.checked import CheckedSet
 from ppcore.data.checking.probe import Probe, probe_images
 from ppcore.data.checking.problems import Cause, Problems
+from ppcore.data.checking.stray_images import note_unread_images, note_unused_images
 from ppcore.data.detection.read.annotations import RawAnnotations
 from ppcore.data.detection.verify.boxes import verify
 from ppcore.data.files.disk import Disk
-from ppcore.data.files.naming import fold, is_image
 from ppcore.data.splits.holdout import SplitBy
 from ppcore.data.splits.images import compare_splits, with_validation
 from ppcore.errors import UserError
-from ppcore.media.image_types import unread_type
 
 
 def check(
@@ -69,22 +67,3 @@ def check(
     checked = CheckedSet(root, raw.format, splits, problems, lambda: probes)
     cache.store(checked, disk.stamps, probes)
     return checked
-
-
-def note_unused_images(named: set[Path], disk: Disk) -> None:
-    unused = [file for file in disk.files if file not in named and is_image(file)]
-    used_folders = {image.parent for image in named} if unused else set()
-    for file in unused:
-        if file.parent in used_folders:
-            disk.problems.add(Cause.UNUSED_IMAGE, str(file))
-    for folder, count in Counter(file.parent for file in unused if file.parent not in used_folders).items():
-        disk.problems.add(Cause.UNUSED_FOLDER, f"{folder}: {count} images")
-
-
-def note_unread_images(disk: Disk) -> None:
-    """Name the pictures of a type that is not read, unless each has been converted."""
-    for file in (file for file in disk.files if unread_type(file.name)):
-        namesakes = disk.by_stem[fold(file.stem)]
-        may_be_a_note = file.suffix.lower() in (".pdf", ".svg", ".npy") and len(namesakes) == 1
-        if not any(map(is_image, disk.files if may_be_a_note else namesakes)):
-            disk.problems.add(Cause.UNREAD_TYPE, f"{file}: is {unread_type(file.name)}")

@@ -5,12 +5,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ppcore.data.detection.formats.png import MaskFiles
 from ppcore.data.files.class_list import is_class_list
 from ppcore.data.files.disk import Disk
 from ppcore.data.files.lists import list_lines
-from ppcore.data.files.naming import SPLIT_WORDS, UNSPLIT, fold, is_image, split_of, words
+from ppcore.data.files.mask_files import MaskFiles
+from ppcore.data.files.naming import SPLIT_WORDS, UNSPLIT, fold, split_of, words
 from ppcore.errors import UserError
+from ppcore.media.folders import is_image
 from ppcore.media.image import IMAGE_SUFFIXES
 
 CHECKED_COPY = "written by ppcore check"

@@ -7,16 +7,18 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from ppcore.arrays import Array
 from ppcore.errors import UserError
-from ppcore.media.image import as_image
-from ppcore.structures import Array, Detections, Masks
-from ppcore.structures.masks import Patch
+from ppcore.structures.masks import Masks, Patch
+
+if TYPE_CHECKING:
+    from ppcore.structures.detections import Detections
 
 log = logging.getLogger(__name__)
 
@@ -38,12 +40,7 @@ _MASK_OPACITY = 100  # of 255
 _LEAST_KEYPOINT_SCORE = 0.5
 
 
-def drawn(source: object, detections: Detections, bgr: bool) -> Image.Image:
-    """What `Detections.draw` gives."""
-    return Image.fromarray(draw_detections(as_image(source, bgr, "auto"), detections))
-
-
-def draw_detections(image: Array, detections: Detections) -> Array:
+def draw_detections(image: Array, detections: "Detections") -> Array:
     """A copy of RGB [H, W, 3] uint8 with each object's shapes, its class and its score."""
     names, class_ids = detections.class_names, detections.class_ids.tolist()
     captions = [
