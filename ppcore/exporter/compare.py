@@ -134,7 +134,7 @@ def compare_detections(
 
     NMS cannot explain a difference between partners, so in every other field all of them must agree.
     """
-    _require_same_fields(expected.columns, actual.columns)
+    _require_same_fields(expected.columns | expected.data, actual.columns | actual.data)
     partners = (
         (expected.class_ids[:, None] == actual.class_ids)
         & (np.abs(expected.scores[:, None] - actual.scores) <= SCORE_TOLERANCE)

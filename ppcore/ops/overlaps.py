@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppcore.ops.boxes import box_areas, box_intersections, box_iou
 from ppcore.structures import Array
 
 _CLUSTER = 128  # boxes that are compared at once
@@ -36,16 +37,11 @@ def overlaps(first: Array, second: Array, of_first: bool = False) -> Array:
     VOC counts both end pixels, so every side is one longer than its corners suggest.
     """
     first, second = first.astype(np.float64)[:, None], second.astype(np.float64)[None]
-    width, height = (
-        np.minimum(first[..., axis + 2], second[..., axis + 2])
-        - np.maximum(first[..., axis], second[..., axis])
-        for axis in (0, 1)
-    )
-    shared = np.where((width > 0) & (height > 0), (width + 1) * (height + 1), 0)
-    first_area, second_area = (
-        (boxes[..., 2:] - boxes[..., :2] + 1).prod(axis=-1) for boxes in (first, second)
-    )
-    return shared / np.maximum(first_area if of_first else first_area + second_area - shared, 1e-9)
+    if of_first:
+        values = box_intersections(first, second, pixel=1) / np.maximum(box_areas(first, pixel=1), 1e-9)
+    else:
+        values = box_iou(first, second, pixel=1)
+    return np.where(box_intersections(first, second) > 0, values, 0)  # to touch is not to overlap
 
 
 def overlapping(first: Array, second: Array, above: float, of_first: bool = False) -> Pairs:

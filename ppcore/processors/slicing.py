@@ -10,7 +10,7 @@ import numpy as np
 
 from ppcore.config import register
 from ppcore.errors import UserError
-from ppcore.ops.boxes import box_areas
+from ppcore.ops.boxes import box_areas, box_intersections
 from ppcore.ops.rotated import rotated_areas, shared_areas
 from ppcore.structures import Affine, Array, Detections, Size
 
@@ -104,8 +104,7 @@ class Slicing:
         if first.ndim == 3:
             shared, areas = shared_areas(first, second), (rotated_areas(first), rotated_areas(second))
         else:
-            sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
-            shared, areas = sides.clip(0).prod(axis=1), (box_areas(first), box_areas(second))
+            shared, areas = box_intersections(first, second), (box_areas(first), box_areas(second))
         whole = np.minimum(*areas) if self.match_metric == "ios" else np.add(*areas) - shared
         return shared / np.maximum(whole, 1e-6)
 

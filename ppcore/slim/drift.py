@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ppcore.ops.boxes import box_iou
 from ppcore.structures import Array
 
 _SLOTS = 50
@@ -26,10 +27,7 @@ def _box_drift(before: Mapping[str, Array], after: Mapping[str, Array]) -> float
     """Neither part depends on the predictions' order, which a top-k inside a model may change."""
     ranked = [np.sort(side["scores"], axis=1)[:, -_SLOTS:] for side in (before, after)]
     (sureness, boxes), (_, others) = _surest(before), _surest(after)
-    a, b = boxes[:, :, None], others[:, None]
-    overlap = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(axis=3)
-    areas = (a[..., 2:] - a[..., :2]).prod(axis=3) + (b[..., 2:] - b[..., :2]).prod(axis=3)
-    misfit = 1 - np.nan_to_num(overlap / (areas - overlap + _EPSILON)).max(axis=2)
+    misfit = 1 - np.nan_to_num(box_iou(boxes[:, :, None], others[:, None])).max(axis=2)
     return _relative_error(*ranked) + float(np.average(misfit**2, weights=sureness**2 + _EPSILON))
 
 

@@ -1,7 +1,7 @@
 """The objects of one image, whatever their shape, be they labels or predictions."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, is_dataclass
 from html import escape
 from typing import Any, Self, TypeVar
 
@@ -18,8 +18,9 @@ from ppcore.structures.polygons import Polygons
 
 Rule = TypeVar("Rule")
 
-_NOT_EXTRAS = frozenset(("boxes", "scores", "class_ids", "class_names", "flip_order"))
+_NOT_EXTRAS = frozenset(("boxes", "scores", "class_ids", "class_names", "flip_order", "data"))
 _SINGULAR = {"boxes": "box", "scores": "score", "masks": "mask", "track_ids": "track_id"}
+_ROW_KEYS = {"label", "class_id", "polygons", "corners", "keypoints", *_SINGULAR.values()}
 _ROWS_SHOWN = 50
 _UNSET: Any = object()
 
@@ -30,6 +31,8 @@ class Detections:
 
     `found[rows]` takes an index, a slice, a list of indices or a boolean mask, and gives `Detections`
     with every field carried along. Iterating gives `Detections` of one row each.
+
+    `data` holds any further columns by name, such as the text that was read in each box.
     """
 
     boxes: Array  # [N, 4] float32, upright, xyxy
@@ -42,6 +45,7 @@ class Detections:
     keypoints: Array | None = None  # [N, K, 3]: x, y and score, which is 0 for a point that is not seen
     track_ids: Array | None = None  # [N] int64
     flip_order: tuple[int, ...] = ()  # the keypoint that takes each one's place in a mirror
+    data: dict[str, Array] = field(default_factory=dict)  # each [N, ...]; a list becomes an array of objects
 
     def __init__(
         self,
@@ -56,11 +60,12 @@ class Detections:
         keypoints: Array | None = None,
         track_ids: Array | None = None,
         flip_order: tuple[int, ...] = (),
+        data: Mapping[str, Array | Sequence[Any]] | None = None,
         compact_masks: Masks | None = None,  # for `dataclasses.replace`, in which `masks` overrules it
     ) -> None:
         fields = vars(self)  # one that is absent reads as the class's None
         fields.update(boxes=boxes, scores=scores, class_ids=class_ids)
-        fields.update(class_names=class_names, flip_order=flip_order)
+        fields.update(class_names=class_names, flip_order=flip_order, data=_as_columns(data, len(boxes)))
         if (given := compact_masks if masks is _UNSET else masks) is not None:
             fields["compact_masks"] = given if isinstance(given, Masks) else Masks.of(np.asarray(given))
         if polygons is not None:
@@ -114,7 +119,8 @@ class Detections:
 
     def __getitem__(self, rows: int | slice | Sequence[int] | Array) -> Self:
         chosen = np.arange(len(self))[rows].reshape(-1)
-        return self._with({name: column[chosen] for name, column in self.columns.items()})
+        data = {name: column[chosen] for name, column in self._data().items()}
+        return self._with({name: column[chosen] for name, column in self.columns.items()} | {"data": data})
 
     def __iter__(self) -> Iterator[Self]:
         return (self[row] for row in range(len(self)))
@@ -136,11 +142,13 @@ class Detections:
         first, tables = filled[0], [part.columns for part in parts]
         names = first.columns.keys()
         for part, table in zip(parts, tables, strict=True):
-            if len(part) and (odd := table.keys() ^ names):
+            if len(part) and (odd := (table.keys() ^ names) | (part.data.keys() ^ first.data.keys())):
                 raise UserError(f"Only some of the objects to be joined have {', '.join(sorted(odd))}.")
             if len(part) and tuple(part.class_names) != tuple(first.class_names):
                 raise UserError("The objects to be joined have different class_names, so their ids differ.")
-        return first._with({name: _joined([t[name] for t in tables if name in t]) for name in names})
+        joined = {name: _joined([t[name] for t in tables if name in t]) for name in names}
+        data = [part._data() for part in filled]
+        return first._with(joined | {"data": {name: _joined([d[name] for d in data]) for name in first.data}})
 
     def transformed(self, affine: Affine, window: Size | None = None) -> Self:
         """Every shape moved by `affine`, and cut to a new image of (height, width) `window` if one is given.
@@ -159,7 +167,7 @@ class Detections:
         return self._with(moved)
 
     def to_dicts(self) -> list[dict[str, Any]]:
-        """A plain, JSON-ready row for each object: `label`, `class_id`, `score`, `box` and any other field.
+        """A JSON-ready row for each object: `label`, `class_id`, `score`, `box`, any other field and `data`.
 
         A `mask` is in COCO's run-length encoding. `label` is None if the classes have no names.
         """
@@ -169,6 +177,7 @@ class Detections:
         }
         for name, column in {"scores": self.scores, "boxes": self.boxes, **self.extras}.items():
             table[_SINGULAR.get(name, name)] = as_json(column)
+        table |= {name: _as_plain(column) for name, column in self._data().items()}
         return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 
     def draw(self, image: Any, *, bgr: bool = False) -> Image.Image:
@@ -178,7 +187,8 @@ class Detections:
     def __repr__(self) -> str:
         names = self.labels if self.class_names else [f"class {each}" for each in self.class_ids]
         tally = ", ".join(f"{names.count(name)} {name}" for name in dict.fromkeys(names)) or "nothing"
-        return f"<Detections: {tally}{'; with ' if self.extras else ''}{', '.join(self.extras)}>"
+        others = ", ".join([*self.extras, *self.data])
+        return f"<Detections: {tally}{others and '; with '}{others}>"
 
     def _repr_html_(self) -> str:
         """A table, for notebooks."""
@@ -189,12 +199,17 @@ class Detections:
         body = "".join(f"<tr>{''.join(line)}</tr>" for line in lines)
         return f"<table><caption>{escape(caption)}</caption>{body}</table>"
 
+    def _data(self) -> dict[str, Array]:
+        """`data`, with any column that was assigned since checked too."""
+        return _as_columns(self.data, len(self))
+
     def _with(self, columns: dict[str, Any]) -> Self:
         """`replace` without the checks, which the reader would pay for several times a sample."""
         if "masks" in columns:
             columns["compact_masks"] = columns.pop("masks")
         changed = object.__new__(type(self))
-        vars(changed).update(vars(self), **columns)
+        vars(changed).update(vars(self), data=dict(self.data))
+        vars(changed).update(columns)
         return changed
 
 
@@ -203,6 +218,31 @@ def as_json(column: Any) -> Any:
     if isinstance(column, np.ndarray) and column.dtype.kind == "f" and not np.isfinite(column).all():
         column = np.where(np.isfinite(column), column.astype(object), np.array(None))
     return column.tolist()
+
+
+def _as_columns(data: Mapping[str, Array | Sequence[Any]] | None, count: int) -> dict[str, Array]:
+    columns = {}
+    for name, values in (data or {}).items():
+        if name in _ROW_KEYS:
+            raise UserError(f"data cannot have a column '{name}', as objects have their own. Rename it.")
+        if isinstance(values, str | bytes | Mapping) or not np.iterable(values):
+            raise UserError(f"data['{name}'] is not a list or an array. Give one value a box.")
+        columns[name] = values if isinstance(values, np.ndarray) else np.fromiter(values, object)
+        if len(columns[name]) != count:
+            raise UserError(f"There are {count} boxes and {len(columns[name])} {name}. Give one a box.")
+    return columns
+
+
+def _as_plain(value: Any) -> Any:
+    """A column of `data`, or any part of it, as JSON can hold it."""
+    if isinstance(value, Detections):
+        return value.to_dicts()
+    if isinstance(value, float | np.generic) or (isinstance(value, np.ndarray) and value.dtype != object):
+        return as_json(np.asarray(value))
+    if isinstance(value, Mapping) or is_dataclass(value):
+        items = value.items() if isinstance(value, Mapping) else vars(value).items()
+        return {name: _as_plain(item) for name, item in items}
+    return list(map(_as_plain, value)) if isinstance(value, list | tuple | np.ndarray) else value
 
 
 def _shaped(name: str, values: Any, dtype: type, *row: int | None) -> Array | None:
@@ -240,7 +280,8 @@ _MOVES: dict[str, Callable[[Any, Affine, Size | None], Any]] = {
 
 def _brief(value: Any) -> str:
     if isinstance(value, dict):
-        return " x ".join(map(str, value["size"]))
+        is_mask = value.keys() == {"size", "counts"}
+        return " x ".join(map(str, value["size"])) if is_mask else _brief(list(value.values()))
     if isinstance(value, list):
         is_nested = any(isinstance(item, list) for item in value)
         return f"({len(value)})" if is_nested else ", ".join(map(_brief, value))

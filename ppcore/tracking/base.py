@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ppcore.ops.boxes import pairwise_iou
+from ppcore.ops.boxes import box_iou, pairwise_iou
 from ppcore.structures import Array, Detections
 
 STEPS_PER_SECOND = 30  # settings that the papers give in frames are taken at this rate
@@ -160,11 +160,8 @@ def overlaps_of(first: Array, second: Array) -> Array:
     a, b = first.T.copy()[:, :, None], second.T.copy()
     is_touching = (a[0] < b[2]) & (a[1] < b[3]) & (a[2] > b[0]) & (a[3] > b[1])
     rows, columns = true_places(is_touching)
-    a, b = first[rows], second[columns]
-    shared = (np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).prod(axis=1)
-    areas = (a[:, 2:] - a[:, :2]).prod(axis=1) + (b[:, 2:] - b[:, :2]).prod(axis=1)
     overlaps = np.zeros(is_touching.shape)
-    overlaps[rows, columns] = shared / np.maximum(areas - shared, 1e-30)
+    overlaps[rows, columns] = box_iou(first[rows], second[columns])
     return overlaps
 
 

@@ -85,6 +85,7 @@ PLANTED = [
     ("keypoints", on_first_row(lambda points: points * np.nan)),
     ("track_ids", on_first_row(lambda number: number + 1)),
     ("flip_order", lambda _: (1, 0)),
+    ("data", lambda _: {"text": ["a", "b", "c"]}),
     *((name, lambda _: None) for name in EXTRAS),
 ]
 

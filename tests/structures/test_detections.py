@@ -148,3 +148,65 @@ def test_a_field_with_no_rule_is_never_passed_over():
         found.transformed(Affine())
     with pytest.raises(NotImplementedError, match="no rule for drawing depths"):
         found.draw(np.zeros((9, 9, 3), np.uint8))
+
+
+@dataclass
+class Answer:
+    text: str
+    score: float
+
+
+def with_data(**data):
+    boxes = np.float32([[0, 0, 4, 4], [1, 1, 5, 5], [2, 2, 6, 6]])
+    return Detections(boxes, np.float32([0.9, 0.5, 0.7]), np.zeros(3, np.int64), ("plate",), data=data)
+
+
+def test_data_follows_its_rows_through_selecting_moving_and_joining():
+    found = with_data(text=["a", None, "c"], sides=[[1, 2], [3, 4], [5, 6]], depth=np.arange(6).reshape(3, 2))
+    joined = Detections.concatenate([found[[2, 1]], with_data()[:0], found.above(0.8)])
+    moved = pickle.loads(pickle.dumps(replace(joined.transformed(Affine.shift(1, 1)), track_ids=[7, 8, 9])))
+    assert {name: column.tolist() for name, column in moved.data.items()} == {
+        "text": ["c", None, "a"],
+        "sides": [[5, 6], [3, 4], [1, 2]],
+        "depth": [[4, 5], [2, 3], [0, 1]],
+    }
+    assert [one.data["text"][0] for one in found] == ["a", None, "c"]
+    assert repr(found) == "<Detections: 3 plate; with text, sides, depth>"
+
+
+def test_data_is_written_as_plain_json():
+    inner = with_data()[:1]
+    answers = [Answer("AB 12", np.float32(0.5)), None, inner]
+    found = with_data(answer=answers, depth=np.float32([1, np.nan, 3]), ratio=[0.25, float("inf"), 1])
+    rows = json.loads(json.dumps(found.to_dicts(), allow_nan=False))
+    assert [row["answer"] for row in rows] == [{"text": "AB 12", "score": 0.5}, None, inner.to_dicts()]
+    assert [(row["depth"], row["ratio"]) for row in rows] == [(1, 0.25), (None, None), (3, 1)]
+    assert "<td>AB 12, 0.50</td>" in found._repr_html_()
+
+
+def test_a_column_that_is_assigned_later_is_carried_and_stays_out_of_copies():
+    found = with_data()
+    moved = found.transformed(Affine())
+    found.data["text"] = ["a", "b", "c"]
+    assert found[1:].data["text"].tolist() == ["b", "c"]
+    assert moved.data == with_data().data == {}
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"text": ["a"]}, "3 boxes and 1 text"),
+        ({"text": "abc"}, "not a list"),
+        ({"depth": 2.0}, "not a list"),
+        ({"score": [1, 2, 3]}, "cannot have a column 'score'"),
+    ],
+)
+def test_data_that_does_not_fit_is_refused(data, message):
+    with pytest.raises(UserError, match=message):
+        with_data(**data)
+
+
+def test_joining_loses_no_column_of_data():
+    for parts in ([with_data(), with_data(text=[1, 2, 3])], [with_data(text=[1, 2, 3]), with_data()]):
+        with pytest.raises(UserError, match="Only some of the objects to be joined have text"):
+            Detections.concatenate(parts)

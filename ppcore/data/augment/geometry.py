@@ -8,6 +8,7 @@ import numpy as np
 from ppcore.config import register
 from ppcore.data.augment.base import Augmentation, Context, check_probability, check_range
 from ppcore.data.augment.picture import Picture
+from ppcore.ops.boxes import pairwise_iou
 from ppcore.ops.labels import labels_of, store_labels
 from ppcore.processors.transforms import Interpolation, Resize, record_resize
 from ppcore.structures import Affine, Array, Sample
@@ -137,12 +138,8 @@ class RandomCrop(Augmentation):
 
 def _overlaps(boxes: Array, windows: Array) -> tuple[Array, Array]:
     """For [N, 4] boxes and [4, W] windows: the [N, W] IoU, and whether the window keeps the box."""
-    low, high = boxes[:, :2, None], boxes[:, 2:, None]
-    shared = np.maximum(np.minimum(high, windows[2:]) - np.maximum(low, windows[:2]), 0).prod(axis=1)
-    union = (high - low).prod(axis=1) + (windows[2:] - windows[:2]).prod(axis=0) - shared
-    centre = (low + high) / 2
-    kept = ((windows[:2] <= centre) & (centre < windows[2:])).all(axis=1) & (shared > 0)
-    return shared / (union + 1e-10), kept
+    iou, centres = pairwise_iou(boxes, windows.T), (boxes[:, :2, None] + boxes[:, 2:, None]) / 2
+    return iou, ((windows[:2] <= centres) & (centres < windows[2:])).all(axis=1) & (iou > 0)
 
 
 @register

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ppcore.ops.boxes import pairwise_iou
 from ppcore.structures import Array
 
 _MOST_BOXES = 20_000
@@ -39,5 +40,5 @@ def _k_means(sizes: Array, count: int, rng: np.random.Generator) -> Array:
 
 
 def _ious(sizes: Array, anchors: Array) -> Array:
-    shared = np.minimum(sizes[:, :1], anchors[:, 0]) * np.minimum(sizes[:, 1:], anchors[:, 1])
-    return shared / (sizes.prod(axis=1)[:, None] + anchors.prod(axis=1) - shared)
+    """Of boxes that share a corner, which is the same as sharing their centre."""
+    return pairwise_iou(*(np.pad(each, ((0, 0), (2, 0))) for each in (sizes, anchors)))
