@@ -41,4 +41,4 @@ def _k_means(sizes: Array, count: int, rng: np.random.Generator) -> Array:
 
 def _ious(sizes: Array, anchors: Array) -> Array:
     """Of boxes that share a corner, which is the same as sharing their centre."""
-    return pairwise_iou(*(np.pad(each, ((0, 0), (2, 0))) for each in (sizes, anchors)))
+    return pairwise_iou(np.pad(sizes, ((0, 0), (2, 0))), np.pad(anchors, ((0, 0), (2, 0))))
