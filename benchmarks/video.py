@@ -24,6 +24,7 @@ import cv2
 import ppcore
 from ppcore.media.video import VideoReader, VideoWriter
 from ppcore.report.text import text_table
+from ppcore.runtime.wrappers import Tracked
 from ppcore.structures.draw import draw_detections
 from ppcore.tracking.running import build_tracker
 
@@ -56,7 +57,7 @@ def stages(bundle: Path, video: Path, work: Path) -> str:
         build_tracker(None),
         defaultdict[str, float](float),
     )
-    tracker.reset(model.tracking_threshold())
+    tracker.reset(Tracked(model, tracker).threshold)
 
     def timed(stage: str, run: Callable[..., Any], *arguments: Any) -> Any:
         start = time.process_time()

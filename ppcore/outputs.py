@@ -16,7 +16,6 @@ from ppcore.files import write_atomically
 log = logging.getLogger(__name__)
 
 EARLIER = "earlier"
-_OWN_FOLDER = Path("output")  # the first release left drawings here, with no mark
 # Image decoders stop before it, and to a video player it is an empty MP4 box. Editing a file drops it.
 _MARK = b"\0\0\0\x17freeDrawn by ppcore"
 
@@ -41,7 +40,7 @@ def replacing(
     drawn = [folder / name for name in drawings]
     targets = list(dict.fromkeys([*(folder / name for name in results), *drawn]))
     in_the_way = list(filter(os.path.lexists, targets))
-    _refuse_to_move(in_the_way, inputs, set(drawn), is_own_folder=folder.resolve() == _OWN_FOLDER.resolve())
+    _refuse_to_move(in_the_way, inputs, set(drawn))
     _remove_unfinished(targets)
     if not in_the_way:
         yield
@@ -104,9 +103,7 @@ def new_shelf(folder: Path) -> Path:
             return shelf
 
 
-def _refuse_to_move(
-    in_the_way: Sequence[Path], inputs: Iterable[Path], drawn: Set[Path], *, is_own_folder: bool
-) -> None:
+def _refuse_to_move(in_the_way: Sequence[Path], inputs: Iterable[Path], drawn: Set[Path]) -> None:
     read = {path.resolve() for path in inputs} if in_the_way else set()
     for path in in_the_way:
         if path.resolve() in read:
@@ -114,7 +111,7 @@ def _refuse_to_move(
             raise UserError(f"{path}: is an input, and would be {verb} over. Send the output elsewhere.")
         if path.exists() and not path.is_file():
             raise UserError(f"{path}: cannot be used (it is not a plain file). Choose another path.")
-        if path in drawn and not (is_own_folder or is_drawing(path)):
+        if path in drawn and not is_drawing(path):
             raise UserError(
                 f"{path}: is not marked as a drawing of ppcore's, and would be drawn over. "
                 "Move it, or choose another --output_dir."

@@ -67,11 +67,12 @@ def test_only_an_unedited_drawing_gives_way_to_another(tmp_path):
     assert contents(tmp_path) == before
 
 
-def test_unmarked_drawings_in_the_default_folder_are_set_aside(tmp_path, monkeypatch):
+def test_a_photo_in_the_default_folder_stays_where_it_is(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write(Path("output"), b"old", "a.jpg")
-    draw(Path("output"), b"new", "a.jpg")
-    assert Path("output/earlier/1/a.jpg").read_bytes() == b"old"
+    write(Path("output"), b"a photo", "a.jpg")
+    with pytest.raises(UserError, match="is not marked as a drawing"):
+        draw(Path("output"), b"new", "a.jpg")
+    assert contents(Path("output")) == {"a.jpg": b"a photo"}
 
 
 def test_what_a_killed_writer_left_is_removed(tmp_path):

@@ -105,7 +105,7 @@ def check(
         checked = CheckedSet(named[0] if named else Path(), "unknown", {}, Problems())
         checked.problems.add(Cause.UNUSABLE, str(error))
 
-    if not (experiment and stretch_of(experiment.checked.parts["TrainReader"])):
+    if not (experiment and stretch_of(experiment.checked.parts["TrainReader"].sample_transforms)):
         check_levels(checked)
     result = CheckResult(checked, recipe)
     if result.usable and (to_coco or preview) and (not checked.splits or _has_classes(checked)):

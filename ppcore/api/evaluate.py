@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeGuard
+from typing import Any, TypeGuard, Unpack
 
 from ppcore.api.request import Request, chosen_runtime, verb
 from ppcore.config import Config
@@ -16,7 +16,7 @@ from ppcore.experiment.compose import Paths, data_paths
 from ppcore.experiment.loaded_model import CheckpointModel, LoadedModel
 from ppcore.metrics.detection import DEFAULT_THRESHOLD
 from ppcore.outputs import replacing
-from ppcore.runtime.predictor import Options
+from ppcore.processors.options import Search, check_options, takes_options
 from ppcore.tasks.base import RESULT_FILES, Task
 from ppcore.tasks.detection.task import DetectionTask
 from ppcore.weights.files import read_description, read_stored, write_stored
@@ -44,6 +44,7 @@ class EvaluationResult:
 
 
 @verb
+@takes_options
 def evaluate(
     weights: str | Path | None = None,
     data: Paths | None = None,
@@ -55,24 +56,17 @@ def evaluate(
     json_eval: str | Path | None = None,
     save_prediction_only: bool = False,
     store_threshold: bool = False,
-    image_size: int | Sequence[int] | None = None,
-    iou: float | None = None,
-    slice_infer: bool | None = None,
-    slice_size: int | Sequence[int] | None = None,
-    overlap_ratio: float | Sequence[float] | None = None,
-    combine_method: Literal["nms", "concat"] | None = None,
-    match_threshold: float | None = None,
-    match_metric: Literal["ios", "iou"] | None = None,
     backend: str | None = None,
     providers: Sequence[str] = (),
     threads: int | None = None,
     advanced_config: str | Path | None = None,
     slim_config: str | Path | None = None,
     plugin: Paths = (),
+    **search: Unpack[Search],
 ) -> EvaluationResult:
     """Score a model on labelled data. Nothing is written unless `output_eval` says where.
 
-    The keywords that are not listed here are those of `train`, `load` and `infer`.
+    The keywords that are not listed here are those of `train` and `load`.
 
     Args:
         weights: A checkpoint or a bundle.
@@ -84,16 +78,7 @@ def evaluate(
         store_threshold: Make the best threshold on this data the checkpoint's default. It changes that file.
     """
     request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
-    options: Options = {
-        "image_size": image_size,
-        "iou": iou,
-        "slice_infer": slice_infer,
-        "slice_size": slice_size,
-        "overlap_ratio": overlap_ratio,
-        "combine_method": combine_method,
-        "match_threshold": match_threshold,
-        "match_metric": match_metric,
-    }
+    options = check_options(search, Search)
     if store_threshold and (json_eval is not None or save_prediction_only):
         raise UserError("--store_threshold needs a checkpoint to be scored. Leave out the other flag.")
     if json_eval is not None:

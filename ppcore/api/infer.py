@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Unpack
 
-from ppcore.api.request import Request, chosen_runtime, require_choice, require_share, verb, with_class_ids
+from ppcore.api.request import Request, chosen_runtime, verb
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
 from ppcore.data.detection.image_folder import ImageFolder, images_listed
-from ppcore.data.detection.pre_labels import LabelFormat
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
 from ppcore.experiment.loaded_model import LoadedModel
@@ -21,19 +20,14 @@ from ppcore.media.folders import images_in
 from ppcore.media.frames import Reading, open_video
 from ppcore.media.video import VIDEO_SUFFIXES
 from ppcore.outputs import is_drawing, replacing
+from ppcore.processors.options import Options, check_options, takes_options
 from ppcore.runtime.benchmark import benchmark as time_stages
-from ppcore.runtime.predictor import Options
 from ppcore.tasks.base import InputKind, Task
-from ppcore.tasks.classification.output import ClassOutput
-from ppcore.tasks.detection.output import DetectionOutput
 from ppcore.tasks.image_output import OutputOptions
 
 log = logging.getLogger(__name__)
 
-SavedLabels = Literal[LabelFormat, "folders"]
-
 _BENCHMARK_FRAMES = 20
-_LISTS_OF_PREDICTIONS = ("predictions.txt", "predictions.csv")
 _FLAGS: dict[InputKind, Sequence[str]] = {
     "images": ("infer_img", "infer_dir", "infer_list"),
     "video": ("infer_video",),
@@ -43,6 +37,7 @@ _FLAGS: dict[InputKind, Sequence[str]] = {
 
 
 @verb
+@takes_options
 def infer(
     weights: str | Path | None = None,
     data: Paths | None = None,
@@ -60,28 +55,20 @@ def infer(
     visualize: bool | None = None,
     draw_threshold: float | None = None,
     save_results: bool | None = None,
-    save_labels: SavedLabels | None = None,
+    save_labels: str | None = None,
     save_threshold: float | None = None,
     benchmark: bool = False,
     stride: int = 1,
     fps: float | None = None,
     duration: float | None = None,
     reconnects: int = Reading.reconnects,
-    classes: str | int | Sequence[str | int] | None = None,
-    image_size: int | Sequence[int] | None = None,
-    iou: float | None = None,
-    slice_infer: bool | None = None,
-    slice_size: int | Sequence[int] | None = None,
-    overlap_ratio: float | Sequence[float] | None = None,
-    combine_method: Literal["nms", "concat"] | None = None,
-    match_threshold: float | None = None,
-    match_metric: Literal["ios", "iou"] | None = None,
     backend: str | None = None,
     providers: Sequence[str] = (),
     threads: int | None = None,
     advanced_config: str | Path | None = None,
     slim_config: str | Path | None = None,
     plugin: Paths = (),
+    **options: Unpack[Options],
 ) -> Path | str:
     """Predict, and write the results to files. To have them as objects, use `load(...).predict`.
 
@@ -99,41 +86,24 @@ def infer(
         infer_text: A text, or a pair, for a text model.
         output_dir: Where the output goes.
         visualize: Draw the boxes; on unless it is False.
-        draw_threshold: The least score drawn; by default the model's best.
+        draw_threshold: The least score drawn; by default `threshold`.
         save_results: Also write `bbox.json`.
-        save_labels: Also write a model-labelled data set, in this format; a classifier's is `folders`.
+        save_labels: Also write a model-labelled data set, as `voc`, `coco`, `yolo`, `labelme` or
+            `dota`; a classifier's as `folders`.
         save_threshold: The least score saved; by default the least drawn.
         benchmark: Time each stage, and write nothing.
         stride: Take every nth frame of the video.
         fps: The frame rate of a folder of frames; 30 by default.
         duration: Stop after this many seconds of the video.
         reconnects: Tries at a camera or a stream that is cut off, before giving up.
-        classes: Report only these classes, given by name or by id.
-        image_size: The side, or the height and width, at which the network sees an image or a tile.
-        iou: The overlap above which NMS drops the lesser of two boxes.
-        slice_infer: Whether to predict on overlapping tiles too, for large images with small objects. A model
-            that was trained on tiles does by default, and any of the keywords below turns it on.
-        slice_size: A tile's side, or its height and width; 640 by default.
-        overlap_ratio: Of neighbouring tiles; 0.25 by default.
-        combine_method: How the tiles' boxes are joined; `nms` by default.
-        match_threshold: The overlap at which two boxes are one; 0.6 by default.
-        match_metric: That overlap is over the smaller box (`ios`, the default), or over the union.
     """
-    require_share("draw_threshold", draw_threshold)
-    require_share("save_threshold", save_threshold)
-    require_choice("save_labels", save_labels, get_args(SavedLabels))
-    options: Options = {
-        "image_size": image_size,
-        "iou": iou,
-        "slice_infer": slice_infer,
-        "slice_size": slice_size,
-        "overlap_ratio": overlap_ratio,
-        "combine_method": combine_method,
-        "match_threshold": match_threshold,
-        "match_metric": match_metric,
-    }
+    options = check_options(options)
+    threshold = options.pop("threshold", None)  # the writer's to apply, as it may save more than it draws
     folder = Path(output_dir).expanduser()
     inputs = _Inputs.of(infer_img, infer_dir, infer_list, infer_video, infer_file, infer_text)
+    least_drawn = threshold if draw_threshold is None else draw_threshold
+    lists = [inputs.infer_list] if inputs.infer_list else []
+    wanted = OutputOptions(folder, visualize, least_drawn, save_results, save_threshold, save_labels, lists)
     reading, is_video = Reading(stride, fps, duration, reconnects), inputs.infer_video is not None
     if reading != Reading() and not is_video:
         raise UserError("--stride, --fps, --duration and --reconnects go with --infer_video. Leave them out.")
@@ -143,54 +113,29 @@ def infer(
         request.sharing_cores(runtime) if is_video and not benchmark else runtime, options, prompt=prompt
     )
     task, predictor = model.task, model.predictor()
-    predictor = predictor.with_options(classes=with_class_ids(classes, predictor.class_names))
-    for_drawn = {
-        "visualize": visualize,
-        "draw_threshold": draw_threshold,
-        "save_results": save_results,
-        "save_labels": save_labels,
-        "save_threshold": save_threshold,
-    }
-    is_drawn = task.finds_objects or "video" in task.infer_inputs
-    for flag, value in (vars(inputs) | ({} if is_drawn else for_drawn)).items():
-        if value is not None and flag not in _flags_of(task):
+    given = [flag for flag, value in vars(inputs).items() if value is not None]
+    takes_pictures = not {"images", "video"}.isdisjoint(task.infer_inputs)
+    for flag in given if takes_pictures else [*given, *wanted.given]:
+        if flag not in _flags_of(task):
             raise _no_input(task, f"--{flag} is not for a model of {type(task).__name__}. ")
 
     if benchmark:
         return time_stages(predictor, inputs.for_benchmark(model, folder))
-    if is_drawn:
-        wanted = OutputOptions(
-            folder=folder,
-            draws=visualize is not False,
-            draw_threshold=draw_threshold,
-            saves_results=bool(save_results),
-            save_threshold=draw_threshold if save_threshold is None else save_threshold,
-            label_format=save_labels,
-        )
-        output = (
-            DetectionOutput(predictor, model.facts, wanted)
-            if task.finds_objects
-            else ClassOutput(predictor, wanted)
-        )
-        if inputs.infer_video is not None:
-            output.for_video(open_video(inputs.infer_video, replace(reading, stretch=predictor.stretch)))
-        else:
-            top = None if inputs.infer_img or inputs.infer_list else inputs.infer_dir
-            output.for_images(inputs.images(model, folder), top)
-        return folder
     if inputs.infer_text:
         return task.infer_text(predictor, inputs.infer_text)
     if inputs.infer_file:
         with replacing(folder, [f"{inputs.infer_file.stem}_predictions.csv"], inputs=[inputs.infer_file]):
             written = task.infer_file(predictor, inputs.infer_file, folder)
-    elif "images" in task.infer_inputs:
-        images = inputs.images(model, folder)
-        with replacing(folder, _LISTS_OF_PREDICTIONS, inputs=filter(None, [inputs.infer_list])):
-            written = task.infer_images(predictor, images, folder)
-    else:
+        log.info("Wrote %s", written)
+        return written
+    if not takes_pictures:
         raise _no_input(task)
-    log.info("Wrote %s", written)
-    return written
+    writer = task.output_writer(predictor, model.facts, wanted)
+    if inputs.infer_video is not None:
+        reading = replace(reading, stretch=predictor.processor.stretch)
+        return writer.for_video(open_video(inputs.infer_video, reading))
+    top = None if inputs.infer_img or inputs.infer_list else inputs.infer_dir
+    return writer.for_images(inputs.images(model, folder), top)
 
 
 @dataclass(frozen=True)

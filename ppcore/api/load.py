@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from ppcore.api.request import Request, chosen_runtime
 from ppcore.config import Config
@@ -12,6 +12,7 @@ from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
+from ppcore.processors.options import Options, check_options, takes_options
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle, is_bundle, require_paddle_for
 from ppcore.runtime.predictor import Predictor
@@ -30,6 +31,7 @@ def build_model(config: Config) -> "nn.Layer":
     return CheckedConfig.of(config).build_model()
 
 
+@takes_options
 def load(
     source: str | Path,
     overrides: Overrides | None = None,
@@ -37,19 +39,22 @@ def load(
     backend: str | None = None,
     providers: Sequence[str] = (),
     threads: int | None = None,
+    **options: Unpack[Options],
 ) -> Predictor:
     """A model to predict with: from a bundle, a checkpoint, or a config and the `weights` that it names.
 
+    Options of `predict`, such as `threshold`, become its defaults.
+
     Args:
-        overrides: Changes to the config, or to a bundle's `infer_cfg.yml`, by dotted key. For any
-            detector, `image_size` sets the default of `predict`'s keyword.
+        overrides: Changes to the config, or to a bundle's `infer_cfg.yml`, by dotted key.
         backend: What runs a bundle: `onnxruntime` (the default), `openvino`, `paddle` or `mnn`.
         providers: ONNX Runtime's execution providers, best first, such as `["tensorrt", "cuda"]`.
         threads: CPU threads for a bundle; all cores by default.
     """
+    options = check_options(options)
     if is_bundle(source):
         runtime = chosen_runtime(backend, providers, threads) or Runtime()
-        request, options = Request(overrides=overrides).sized()
+        request, options = Request(overrides=overrides).sized(options)
         return runtime.predictor(Bundle.open(source, request.overrides)).with_options(**options)
     if backend or providers or threads is not None:
         raise UserError(
@@ -59,4 +64,4 @@ def load(
     is_config = Path(source).suffix in (".yml", ".yaml") or str(source) in shipped_configs()
     request = Request(config=source) if is_config else Request(weights=source)
     with request.as_guest():
-        return replace(request, overrides=overrides).model().predictor()
+        return replace(request, overrides=overrides).model(options=options).predictor()

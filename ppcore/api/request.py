@@ -20,10 +20,10 @@ from ppcore.errors import UserError, explaining_os_errors
 from ppcore.experiment.checked_config import register_all
 from ppcore.experiment.compose import Paths, compose_config
 from ppcore.experiment.loaded_model import BundleModel, CheckpointModel
+from ppcore.processors.options import Options
 from ppcore.processors.transforms import Resize
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import is_bundle, require_paddle_for
-from ppcore.runtime.predictor import Options
 
 if TYPE_CHECKING:
     from ppcore.experiment.core import Experiment
@@ -200,13 +200,6 @@ def chosen_runtime(backend: str | None, providers: Sequence[str], threads: int |
         return None
     names = (providers,) if isinstance(providers, str) else tuple(providers or ())
     return Runtime(backend or Runtime.backend, names, threads)
-
-
-def with_class_ids(classes: Any, names: Sequence[str]) -> Any:
-    """On a command line an id is text. A class that has those digits for its name comes first."""
-    if not isinstance(classes, list | tuple):
-        return classes
-    return [int(each) if str(each).isdecimal() and each not in names else each for each in classes]
 
 
 def require_choice(flag: str, value: object, choices: Collection[object]) -> None:

@@ -5,11 +5,12 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Unpack
 
 from ppcore.api.request import Request, chosen_runtime, verb
 from ppcore.errors import UserError, missing_extra
 from ppcore.experiment.compose import Paths
+from ppcore.processors.options import Options, check_options, takes_options
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle
 from ppcore.runtime.server.limits import Limits
@@ -18,6 +19,7 @@ _NEEDED = ("fastapi", "fastapi_offline", "uvicorn", "httptools", "python_multipa
 
 
 @verb
+@takes_options
 def serve(
     bundle: str | Path,
     *,
@@ -30,25 +32,18 @@ def serve(
     max_megapixels: float = Limits.max_megapixels,
     upload_seconds: float = Limits.upload_seconds,
     max_text_mb: float = Limits.max_text_mb,
-    image_size: int | Sequence[int] | None = None,
-    iou: float | None = None,
-    slice_infer: bool | None = None,
-    slice_size: int | Sequence[int] | None = None,
-    overlap_ratio: float | Sequence[float] | None = None,
-    combine_method: Literal["nms", "concat"] | None = None,
-    match_threshold: float | None = None,
-    match_metric: Literal["ios", "iou"] | None = None,
     backend: str | None = None,
     providers: Sequence[str] = (),
     threads: int | None = None,
     plugin: Paths = (),
+    **options: Unpack[Options],
 ) -> None:
     """Serve a bundle over HTTP, until SIGTERM or Ctrl-C.
 
-    `image_size`, `iou` and the slicing keywords are `predict`'s. `backend`, `providers` and `threads` are
-    `load`'s.
+    The keywords that are not listed here are those of `load`.
 
     Args:
+        bundle: A folder that `export` wrote.
         host: The address to listen on.
         port: 0 takes a free one.
         api_key: Ask every client for this key; by default, for the one in `PPCORE_API_KEY` if that is set.
@@ -60,6 +55,7 @@ def serve(
         max_text_mb: Megabytes in one text, or in the cells of one row.
         plugin: A Python file or module, or several, that registers the bundle's own parts.
     """
+    options = check_options(options)
     if missing := [name for name in _NEEDED if importlib.util.find_spec(name) is None]:
         raise missing_extra(missing[0], "serve")
     from ppcore.runtime.server import running
@@ -72,16 +68,7 @@ def serve(
     runtime = replace(chosen_runtime(backend, providers, threads) or Runtime(), shares_cores=True)
     Request(plugin=plugin).load_plugins()
     served = Bundle.open(bundle)
-    predictor = runtime.predictor(served).with_options(
-        image_size=image_size,
-        iou=iou,
-        slice_infer=slice_infer,
-        slice_size=slice_size,
-        overlap_ratio=overlap_ratio,
-        combine_method=combine_method,
-        match_threshold=match_threshold,
-        match_metric=match_metric,
-    )
+    predictor = runtime.predictor(served).with_options(**options)
     app = create_app(served.description, predictor, limits, key)
     with running.listen(host, port) as listener:
         running.serve(app, listener, limits, has_key=key is not None)

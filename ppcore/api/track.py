@@ -1,14 +1,14 @@
 """`ppcore.track`."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Unpack, get_args
 
 import numpy as np
 
-from ppcore.api.request import Request, chosen_runtime, require_choice, require_share, verb, with_class_ids
+from ppcore.api.request import Request, chosen_runtime, require_choice, verb
 from ppcore.compat.tracking import tracker_section
 from ppcore.config import Config
 from ppcore.config.loader import read_config
@@ -16,7 +16,8 @@ from ppcore.config.overrides import Overrides, partition
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
 from ppcore.media.frames import Frame, Reading, Video, open_video
-from ppcore.runtime.predictor import Options, Predictor
+from ppcore.processors.options import Options, check_options, takes_options
+from ppcore.runtime.wrappers import Tracked
 from ppcore.tasks.detection.tracking_output import Tracking, TrackingOutput
 from ppcore.tracking.base import USUAL_THRESHOLD, Tracker
 from ppcore.tracking.counting import Anchor, Counts
@@ -31,6 +32,7 @@ Source = str | Path | int
 
 
 @verb
+@takes_options
 def track(
     weights: str | Path | None = None,
     infer_video: Source | None = None,
@@ -40,7 +42,6 @@ def track(
     prompt: str | Sequence[str] | None = None,
     detections: str | Path | None = None,
     tracker: TrackerChoice | None = None,
-    threshold: float | None = None,
     line: Places = (),
     zone: Places = (),
     anchor: Anchor = "center",
@@ -51,15 +52,6 @@ def track(
     fps: float | None = None,
     duration: float | None = None,
     reconnects: int = Reading.reconnects,
-    classes: str | int | Sequence[str | int] | None = None,
-    image_size: int | Sequence[int] | None = None,
-    iou: float | None = None,
-    slice_infer: bool | None = None,
-    slice_size: int | Sequence[int] | None = None,
-    overlap_ratio: float | Sequence[float] | None = None,
-    combine_method: Literal["nms", "concat"] | None = None,
-    match_threshold: float | None = None,
-    match_metric: Literal["ios", "iou"] | None = None,
     backend: str | None = None,
     providers: Sequence[str] = (),
     threads: int | None = None,
@@ -67,6 +59,7 @@ def track(
     advanced_config: str | Path | None = None,
     slim_config: str | Path | None = None,
     plugin: Paths = (),
+    **options: Unpack[Options],
 ) -> Tracking:
     """Follow the objects of a video, count them, and write `tracks.txt`, `counts.json` and the drawn video.
 
@@ -83,51 +76,44 @@ def track(
         anchor: The point of a box that is counted: its `center`, or the middle of its `bottom` edge.
         truth: The true tracks in MOTChallenge's format, to score against.
     """
-    require_share("threshold", threshold)
+    options = check_options(options)
+    threshold = options.pop("threshold", None)
     require_choice("anchor", anchor, get_args(Anchor))
     lines, zones, reading = lines_of(line), zones_of(zone), Reading(stride, fps, duration, reconnects)
-    options: Options = {"image_size": image_size, "iou": iou, "slice_infer": slice_infer}
-    options |= {"slice_size": slice_size, "overlap_ratio": overlap_ratio, "combine_method": combine_method}
-    options |= {"match_threshold": match_threshold, "match_metric": match_metric}
     request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
     request, chosen = _split_off_tracker(request, tracker, has_model=detections is None)
     runtime = chosen_runtime(backend, providers, threads)
     scorer = None if truth is None else TrackScorer(Path(truth).expanduser())
 
+    numbers: Sequence[int]
     if detections is not None:
-        for_models = {"weights": weights, "classes": classes, "backend, --provider or --threads": runtime}
+        for_models = {"weights": weights, "backend, --provider or --threads": runtime}
         for flag, value in {**for_models, "data": data, "prompt": prompt, **options}.items():
             if value is not None:
                 raise UserError(f"--{flag} is for a model, and --detections takes its place. Leave one out.")
-        found = _from_file(StoredDetections(Path(detections).expanduser()), infer_video, reading, scorer)
+        stored = StoredDetections(Path(detections).expanduser())
+        threshold, numbers = USUAL_THRESHOLD if threshold is None else threshold, stored.class_numbers
+        video, found = _from_file(stored, infer_video, reading, scorer)
+        frames = tracked(found, chosen, threshold)
     elif infer_video is None:
         raise UserError("Name a model and --infer_video, or a file of boxes as --detections.")
     else:
         predictor = request.model(request.sharing_cores(runtime), options, prompt=prompt).predictor()
-        predictor = predictor.with_options(classes=with_class_ids(classes, predictor.class_names))
-        found = _from_model(predictor, infer_video, reading)
+        runner = Tracked(predictor.with_options(threshold), chosen)
+        threshold, numbers = runner.threshold, range(1, len(predictor.class_names) + 1)
+        video = open_video(infer_video, replace(reading, stretch=predictor.processor.stretch))
+        frames = runner.run_video(video)
 
-    threshold = found.threshold if threshold is None else threshold
     output = TrackingOutput(
         Path(output_dir).expanduser(),
         Counts(lines, zones, anchor, 2 * chosen.memory),  # a tracker may wait to report what it found again
-        found.class_numbers,
-        about={"source": found.video.name, "tracker": type(chosen).__name__, "threshold": threshold},
+        numbers,
+        about={"source": video.name, "tracker": type(chosen).__name__, "threshold": threshold},
         draws=infer_video is not None and visualize is not False,
         scorer=scorer,
     )
     inputs = [Path(file).expanduser() for file in (detections, truth) if file is not None]
-    return output.write(found.video, tracked(found.frames, chosen, threshold), inputs)
-
-
-@dataclass(frozen=True)
-class _Found:
-    """A video's frames with all their detections, from a model or a file."""
-
-    video: Video
-    frames: Iterable[Frame]
-    threshold: float
-    class_numbers: Sequence[int]
+    return output.write(video, frames, inputs)
 
 
 def _split_off_tracker(
@@ -150,15 +136,10 @@ def _split_off_tracker(
     return replace(request, config=config, overrides=others), build_tracker(choice, own, base)
 
 
-def _from_model(predictor: Predictor, source: Source, reading: Reading) -> _Found:
-    threshold = predictor.tracking_threshold()
-    video = open_video(source, replace(reading, stretch=predictor.stretch))
-    return _Found(video, predictor.run_video(video), threshold, range(1, len(predictor.class_names) + 1))
-
-
 def _from_file(
     stored: StoredDetections, source: Source | None, reading: Reading, scorer: TrackScorer | None
-) -> _Found:
+) -> tuple[Video, Iterator[Frame]]:
+    """The video, and its frames with the file's boxes."""
     path, last = stored.file.path, int(stored.file.frames[-1])
     if reading.stride == 1 and stored.stride > 1:
         log.warning("%s has one frame in %d, so that is the stride.", path, stored.stride)
@@ -179,7 +160,7 @@ def _from_file(
         if index + reading.stride <= last and not reading.duration:
             log.warning("%s goes on to frame %d, past the end of %s.", path, last + 1, video.name)
 
-    return _Found(video, frames(), USUAL_THRESHOLD, stored.class_numbers)
+    return video, frames()
 
 
 def _without_images(path: Path, indices: range, reading: Reading, fps: float) -> Video:

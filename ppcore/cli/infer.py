@@ -2,9 +2,8 @@
 
 import argparse
 from pathlib import Path
-from typing import get_args
 
-from ppcore.api.infer import SavedLabels, infer
+from ppcore.api.infer import infer
 from ppcore.cli.options import (
     add_model_arguments,
     add_prediction_arguments,
@@ -42,9 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the least score drawn; by default the model's best",
     )
     add_switch(parser, "--save_results", "also write bbox.json")
-    parser.add_argument(
-        "--save_labels", choices=get_args(SavedLabels), help="also write a model-labelled data set"
-    )
+    parser.add_argument("--save_labels", help="also write a model-labelled data set")
     parser.add_argument(
         "--save_threshold", type=float, help="the least score saved; by default the least drawn"
     )

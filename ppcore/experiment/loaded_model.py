@@ -24,9 +24,10 @@ from ppcore.data.splits.holdout import split_as_trained
 from ppcore.errors import UserError, raise_together
 from ppcore.experiment.compose import Paths, data_paths
 from ppcore.experiment.settings import Settings
+from ppcore.processors.options import Options
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import DESCRIPTION, Bundle, Description
-from ppcore.runtime.predictor import Options, Predictor
+from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.base import Facts, Task
 
 if TYPE_CHECKING:

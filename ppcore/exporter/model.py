@@ -51,7 +51,7 @@ def export_model(
                 raise
             log.warning("The bundle gets no %s, and runs only with --backend paddle. %s", ONNX, reason)
             del backends[ONNX]
-        for name, contents in getattr(processor, "assets", dict)().items():
+        for name, contents in processor.assets().items():
             (folder / name).write_bytes(contents)
         checker = ParityChecker(Predictor(processor, LiveModel(model, fast=False)), samples, inputs)
         described = replace(description, inputs=inputs, outputs=outputs)

@@ -11,8 +11,9 @@ from ppcore.exporter import ExportError
 from ppcore.exporter.compare import Findings, Mismatch, compare_outputs, compare_predictions
 from ppcore.media.image import as_image
 from ppcore.ops.labels import labels_of
+from ppcore.processors.base import Processor
 from ppcore.runtime.bundle import TensorSpec
-from ppcore.runtime.predictor import Predictor, Processor
+from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array, Batch, Sample, Size
 
 SAMPLES = 4

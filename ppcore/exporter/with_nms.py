@@ -17,7 +17,7 @@ from ppcore.exporter.nms_graph import MATRIX_CANDIDATES, Dense, rank_boxes
 from ppcore.exporter.parity import SIZE_STEP, ParityChecker, Trial, nudged, run_trials
 from ppcore.ops.nms import MatrixNMS
 from ppcore.processors.detection import DetectionProcessor
-from ppcore.processors.transforms import Decode, NormalizeImage, PadBatch, Permute, Resize, stretch_of
+from ppcore.processors.transforms import Decode, NormalizeImage, PadBatch, Permute, Resize
 from ppcore.runtime.backends import Runtime, onnx_session
 from ppcore.runtime.bundle import ONNX, ONNX_WITH_NMS, Bundle, TensorSpec, as_plain
 from ppcore.structures import Array, Detections
@@ -43,7 +43,7 @@ def require_graph_form(processor: Any) -> None:
             raise UserError(f"{type(step).__name__} has no ONNX form. Export without --with_nms.")
     if processor.classes is not None:
         raise UserError("--with_nms reports every class. Export without it, or without classes.")
-    if stretch := stretch_of(processor):
+    if stretch := processor.stretch:
         log.warning(
             "%s takes 8-bit pixels: whoever runs it must stretch by %s first.", ONNX_WITH_NMS, stretch
         )

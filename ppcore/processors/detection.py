@@ -1,22 +1,21 @@
 """A detector's work on either side of the network."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
-from pathlib import Path
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
 from ppcore.config import register
 from ppcore.errors import UserError, did_you_mean
-from ppcore.media.image import as_image
-from ppcore.processors.collate import Transform, make_batch
+from ppcore.processors.base import ImageProcessor
+from ppcore.processors.collate import Transform
+from ppcore.processors.options import SHARES, Options, Tiling, as_pair, declared
 from ppcore.processors.shapes import ShapePostProcess
-from ppcore.processors.slicing import Slicing, as_pair
-from ppcore.processors.transforms import MAX_SIDE, PadBatch, Resize, stretch_of
-from ppcore.structures import Array, Batch, Detections, Sample
+from ppcore.processors.slicing import Slicing
+from ppcore.processors.transforms import PadBatch, Resize
+from ppcore.structures import Array, Batch, Detections
 
 _STRIDE = 32  # a neck can join the levels of an image whose sides are multiples of this
 _ROUNDING = 1e-6  # NMS keeps scores above its threshold, and `select` those at it too
@@ -24,12 +23,10 @@ _ROUNDING = 1e-6  # NMS keeps scores above its threshold, and `select` those at 
 
 @register
 @dataclass(frozen=True)
-class DetectionProcessor:
+class DetectionProcessor(ImageProcessor):
     """From images to a batch, and from dense predictions to named boxes.
 
     Args:
-        sample_transforms: Applied to each image, in order.
-        batch_transforms: Applied next, once a batch's images are together.
         find_boxes: The model's own rescaling and NMS.
         class_names: The name of each class id.
         threshold: The least score that `predict` shows by default.
@@ -39,9 +36,8 @@ class DetectionProcessor:
     """
 
     __inject__ = ("sample_transforms", "batch_transforms", "find_boxes", "slicing")
+    finds_objects = True
 
-    sample_transforms: Sequence[Transform]
-    batch_transforms: Sequence[Transform]
     find_boxes: Callable[..., list[Detections]]
     class_names: Sequence[str]
     threshold: float = 0.5
@@ -50,19 +46,11 @@ class DetectionProcessor:
     keypoint_names: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
+        SHARES.require("threshold", self.threshold)
         for name in self.classes or ():
             if name not in self.class_names:
                 hint = did_you_mean(name, self.class_names) or f" It has {', '.join(self.class_names)}."
                 raise UserError(f"The model has no class {name}.{hint}")
-
-    def sample(self, source: Any) -> Sample:
-        if isinstance(source, str | os.PathLike):
-            return {"im_file": Path(source)}
-        return {"image": as_image(source, stretch=stretch_of(self))}
-
-    def preprocess(self, samples: Sequence[Sample]) -> Batch:
-        unlabelled = [{k: v for k, v in sample.items() if not k.startswith("gt_")} for sample in samples]
-        return make_batch(unlabelled, self.sample_transforms, self.batch_transforms)
 
     def postprocess(self, decoded: dict[str, Array], batch: Batch) -> list[Detections]:
         names = tuple(self.class_names)
@@ -72,50 +60,42 @@ class DetectionProcessor:
         is_wanted = np.array([name in self.classes for name in names])
         return [found[is_wanted[found.class_ids]] for found in named]
 
-    def select(self, prediction: Detections, threshold: float | None) -> Detections:
-        return prediction.above(self.threshold if threshold is None else threshold)
+    def select(self, prediction: Detections) -> Detections:
+        return prediction.above(self.threshold)
 
-    def for_selection(self, threshold: float | None) -> Self:
-        """One that `select` gives the same objects from, and that works out no shapes for the others."""
+    def for_selection(self) -> Self:
+        """It works out no shapes for the objects below the threshold."""
         step = self.find_boxes
         if self.slicing or not isinstance(step, ShapePostProcess):  # joining tiles may prefer a lesser box
             return self
-        least = (self.threshold if threshold is None else threshold) - _ROUNDING
+        least = self.threshold - _ROUNDING
         nms = replace(step.nms, score_threshold=max(step.nms.score_threshold, least))
         return replace(self, find_boxes=replace(step, nms=nms))
 
-    def with_options(
-        self,
-        threshold: float | None = None,
-        classes: Iterable[str | int] | str | int | None = None,
-        image_size: int | Sequence[int] | None = None,
-        iou: float | None = None,
-        slice_infer: bool | None = None,
-        **slicing: Any,
-    ) -> Self:
-        """A copy with the options of `Predictor.predict`. None leaves one as it is."""
-        changes: dict[str, Any] = {}
-        if threshold is not None:
-            changes["threshold"] = _share("threshold", threshold)
-        if classes is not None:
+    def with_options(self, options: Options) -> Self:
+        others: Any = dict(options)
+        tiling = {name: others.pop(name) for name in declared(Tiling) if name in others}
+        changes: dict[str, Any] = {"slicing": self._with_tiling(**tiling)} if tiling else {}
+        if (classes := others.get("classes")) is not None:
             listed = classes if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]
-            changes["classes"] = list(map(self._class_name, listed))
-        if image_size is not None:
-            changes |= self._resized(image_size)
-        if iou is not None:
-            changes["find_boxes"] = self._with_iou(_share("iou", iou))
-        if slice_infer or (slice_infer is None and slicing):
-            changes["slicing"] = replace(self.slicing or Slicing(), **slicing)
-        elif slicing:
-            raise UserError(f"{next(iter(slicing))} has no effect when slice_infer is off. Leave it out.")
-        elif slice_infer is not None:
-            changes["slicing"] = None
-        return replace(self, **changes)
+            others["classes"] = list(map(self._class_name, listed))
+        if "image_size" in others:
+            changes |= self._resized(others.pop("image_size"))
+        if "iou" in others:
+            changes["find_boxes"] = self._with_iou(float(others.pop("iou")))
+        return replace(super().with_options(others), **changes)
+
+    def _with_tiling(self, slice_infer: bool = True, **settings: Any) -> Slicing | None:
+        if settings and not slice_infer:
+            raise UserError(f"{next(iter(settings))} has no effect when slice_infer is off. Leave it out.")
+        return replace(self.slicing or Slicing(), **settings) if slice_infer else None
 
     def _class_name(self, given: Any) -> str:
-        """A name as it is, and a class id as its name."""
+        """A name as it is, and a class id as its name. An id may be text, but a name comes first."""
         if isinstance(given, str):
-            return str(given)
+            if given in self.class_names or not given.isdecimal():
+                return str(given)
+            given = int(given)
         if not (isinstance(given, Integral) and 0 <= int(given) < len(self.class_names)):
             last = len(self.class_names) - 1
             raise UserError(f"classes takes names, or class ids from 0 to {last}, not {given!r}.")
@@ -123,10 +103,9 @@ class DetectionProcessor:
 
     def _resized(self, size: int | Sequence[int]) -> dict[str, list[Transform]]:
         """The two lists of transforms, with this as the target of their last `Resize`."""
-        if not (sides := as_pair(size, Integral)) or min(sides) < _STRIDE or max(sides) > MAX_SIDE:
+        if min(sides := as_pair(size, Integral)) < _STRIDE:
             raise UserError(
-                f"image_size takes a side, or a height and a width, of at least {_STRIDE} pixels and at most "
-                f"{MAX_SIDE}."
+                f"image_size takes a side of at least {_STRIDE} pixels for a detector, not {size}."
             )
         steps = [*self.sample_transforms, *self.batch_transforms]
         resizes = [(place, step) for place, step in enumerate(steps) if isinstance(step, Resize)]
@@ -148,9 +127,3 @@ class DetectionProcessor:
             name = type(nms or step).__name__
             raise UserError(f"iou is a threshold of NMS, and this model's {name} has none. Leave it out.")
         return replace(step, nms=replace(nms, nms_threshold=iou))
-
-
-def _share(name: str, value: Any) -> float:
-    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
-        raise UserError(f"{name} takes a number from 0 to 1, not {value!r}.")
-    return float(value)

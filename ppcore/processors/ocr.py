@@ -1,20 +1,16 @@
 """A line recogniser's work on either side of the network: crops to a batch, and probabilities to text."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 
 from ppcore.config import register
 from ppcore.errors import UserError
-from ppcore.media.image import as_image
-from ppcore.processors.collate import Transform, make_batch
-from ppcore.processors.transforms import require_feasible, stretch_of
+from ppcore.processors.base import ImageProcessor
+from ppcore.processors.transforms import require_feasible
 from ppcore.structures import Array, Batch, Sample
 
 BLANK = 0
@@ -77,28 +73,19 @@ class RecResizeImg:
 
 @register
 @dataclass(frozen=True)
-class LineProcessor:
+class LineProcessor(ImageProcessor):
     """From images of single lines to a batch, and from each step's probabilities to text.
 
     Args:
-        sample_transforms: Applied to each image, in order.
-        batch_transforms: Applied next, once a batch's images are together.
         characters: The dictionary.
+        threshold: A reading that scores less loses its text.
     """
 
-    __inject__ = ("sample_transforms", "batch_transforms")
-
-    sample_transforms: Sequence[Transform]
-    batch_transforms: Sequence[Transform]
     characters: Sequence[str]
-
-    def sample(self, source: Any) -> Sample:
-        if isinstance(source, str | os.PathLike):
-            return {"im_file": Path(source)}
-        return {"image": as_image(source, stretch=stretch_of(self))}
+    threshold: float = 0.0
 
     def preprocess(self, samples: Sequence[Sample]) -> Batch:
-        batch = make_batch(samples, self.sample_transforms, self.batch_transforms)
+        batch = super().preprocess(samples)
         return {key: batch[key] for key in ("image", "valid_ratio")}
 
     def postprocess(self, decoded: dict[str, Array], batch: Batch) -> list[Reading]:
@@ -106,9 +93,8 @@ class LineProcessor:
             return [read_sar(steps, self.characters) for steps in decoded["sar_probabilities"]]
         return [read_ctc(steps, self.characters) for steps in decoded["probabilities"]]
 
-    def select(self, prediction: Reading, threshold: float | None) -> Reading:
-        """A reading that scores less than the threshold loses its text."""
-        return prediction if prediction.score >= (threshold or 0) else Reading("", prediction.score)
+    def select(self, prediction: Reading) -> Reading:
+        return prediction if prediction.score >= self.threshold else Reading("", prediction.score)
 
 
 def read_ctc(probabilities: Array, characters: Sequence[str]) -> Reading:

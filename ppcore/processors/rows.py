@@ -13,6 +13,7 @@ import numpy as np
 
 from ppcore.config import register
 from ppcore.errors import UserError, did_you_mean
+from ppcore.processors.base import Processor
 from ppcore.processors.collate import collate
 from ppcore.structures import Array, Batch, Sample
 
@@ -29,7 +30,7 @@ _MOST_REMARKS = 5  # on one column of a table
 
 @register
 @dataclass(frozen=True)
-class RowProcessor:
+class RowProcessor(Processor):
     """Standardises numbers and one-hot encodes text, by statistics of the training rows.
 
     Args:
@@ -133,11 +134,6 @@ class RowProcessor:
         means, deviations = np.transpose(list(self.targets.values()))
         values = decoded["values"] * deviations + means
         return [dict(zip(self.targets, row, strict=True)) for row in values.tolist()]
-
-    def select(self, prediction: dict[str, float], threshold: float | None) -> dict[str, float]:
-        if threshold is not None:
-            raise UserError("A regression model has no scores, so it takes no threshold.")
-        return prediction
 
 
 def _number(value: Any, column: str) -> float:

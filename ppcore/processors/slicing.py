@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
 from numbers import Integral, Real
-from typing import Any, Literal, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from ppcore.config import register
-from ppcore.errors import UserError
 from ppcore.ops.boxes import box_areas, box_intersections
 from ppcore.ops.rotated import rotated_areas, shared_areas
+from ppcore.processors.options import CombineMethod, MatchMetric, Tiling, as_pair, check_options
 from ppcore.structures import Affine, Array, Detections, Size
 
 Window: TypeAlias = tuple[int, int, int, int]
@@ -36,21 +36,12 @@ class Slicing:
 
     slice_size: int | Sequence[int] = (640, 640)
     overlap_ratio: float | Sequence[float] = (0.25, 0.25)
-    combine_method: Literal["nms", "concat"] = "nms"
+    combine_method: CombineMethod = "nms"
     match_threshold: float = 0.6
-    match_metric: Literal["ios", "iou"] = "ios"
+    match_metric: MatchMetric = "ios"
 
     def __post_init__(self) -> None:
-        if not (sides := as_pair(self.slice_size, Integral)) or min(sides) < 32:
-            raise UserError("slice_size takes a side, or a height and a width, of at least 32 pixels.")
-        if not (ratios := as_pair(self.overlap_ratio, Real)) or not all(0 <= each <= 0.9 for each in ratios):
-            raise UserError("overlap_ratio takes one or two numbers from 0 to 0.9.")
-        if not (isinstance(self.match_threshold, Real) and 0 < self.match_threshold <= 1):
-            raise UserError("match_threshold takes a number above 0 and up to 1.")
-        if self.combine_method not in ("nms", "concat"):
-            raise UserError(f"combine_method takes nms or concat, not {self.combine_method}.")
-        if self.match_metric not in ("ios", "iou"):
-            raise UserError(f"match_metric takes ios or iou, not {self.match_metric}.")
+        check_options(vars(self), Tiling)
 
     @property
     def tile(self) -> Size:
@@ -107,14 +98,6 @@ class Slicing:
             shared, areas = box_intersections(first, second), (box_areas(first), box_areas(second))
         whole = np.minimum(*areas) if self.match_metric == "ios" else np.add(*areas) - shared
         return shared / np.maximum(whole, 1e-6)
-
-
-def as_pair(value: Any, kind: type) -> list[Any]:
-    """Two plain numbers of a kind, from one or two. Anything else gives an empty list."""
-    values = list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
-    if len(values) not in (1, 2) or not all(isinstance(each, kind) for each in values):
-        return []
-    return np.resize(values, 2).tolist()
 
 
 def _extent(boxes: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppcore.config import register
 from ppcore.errors import UserError
+from ppcore.processors.base import Processor
 from ppcore.processors.classification import Classification, likeliest_classes, softmax
 from ppcore.processors.collate import collate
 from ppcore.processors.wordpiece import MASK, Encoding, WordPiece
@@ -60,7 +61,7 @@ def places_to_hide(ids: Array, tokenizer: WordPiece, rng: np.random.Generator | 
 
 
 @dataclass(frozen=True)
-class _TextProcessor:
+class _TextProcessor(Processor):
     __inject__ = ("tokenizer",)
 
     tokenizer: WordPiece
@@ -75,13 +76,7 @@ class _TextProcessor:
     def preprocess(self, samples: Sequence[Sample]) -> Batch:
         return collate([self._inputs(sample) for sample in samples])
 
-    def select(self, prediction: Any, threshold: float | None) -> Any:
-        if threshold is not None:
-            raise UserError("A text model takes no threshold. Compare the scores in its answer instead.")
-        return prediction
-
     def assets(self) -> dict[str, bytes]:
-        """Files for those who run the exported network without ppcore."""
         return {"tokenizer.json": self.tokenizer.to_json().encode()}
 
     def _inputs(self, sample: Sample) -> Sample:

@@ -68,9 +68,8 @@ class Decode:
         return sample
 
 
-def stretch_of(owner: object) -> Stretch:
-    """How a reader or a processor decodes deep images, for those who decode one on its behalf."""
-    steps = getattr(owner, "sample_transforms", ())
+def stretch_of(steps: Sequence[object]) -> Stretch:
+    """How these transforms decode deep images, for those who decode one on their behalf."""
     return next((step.stretch for step in steps if isinstance(step, Decode)), None)
 
 

@@ -15,8 +15,8 @@ PERCENTILES = (50, 90, 99)
 _WARM_UP_RUNS = 3
 
 
-class _Timed(Predictor):
-    """Charges the time since the last lap to a stage. Cutting tiles is preprocessing; joining them is not."""
+class _Stopwatch:
+    """Charges the time since the last lap to a stage."""
 
     def start(self) -> None:
         self.seconds, self._last = np.zeros(len(STAGES)), time.perf_counter()
@@ -25,25 +25,34 @@ class _Timed(Predictor):
         before, self._last = self._last, time.perf_counter()
         self.seconds[STAGES.index(stage)] += self._last - before
 
+
+class _Timed(Predictor):
+    """Cutting tiles is preprocessing; joining them is not."""
+
+    def __init__(self, predictor: Predictor, watch: _Stopwatch) -> None:
+        super().__init__(predictor.processor, predictor.backend, predictor.batch_size)
+        self.watch = watch  # the copies that `predict` makes share it
+
     def run_batch(self, batch: Batch) -> Sequence[Any]:
-        self.lap("preprocess")
+        self.watch.lap("preprocess")
         decoded = self.backend(batch)
-        self.lap("network")
+        self.watch.lap("network")
         predictions = self.processor.postprocess(decoded, batch)
-        self.lap("postprocess")
+        self.watch.lap("postprocess")
         return predictions
 
 
 def time_stages(predictor: Predictor, sources: Sequence[Any], runs: int = 200, seconds: float = 10) -> Array:
     """[runs, stages] seconds for each batch. It stops early after `seconds`, but not before ten runs."""
-    timed = _Timed(predictor.processor, predictor.backend, predictor.batch_size)
+    watch = _Stopwatch()
+    timed = _Timed(predictor, watch)
     endless, rows, deadline = itertools.cycle(sources), [], time.perf_counter() + seconds
     for run in range(-_WARM_UP_RUNS, runs):
         chosen = list(itertools.islice(endless, predictor.batch_size))
-        timed.start()
+        watch.start()
         timed.predict(chosen)
-        timed.lap("postprocess")
-        rows.append(timed.seconds)
+        watch.lap("postprocess")
+        rows.append(watch.seconds)
         if run >= 9 and time.perf_counter() > deadline:
             break
     return np.array(rows[_WARM_UP_RUNS:])

@@ -212,6 +212,4 @@ def as_plain(value: Any) -> Any:
         raise UserError(
             f"{name} cannot be stored in a bundle. Make it a dataclass, marked with @ppcore.register."
         )
-    # An optional setting that is unset is left out, so that readers from before it can open the bundle.
-    used = [key for key, each in arguments.items() if not (each.default is getattr(value, key) is None)]
-    return {"name": name, **{key: as_plain(getattr(value, key)) for key in used}}
+    return {"name": name, **{key: as_plain(getattr(value, key)) for key in arguments}}

@@ -1,6 +1,7 @@
 """A prediction as named arrays and scalars: the form that is sent to clients and compared at export."""
 
 from collections.abc import Mapping
+from dataclasses import is_dataclass
 from functools import singledispatch
 from typing import Any
 
@@ -11,8 +12,12 @@ from ppcore.structures import Array, Detections
 
 @singledispatch
 def as_record(prediction: Any) -> dict[str, Array]:
-    """A mapping's items or a dataclass's fields. Any array's first axis counts the things found."""
-    values = prediction if isinstance(prediction, Mapping) else vars(prediction)
+    """A mapping's items or a dataclass's fields. Anything else, such as one number, is the `prediction`.
+
+    Any array's first axis counts the things found.
+    """
+    values = vars(prediction) if is_dataclass(prediction) else prediction
+    values = values if isinstance(values, Mapping) else {"prediction": prediction}
     return {name: np.asarray(value) for name, value in values.items()}
 
 

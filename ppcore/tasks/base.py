@@ -16,7 +16,9 @@ from ppcore.data.splits.holdout import learnt_from
 from ppcore.errors import UserError
 from ppcore.files import read_text, write_atomically
 from ppcore.outputs import replacing
-from ppcore.runtime.predictor import Predictor, Processor
+from ppcore.processors.base import Processor
+from ppcore.runtime.predictor import Predictor
+from ppcore.tasks.image_output import OutputOptions, OutputWriter, RecordWriter
 
 Facts: TypeAlias = Mapping[str, Any]
 """What a model knows of its data, such as class names or scaling. It is JSON, stored with the weights."""
@@ -87,8 +89,8 @@ class Task(ABC):
 
     higher_is_better: bool
 
-    infer_inputs: ClassVar[Sequence[InputKind]] = ()
-    """What `infer` takes. The task defines `infer_<kind>` for each, unless its answers are drawn."""
+    infer_inputs: ClassVar[Sequence[InputKind]] = ("images", "video")
+    """What `infer` takes. These two go to `output_writer`, the others to `infer_file` and `infer_text`."""
 
     finds_objects: ClassVar[bool] = False
     """Whether a prediction is a `Detections`, which `infer` draws and saves."""
@@ -170,9 +172,9 @@ class Task(ABC):
         """A file's contents, as `predict` accepts them."""
         return read_text(path).splitlines()
 
-    def infer_images(self, predictor: Predictor, paths: Sequence[Path], output_dir: Path) -> Path:
-        """Predict for each image, and return the file written."""
-        raise NotImplementedError
+    def output_writer(self, predictor: Predictor, facts: Facts, options: OutputOptions) -> OutputWriter:
+        """What saves and draws the answers for photos and for video. This one suits any prediction."""
+        return RecordWriter(predictor, options)
 
     def infer_file(self, predictor: Predictor, path: Path, output_dir: Path) -> Path:
         """Predict for each row of a file, and return the file written."""

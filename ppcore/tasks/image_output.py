@@ -1,94 +1,221 @@
-"""What `infer` does for any model whose answers can be drawn: going over images or a video, and drawing."""
+"""What `infer` writes for a model of images. A task gives the writer, and the one at the end suits any."""
 
+import json
+import logging
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from os.path import commonpath
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 from tqdm import tqdm
 
+from ppcore.data.tabular.table import write_table
 from ppcore.errors import UserError
-from ppcore.files import absolute
+from ppcore.files import absolute, write_atomically
 from ppcore.media.frames import Frame, Video, image_frames
 from ppcore.media.image import encode_image
 from ppcore.media.image_types import FORMAT_OF
 from ppcore.media.recording import Recorder, until_stopped
 from ppcore.outputs import replacing, write_drawing
+from ppcore.processors.options import SHARES
 from ppcore.runtime.predictor import Predictor
-from ppcore.structures import Array
+from ppcore.runtime.records import as_record
+from ppcore.structures import Array, Detections, as_json
+from ppcore.structures.draw import class_colour, draw_boxes, draw_detections
+
+log = logging.getLogger(__name__)
+
+TABLE, _RECORDS = "predictions.csv", "predictions.json"
+_LONGEST_CELL = 32  # values
 
 
 @dataclass(frozen=True)
 class OutputOptions:
-    """A threshold of None is the model's own."""
+    """The keywords of `infer` that say what is written. None is the writer's default."""
 
     folder: Path
-    draws: bool = True
+    visualize: bool | None = None
     draw_threshold: float | None = None
-    saves_results: bool = False
+    save_results: bool | None = None
     save_threshold: float | None = None
-    label_format: Any = None  # one of the output's `label_formats`
+    save_labels: Any = None  # one of the writer's `label_formats`
+    inputs: Sequence[Path] = ()  # files that are read besides the images, and must not be written over
+
+    def __post_init__(self) -> None:
+        SHARES.require("draw_threshold", self.draw_threshold)
+        SHARES.require("save_threshold", self.save_threshold)
+
+    @property
+    def given(self) -> list[str]:
+        return [
+            name
+            for name, value in vars(self).items()
+            if value is not None and name not in ("folder", "inputs")
+        ]
+
+    @property
+    def draws(self) -> bool:
+        return self.visualize is not False
+
+    @property
+    def least_saved(self) -> float | None:
+        return self.draw_threshold if self.save_threshold is None else self.save_threshold
 
 
-class ImageOutput(ABC):
+class OutputWriter(ABC):
     """Runs a model over images or a video, and writes what the options ask for."""
 
-    label_formats: ClassVar[Sequence[str]]
+    takes: ClassVar[Sequence[str]] = ("visualize", "draw_threshold", "save_results", "save_threshold")
+    """The options that it heeds. It refuses the others."""
+
+    label_formats: ClassVar[Sequence[str]] = ()
+    """What it takes as `save_labels`."""
 
     def __init__(self, predictor: Predictor, options: OutputOptions) -> None:
-        if options.label_format not in (None, *self.label_formats):
+        for name in options.given:
+            if name not in self.takes and not (name == "save_labels" and self.label_formats):
+                raise UserError(f"--{name} is not for this kind of model. Leave it out.")
+        if options.save_labels not in (None, *self.label_formats):
             raise UserError(
-                f"This model's answers cannot be saved as {options.label_format}. "
+                f"This model's answers cannot be saved as {options.save_labels}. "
                 f"Pass --save_labels {' or '.join(self.label_formats)}."
             )
         self.predictor, self.options = predictor, options
 
-    def for_images(self, files: Sequence[Path], top: Path | None = None) -> None:
+    @abstractmethod
+    def for_images(self, files: Sequence[Path], top: Path | None = None) -> Path:
+        """Return the folder or file written. `top` is the folder that the user named, if any."""
+
+    def for_video(self, video: Video) -> Path:
+        """Likewise, for a task that has `video` among its `infer_inputs`."""
+        raise NotImplementedError
+
+
+class DrawingWriter(OutputWriter):
+    """Goes over the images or the frames. A subclass saves and draws each one's prediction."""
+
+    def for_images(self, files: Sequence[Path], top: Path | None = None) -> Path:
         """Names below `top`, by default the files' common folder, are kept in the output."""
         files = list(dict.fromkeys(map(absolute, files)))
         top = absolute(top) if top else Path(commonpath([file.parent for file in files]))
         names = [_image_name(file.relative_to(top)) for file in files]
-        with self._replacing(names, files), self._saving(is_video=False) as save:
-            frames = image_frames(files, stretch=self.predictor.stretch)
+        with self._replacing(names, files), self.saving(is_video=False) as save:
+            frames = image_frames(files, stretch=self.predictor.processor.stretch)
             for frame in with_progress(self.predictor.run_frames(frames), len(files)):
                 name = names[frame.index]
                 shown = save(frame, name)
                 if self.options.draws:
                     with write_drawing(self.options.folder / name) as file:
-                        file.write(encode_image(self._drawn(frame.image, shown), name.suffix))
+                        file.write(encode_image(self.draw(frame.image, shown), name.suffix))
+        return self.options.folder
 
-    def for_video(self, video: Video) -> None:
+    def for_video(self, video: Video) -> Path:
         name = Path(f"{video.stem}.mp4")
         with (
             self._replacing([name], video.files),
             until_stopped(video.is_live),
-            self._saving(is_video=True) as save,
+            self.saving(is_video=True) as save,
             closing(Recorder(self.options.folder / name, video.frame_rate)) as recorder,
             closing(video.frames),
         ):
             for frame in with_progress(self.predictor.run_video(video), video.length):
                 shown = save(frame, Path(f"{video.stem}_{frame.index:06}.jpg"))
                 if self.options.draws:
-                    recorder.add(partial(self._drawn, frame.image, shown), frame.time)
+                    recorder.add(partial(self.draw, frame.image, shown), frame.time)
+        return self.options.folder
 
     def _replacing(self, drawings: Sequence[Path], inputs: Sequence[Path]) -> AbstractContextManager[None]:
         drawings = drawings if self.options.draws else ()
-        return replacing(self.options.folder, self._result_files(), drawings=drawings, inputs=inputs)
+        return replacing(
+            self.options.folder,
+            self.result_files(),
+            drawings=drawings,
+            inputs=[*inputs, *self.options.inputs],
+        )
 
     @abstractmethod
-    def _result_files(self) -> list[str]: ...
+    def result_files(self) -> list[str]:
+        """The names of the files that `saving` writes."""
 
     @abstractmethod
-    def _saving(self, is_video: bool) -> AbstractContextManager[Callable[[Frame, Path], Any]]:
+    def saving(self, is_video: bool) -> AbstractContextManager[Callable[[Frame, Path], Any]]:
         """Gives a function that saves a frame's prediction under its name, and returns what to draw."""
 
     @abstractmethod
-    def _drawn(self, image: Array, shown: Any) -> Array: ...
+    def draw(self, image: Array, shown: Any) -> Array:
+        """A copy of an RGB image, with the prediction on it."""
+
+
+class RecordWriter(DrawingWriter):
+    """For any prediction: its small fields go in a table, and its single values in a caption.
+
+    With `save_results`, all of its fields go in a JSON file too, as the server sends them.
+    """
+
+    takes = ("visualize", "draw_threshold", "save_results")
+
+    def __init__(self, predictor: Predictor, options: OutputOptions) -> None:
+        super().__init__(predictor.with_options(options.draw_threshold).for_selection(), options)
+
+    def result_files(self) -> list[str]:
+        return [TABLE, _RECORDS] if self.options.save_results else [TABLE]
+
+    def draw(self, image: Array, shown: Any) -> Array:
+        if isinstance(shown, Detections):
+            return draw_detections(image, shown)
+        values = (f"{name} {_cell(value)}" for name, value in as_record(shown).items() if not value.ndim)
+        return draw_caption(image, "  ".join(values))
+
+    @contextmanager
+    def saving(self, is_video: bool) -> Iterator[Callable[[Frame, Path], Any]]:
+        folder, unit = self.options.folder, "frame" if is_video else "image"
+        rows: list[dict[str, str]] = []
+        records: list[dict[str, Any]] = []
+
+        def save(frame: Frame, name: Path) -> Any:
+            shown = self.predictor.processor.select(frame.prediction)
+            record, source = as_record(shown), source_of(frame, is_video)
+            rows.append({key: _cell(value) for key, value in record.items()} | {"": str(source)})
+            if self.options.save_results:
+                records.append({unit: source, "prediction": {k: as_json(v) for k, v in record.items()}})
+            return shown
+
+        try:
+            yield save
+        finally:  # unreadable files, a lost camera or Ctrl-C must not cost the results so far
+            if records:
+                with write_atomically(folder / _RECORDS) as file:
+                    file.write(json.dumps(records, default=str).encode())
+            if rows:
+                keys = list(dict.fromkeys(["", *(key for row in rows for key in row)]))
+                cells = ([row.get(key, "") for key in keys] for row in rows)
+                write_table(folder / TABLE, [[unit, *keys[1:]], *cells])
+                log.info("The answers for %d %s(s) are in %s", len(rows), unit, folder / TABLE)
+
+
+def _cell(value: Array) -> str:
+    if value.size > _LONGEST_CELL:
+        return f"{' x '.join(map(str, value.shape))} values"
+    if value.ndim:
+        return json.dumps(as_json(value), ensure_ascii=False, default=str)
+    return f"{value:.6g}" if value.dtype.kind == "f" else str(value)
+
+
+def source_of(frame: Frame, is_video: bool) -> int | str:
+    """What a table calls a frame: its number in a video, or else its file."""
+    return frame.index if is_video else str(frame.path).encode(errors="replace").decode()
+
+
+def draw_caption(image: Array, caption: str, class_id: int = 0) -> Array:
+    """For an answer about a whole image."""
+    whole = np.array([[0, 0, image.shape[1], image.shape[0]]])
+    return draw_boxes(image, whole, [caption], [class_colour(class_id)])
 
 
 def listed(counts: Mapping[str, int]) -> str:

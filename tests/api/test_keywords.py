@@ -68,7 +68,7 @@ def test_a_missing_extra_is_one_line_of_advice(monkeypatch, call, absent, extra)
         ("export", {"opset": 9}, "Choose from 11, "),
         ("infer", {"draw_threshold": 40}, "from 0 to 1, not 40"),
         ("infer", {"save_threshold": float("nan")}, "from 0 to 1, not nan"),
-        ("infer", {"save_labels": "csv"}, "Choose from voc"),
+        ("infer", {"save_labels": "csv"}, "Pass --save_labels voc or"),
         ("infer", {"infer_img": "a.jpg", "infer_video": "a.mp4"}, "both name the input"),
         ("infer", {"infer_img": SCENE, "classes": "cirle"}, "Did you mean circle"),
         ("infer", {"infer_img": SCENE, "infer_file": None, "output_dir": SCENE}, "cannot be used"),

@@ -3,6 +3,7 @@
 import itertools
 import json
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -12,6 +13,8 @@ import ppcore
 from ppcore.errors import UserError
 from ppcore.media.image import read_image, write_image
 from ppcore.media.video import VideoWriter
+from ppcore.runtime.wrappers import Tracked
+from ppcore.tracking.running import build_tracker
 from tests.support.bundles import (
     CHECKPOINT,
     FIXTURE,
@@ -56,6 +59,7 @@ def test_an_option_acts_alike_on_both_and_only_for_its_call(options, setting, mo
         assert_same_boxes(expected, each.predict(SCENE, 0.2, **options))
     assert_same_boxes(expected, next(model.stream(SCENE, 0.2, **options)).prediction)
     assert_same_boxes(expected, model.with_options(0.2, **options).predict(SCENE))
+    assert_same_boxes(expected, ppcore.load(FIXTURE, threads=1, threshold=0.2, **options).predict(SCENE))
     assert model.predict(SCENE, 0.2).to_dicts() == plain
 
 
@@ -66,6 +70,15 @@ def test_classes_are_names_or_ids(model):
             model.predict(SCENE, 0.05, classes=classes).to_dicts() == found[found.class_ids != 1].to_dicts()
         )
     assert not model.predict(SCENE, classes=[])
+
+
+def test_a_tracker_wraps_a_sliced_model(model):
+    sliced = model.with_options(slice_size=128)
+    first, *_, last = Tracked(sliced, build_tracker()).run([{"im_file": SCENE}] * 4)
+    *_, streamed = model.stream([SCENE] * 4, track=True, slice_size=128)
+    assert len(last) and last.to_dicts() == streamed.prediction.to_dicts()
+    assert set(first.track_ids) <= set(last.track_ids)
+    assert set(last.scores) <= set(sliced.predict(SCENE, 0).scores)
 
 
 def test_bgr_reads_opencvs_arrays(model):
@@ -84,6 +97,12 @@ def test_bgr_reads_opencvs_arrays(model):
         ({"classes": [3]}, "class ids from 0 to 2"),
         ({"image_size": 0}, "image_size takes a side"),
         ({"image_size": "640"}, "image_size takes a side"),
+        ({"threshold": 50}, "threshold takes a number from 0 to 1, not 50"),
+        ({"threshold": float("nan")}, "from 0 to 1, not nan"),
+        ({"threshold": True}, "from 0 to 1, not True"),
+        ({"threshold": "0.5"}, "from 0 to 1, not '0.5'"),
+        ({"slice_infer": "False"}, "takes True or False"),
+        ({"classes": 1.5}, "takes names or class ids"),
         ({"iou": 45}, "iou takes a number from 0 to 1"),
         ({"imgsz": 640}, "no option imgsz.*image_size"),
         ({"slice_size": (64, 64, 3)}, "slice_size takes a side"),
@@ -95,12 +114,23 @@ def test_a_bad_option_is_named(options, message, model):
     for call in (model.predict, model.stream):
         with pytest.raises(UserError, match=message):
             call(SCENE, **options)
+    for call in (model.with_options, partial(ppcore.load, FIXTURE)):
+        with pytest.raises(UserError, match=message):
+            call(**options)
+
+
+@pytest.mark.parametrize("verb", [ppcore.infer, ppcore.track, ppcore.serve, ppcore.evaluate, ppcore.load])
+def test_a_verb_checks_its_options_before_it_opens_anything(verb):
+    with pytest.raises(UserError, match="iou takes a number from 0 to 1, not nan"):
+        verb("nowhere", iou=float("nan"))
+    with pytest.raises(UserError, match=r"no option slice_sise\. Did you mean slice_size"):
+        verb("nowhere", slice_sise=64)
 
 
 def test_an_option_that_a_model_cannot_honour_is_refused(model, bundle, tmp_path):
     for name, part in (("detr", "DETRPostProcess"), ("matrix", "MatrixNMS")):
         with pytest.raises(UserError, match=f"{part} has none"):
-            replace(model.processor, find_boxes=POST_PROCESSES[name]).with_options(iou=0.5)
+            replace(model.processor, find_boxes=POST_PROCESSES[name]).with_options({"iou": 0.5})
     with pytest.raises(UserError, match="takes one size only"):
         ppcore.load(bundle, {"inputs.image.shape": ["batch", 3, 128, 128]}).predict(SCENE, image_size=160)
     stretching = {"processor.sample_transforms.Resize.keep_ratio": False}

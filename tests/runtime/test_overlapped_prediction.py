@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 
 from ppcore.errors import UserError
+from ppcore.processors.base import Processor
 from ppcore.runtime.predictor import Predictor
 
 
-class Doubling:
+class Doubling(Processor):
+    def sample(self, source):
+        return {"x": source}
+
     def preprocess(self, samples):
         if any(sample["x"] < 0 for sample in samples):
             raise UserError("a bad input")

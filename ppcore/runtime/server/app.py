@@ -1,7 +1,7 @@
 """The server's routes."""
 
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
 from html import escape
@@ -14,16 +14,17 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict
 from starlette.exceptions import HTTPException
 
+from ppcore.config.reflect import arguments_of
 from ppcore.errors import UserError
 from ppcore.runtime.bundle import Description
 from ppcore.runtime.predictor import Predictor
 from ppcore.runtime.server.gate import STATIC, Gate
 from ppcore.runtime.server.limits import MAX_INPUTS, Limits
 from ppcore.runtime.server.open_inference import open_inference_routes
-from ppcore.runtime.server.service import Service, parse_json, validated
+from ppcore.runtime.server.service import RequestOptions, Service, parse_json, validated
 from ppcore.structures import as_json
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -34,12 +35,8 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 }
 
 
-class _Options(BaseModel):
+class _Options(RequestOptions):
     model_config = ConfigDict(extra="forbid")
-
-    threshold: float | None = Field(
-        None, ge=0, le=1, description="The least score; the model's own by default"
-    )
 
 
 class _Prediction(_Options):
@@ -84,7 +81,7 @@ def create_app(
     async def predict(request: Request) -> Response:
         """Predict for form files, for JSON, or for one file sent as the whole body."""
         items, names, options = await _read_request(request)
-        records = await service.predict(items, validated(options, _Options).threshold, names)
+        records = await service.predict(items, validated(options, _Options), names)
         predictions = [{key: as_json(array) for key, array in record.items()} for record in records]
         warnings = service.warnings(items)
         return JSONResponse({"predictions": predictions} | ({"warnings": warnings} if warnings else {}))
@@ -126,7 +123,7 @@ def create_app(
 async def _read_request(request: Request) -> tuple[list[Any], list[str], dict[str, Any]]:
     """The items, their names if they have any, and the options."""
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    options: dict[str, Any] = dict(request.query_params)
+    options = _as_options(request.query_params.multi_items())
     if media_type == "multipart/form-data":
         items, names = [], []
         async with request.form(max_files=MAX_INPUTS) as form:
@@ -134,33 +131,41 @@ async def _read_request(request: Request) -> tuple[list[Any], list[str], dict[st
                 if not isinstance(value, str):
                     items.append(await value.read())
                     names.append(value.filename or key)
-                elif key in _Options.model_fields:
-                    options[key] = value
-                else:
+                elif key not in _Options.model_fields:
                     raise UserError(f"The form's {key} is text, not a file. With curl, write -F file=@PATH.")
+            options |= _as_options(pair for pair in form.multi_items() if isinstance(pair[1], str))
         return items, names, options
     body = await request.body()
     # Clients often send JSON without saying so.
     if media_type == "application/json" or (media_type != "text/plain" and body[:1] == b"{"):
         asked = parse_json(body, _Prediction)
-        return asked.inputs, [], options | ({} if asked.threshold is None else {"threshold": asked.threshold})
+        return asked.inputs, [], options | asked.model_dump(exclude={"inputs"}, exclude_none=True)
     return [body] if body else [], ["the body"], options
+
+
+def _as_options(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """The texts of a query or a form. A name that is given several times has a list."""
+    texts: dict[str, list[str]] = {}
+    for name, text in fields:
+        texts.setdefault(name, []).append(text)
+    return {name: values if values[1:] else values[0] for name, values in texts.items()}
 
 
 def _predict_docs(service: Service, takes: str) -> dict[str, Any]:
     """Only what this model takes, so that each form can be tried as it stands."""
     schema: dict[str, Any] = _Prediction.model_json_schema() | {"title": "Prediction request"}
-    threshold = schema["properties"].pop("threshold")
+    options = {name: schema["properties"].pop(name) for name in _Options.model_fields}
     content = {"application/json": {"schema": schema, "example": {"inputs": [service.kind.json_example]}}}
     file = {"type": "string", "format": "binary"}
     if takes != "row":
         form = {"type": "object", "properties": {"file": file}, "required": ["file"]}
         content |= {"multipart/form-data": {"schema": form}, "application/octet-stream": {"schema": file}}
     docs: dict[str, Any] = {"requestBody": {"required": True, "content": content}}
-    if "boxes" in service.example_record:
-        schema["properties"]["threshold"] = threshold
-        about = {"description": threshold["description"], "schema": threshold["anyOf"][0]}
-        docs["parameters"] = [{"name": "threshold", "in": "query", **about}]
+    for name, option in options.items():
+        if name in arguments_of(type(service.processor)):
+            schema["properties"][name] = option
+            about = {"description": option["description"], "schema": option["anyOf"][0]}
+            docs.setdefault("parameters", []).append({"name": name, "in": "query", **about})
     return docs
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ppcore.processors.options import Options
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array, Batch
 
@@ -43,12 +44,15 @@ class Batcher:
         self._waiting: list[_Job] = []
         self._lock = threading.Lock()
 
-    async def predict(self, loaders: Sequence[Callable[[], Any]], finish: Callable[[Any], Any]) -> list[Any]:
-        """What `finish` makes of the whole prediction for the source that each loader gives."""
+    async def predict(
+        self, loaders: Sequence[Callable[[], Any]], options: Options, finish: Callable[[Any], Any]
+    ) -> list[Any]:
+        """What `finish` makes of the prediction for the source that each loader gives."""
+        model = self._batched.with_options(**options).for_selection()
         answers = []
         for start in range(0, len(loaders), self.max_batch):  # so that a large request lets others in
             chunk = loaders[start:][: self.max_batch]
-            begun = [self.submit(partial(self._predict, load, finish)) for load in chunk]
+            begun = [self.submit(partial(self._predict, model, load, finish)) for load in chunk]
             await asyncio.gather(*begun, return_exceptions=True)
             answers += [each.result() for each in begun]  # of several faults, always the first input's
         return answers
@@ -67,9 +71,10 @@ class Batcher:
         self._inputs.shutdown()
         self._running.shutdown()
 
-    def _predict(self, load: Callable[[], Any], finish: Callable[[Any], Any]) -> Any:
-        samples = map(self._batched.processor.sample, map(operator.call, [load]))  # nothing keeps the source
-        return finish(next(self._batched.run(samples)))
+    @staticmethod
+    def _predict(model: Predictor, load: Callable[[], Any], finish: Callable[[Any], Any]) -> Any:
+        samples = map(model.processor.sample, map(operator.call, [load]))  # nothing keeps the source
+        return finish(model.processor.select(next(model.run(samples))))
 
     def _in_next_batch(self, batch: Batch) -> dict[str, Array]:
         job = _Job(batch)

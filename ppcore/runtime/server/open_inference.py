@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from ppcore.errors import UserError, did_you_mean
 from ppcore.runtime.server.limits import Refusal
-from ppcore.runtime.server.service import Service, parse_json
+from ppcore.runtime.server.service import RequestOptions, Service, parse_json
 from ppcore.runtime.server.tensors import datatype_of, read_tensor, stack_records, tensor_bytes
 from ppcore.structures import Array, as_json
 
@@ -18,10 +18,9 @@ HEADER_LENGTH = "Inference-Header-Content-Length"
 VERSION = "1"
 
 
-class _Parameters(BaseModel):
+class _Parameters(RequestOptions):
     """Those that mean something here, of the request or of one of its tensors."""
 
-    threshold: float | None = Field(default=None, ge=0, le=1)
     binary_data_output: bool = False
     binary_data: bool | None = None
     binary_data_size: NonNegativeInt | None = None
@@ -92,7 +91,7 @@ def open_inference_routes(service: Service) -> APIRouter:
 
     @model.post("/infer", openapi_extra=_infer_docs(service))
     async def infer(request: Request) -> Response:
-        """Predict. Tensors may be JSON or binary, and `parameters` may hold a `threshold`."""
+        """Predict. Tensors may be JSON or binary, and `parameters` may hold options, such as `threshold`."""
         body = await request.body()
         split = request.headers.get(HEADER_LENGTH, str(len(body)))
         if not (split.isdecimal() and len(split) < 20 and int(split) <= len(body)):
@@ -100,7 +99,7 @@ def open_inference_routes(service: Service) -> APIRouter:
         asked = parse_json(body[: int(split)], _Inference)
         tensors = _read_inputs(asked.inputs, body[int(split) :], list(service.kind.tensors()))
         items = service.kind.items(tensors)
-        records = await service.predict(items, asked.parameters.threshold)
+        records = await service.predict(items, asked.parameters)
         return _response(service.name, asked, stack_records(records), service.warnings(items))
 
     server.include_router(model, prefix="/v2/models/{name}")

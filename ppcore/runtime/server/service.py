@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 import cv2
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError, create_model
 
 from ppcore.errors import UserError
 from ppcore.media.image import encode_image
-from ppcore.processors.rows import RowProcessor
+from ppcore.processors.options import Selection, check_options, declared
 from ppcore.runtime.bundle import Description, served_name
 from ppcore.runtime.inputs import ImageInput, input_kind
 from ppcore.runtime.predictor import Predictor
@@ -25,6 +25,12 @@ from ppcore.structures import Array
 Schema = TypeVar("Schema", bound=BaseModel)
 
 _PREVIEW_SIDE = 1600
+_FIELDS: dict[str, Any] = {
+    name: (option.annotation, Field(None, description=option.help))
+    for name, option in declared(Selection).items()
+}
+RequestOptions: Any = create_model("RequestOptions", **_FIELDS)
+"""The options that a request may set. The others could cost more memory than the limits allow for."""
 
 
 class Service:
@@ -35,14 +41,14 @@ class Service:
         self.processor, self.max_pixels = predictor.processor, round(limits.max_megapixels * 1e6)
         self.max_text_mb = limits.max_text_mb
         if isinstance(self.kind, ImageInput):
-            self.kind = ImageInput(predictor.stretch)
+            self.kind = ImageInput(predictor.processor.stretch)
         # It also warms the engine up, and stops a broken bundle before it listens.
         self.example_record = as_record(predictor.predict(self.kind.made_up(np.random.default_rng(0))))
         self.metrics = Metrics()
         self.batcher = Batcher(predictor, limits.max_batch, self.metrics.batch_size.observe)
 
     async def predict(
-        self, items: Sequence[Any], threshold: float | None, names: Sequence[str] = ()
+        self, items: Sequence[Any], options: BaseModel, names: Sequence[str] = ()
     ) -> list[dict[str, Array]]:
         if not items:
             raise UserError("The request holds no input. Send at least one.")
@@ -52,13 +58,11 @@ class Service:
         loaders = [partial(self._source, *pair) for pair in zip(items, names, strict=True)]
         # Encoding masks takes a while, so that too stays off the thread that serves every client.
         return await self.batcher.predict(
-            loaders, lambda each: as_record(self.processor.select(each, threshold))
+            loaders, check_options(options.model_dump(include=set(_FIELDS))), as_record
         )
 
     def warnings(self, items: Sequence[Any]) -> list[str]:
         """What a client should know of items that were answered. The log alone would not reach it."""
-        if not isinstance(self.processor, RowProcessor):
-            return []
         return [
             f"input {index}: {text}"
             for index, row in enumerate(items)

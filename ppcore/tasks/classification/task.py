@@ -23,9 +23,12 @@ from ppcore.errors import UserError, did_you_mean, raise_together
 from ppcore.metrics.classification import confusion_counts, score_classes, top_accuracy
 from ppcore.processors.classification import Classification, ImageClassProcessor
 from ppcore.report.classification import ImageClassReport
+from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array
 from ppcore.tasks.base import Facts, Task
+from ppcore.tasks.classification.output import ClassOutput
 from ppcore.tasks.detection.task import SPLIT_KEYS
+from ppcore.tasks.image_output import OutputOptions
 from ppcore.tasks.reported import ReportedEvaluation
 
 log = logging.getLogger(__name__)
@@ -58,7 +61,6 @@ class ImageClassificationTask(Task):
     __shared__ = ("class_names", *CLASS_SETTINGS)
     score = "accuracy"
     higher_is_better = True
-    infer_inputs = ("images", "video")
     slim_settings: ClassVar = {"freeze": None}  # a backbone that is cut or rounded must learn again
 
     def __init__(
@@ -156,6 +158,9 @@ class ImageClassificationTask(Task):
 
     def processor(self, model: Any, reader: Reader, facts: Facts) -> ImageClassProcessor:
         return ImageClassProcessor(reader.sample_transforms, reader.batch_transforms, facts["class_names"])
+
+    def output_writer(self, predictor: Predictor, facts: Facts, options: OutputOptions) -> ClassOutput:
+        return ClassOutput(predictor, options)
 
     def example_input(self, facts: Facts) -> Array:
         return np.zeros((224, 224, 3), np.uint8)

@@ -16,12 +16,12 @@ from ppcore.structures import Array, Detections
 from ppcore.structures.draw import draw_detections
 from ppcore.tasks.base import Facts
 from ppcore.tasks.detection.evaluation import write_results
-from ppcore.tasks.image_output import ImageOutput, OutputOptions, listed
+from ppcore.tasks.image_output import DrawingWriter, OutputOptions, listed
 
 log = logging.getLogger(__name__)
 
 
-class DetectionOutput(ImageOutput):
+class DetectionOutput(DrawingWriter):
     label_formats = get_args(LabelFormat)
 
     def __init__(self, predictor: Predictor, facts: Facts, options: OutputOptions) -> None:
@@ -30,25 +30,29 @@ class DetectionOutput(ImageOutput):
         self.keypoint_names = facts.get("keypoint_names", ())
         self.category_ids = facts.get("category_ids") or range(len(self.class_names))
 
-    def _result_files(self) -> list[str]:
-        return ["bbox.json"] if self.options.saves_results else []
+    def result_files(self) -> list[str]:
+        return ["bbox.json"] if self.options.save_results else []
 
-    def _drawn(self, image: Array, shown: Detections) -> Array:
+    def draw(self, image: Array, shown: Detections) -> Array:
         return draw_detections(image, shown)
 
     @contextmanager
-    def _saving(self, is_video: bool) -> Iterator[Callable[[Frame, Path], Detections]]:
-        options, select = self.options, self.predictor.processor.select
-        labels = options.label_format and PreLabels(
-            options.folder, options.label_format, self.class_names, self.keypoint_names
+    def saving(self, is_video: bool) -> Iterator[Callable[[Frame, Path], Detections]]:
+        options = self.options
+        to_show, to_save = (
+            self.predictor.with_options(least).processor
+            for least in (options.draw_threshold, options.least_saved)
+        )
+        labels = options.save_labels and PreLabels(
+            options.folder, options.save_labels, self.class_names, self.keypoint_names
         )
         rows: list[dict[str, Any]] = []
         tally, summary = _Tally(), _found_in_video if is_video else _found_in_images
 
         def save(frame: Frame, name: Path) -> Detections:
             found = frame.prediction
-            shown, saved = select(found, options.draw_threshold), select(found, options.save_threshold)
-            if options.saves_results:
+            shown, saved = to_show.select(found), to_save.select(found)
+            if options.save_results:
                 boxes = result_rows(frame.index, saved, self.category_ids)
                 for row, shapes, label in zip(boxes, coco_shapes(saved), saved.labels, strict=True):
                     rows.append(row | shapes | {"file_name": name.as_posix(), "label": label})
@@ -60,7 +64,7 @@ class DetectionOutput(ImageOutput):
         try:
             yield save
         finally:  # unreadable files, a lost camera or Ctrl-C must not cost the results so far
-            if tally.frames and options.saves_results:
+            if tally.frames and options.save_results:
                 write_results(options.folder, rows)
             if tally.frames:
                 log.info("%s The output is in %s", summary(tally), options.folder)

@@ -34,9 +34,12 @@ from ppcore.metrics.shapes import SCORINGS, shape_scores
 from ppcore.metrics.voc import MapType
 from ppcore.processors.detection import DetectionProcessor
 from ppcore.processors.slicing import Slicing
+from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Detections
 from ppcore.tasks.base import Evaluation, Facts, Task
 from ppcore.tasks.detection.evaluation import DetectionEvaluation, write_predictions
+from ppcore.tasks.detection.output import DetectionOutput
+from ppcore.tasks.image_output import OutputOptions
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +67,6 @@ class DetectionTask(Task):
 
     __shared__ = ("metric", "map_type", "class_names", *CLASS_SETTINGS, "tiles", "shape")
     higher_is_better = True
-    infer_inputs = ("images", "video")
     finds_objects = True
 
     def __init__(
@@ -185,6 +187,9 @@ class DetectionTask(Task):
             Slicing(tiles["size"], tiles["overlap"]) if tiles else None,
             keypoint_names=facts.get("keypoint_names"),
         )
+
+    def output_writer(self, predictor: Predictor, facts: Facts, options: OutputOptions) -> DetectionOutput:
+        return DetectionOutput(predictor, facts, options)
 
     def example_input(self, facts: Facts) -> Any:
         return np.zeros((640, 640, 3), np.uint8)

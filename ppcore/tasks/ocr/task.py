@@ -21,7 +21,6 @@ from ppcore.data.ocr.source import LabelledLine, LabelledLines, Omissions, Simpl
 from ppcore.data.reader import Reader
 from ppcore.data.splits.holdout import assign_files, learnt_from, settled, sources_for
 from ppcore.errors import UserError
-from ppcore.files import write_atomically
 from ppcore.media.image import encode_image, read_image
 from ppcore.metrics.ocr import error_share, score_lines
 from ppcore.processors.ocr import LineProcessor, Reading, RecResizeImg
@@ -29,6 +28,8 @@ from ppcore.report.markup import Markup, section, table, tag
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array, Sample
 from ppcore.tasks.base import Facts, Task
+from ppcore.tasks.image_output import OutputOptions
+from ppcore.tasks.ocr.output import LineOutput
 from ppcore.tasks.reported import MISTAKES_SHOWN, ReportedEvaluation
 
 log = logging.getLogger(__name__)
@@ -190,6 +191,9 @@ class LineRecognitionTask(Task):
         omissions.report(len(examples))
         return _EncodedLines(examples)
 
+    def output_writer(self, predictor: Predictor, facts: Facts, options: OutputOptions) -> LineOutput:
+        return LineOutput(predictor, options)
+
     def example_input(self, facts: Facts) -> Array:
         return np.zeros((48, 160, 3), np.uint8)
 
@@ -207,26 +211,6 @@ class LineRecognitionTask(Task):
             note=f"{len(dataset) - len(wrong)} of {len(dataset)} lines are right",
             sections=partial(_sections, wrong),
         )
-
-    def infer_images(self, predictor: Predictor, paths: Sequence[Path], output_dir: Path) -> Path:
-        """Write `predictions.txt`, a label list with a score after each text."""
-        lines = []
-        for path in paths:
-            try:
-                found = predictor.predict(path)
-            except UserError as error:
-                if len(paths) == 1:
-                    raise
-                log.warning("Skipped %s", error)
-                continue
-            lines.append(f"{path}\t{found.text}\t{found.score:.4f}")
-            log.info("%s", lines[-1])
-        if not lines:
-            raise UserError("None of the images could be read.")
-        output = output_dir / "predictions.txt"
-        with write_atomically(output) as file:
-            file.write("".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"))
-        return output
 
 
 def _label_lists(path: Path) -> list[Path]:

@@ -45,7 +45,8 @@ class Labeller(ABC):
     def __init__(self, model: BundleModel | CheckpointModel, *identity: object) -> None:
         self.predictor = model.predictor()
         self.class_names = self.predictor.class_names
-        self.threshold: float = getattr(self.predictor.processor, "threshold", DEFAULT_THRESHOLD)
+        own = self.predictor.processor.threshold
+        self.threshold = DEFAULT_THRESHOLD if own is None else own
         if isinstance(model, BundleModel):
             self.files = sorted(model.bundle.folder.glob("model.*"))
         else:

@@ -317,6 +317,6 @@ def _at_scale(bundle: Bundle, scale: float) -> Bundle:
 
 
 def _input_size(bundle: Bundle) -> int | None:
-    steps = getattr(bundle.description.processor, "sample_transforms", ())
+    steps = bundle.description.processor.sample_transforms
     size = next((step.target_size for step in steps if isinstance(step, Resize)), None)
     return size if size is None or isinstance(size, int) else max(size)

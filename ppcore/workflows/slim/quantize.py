@@ -49,7 +49,7 @@ def quantize(
     replaceable_files(target)  # a refusal is better now than after the work
     description = source.description
     chosen = (examples[index] for index in drawn(examples, samples, 1))
-    if slicing := getattr(description.processor, "slicing", None):  # calibrate at the scale that it will see
+    if slicing := description.processor.slicing:  # calibrate at the scale that it will see
         chosen = (part_of(example, slicing.tile) for example in chosen)
     batches = (description.processor.preprocess([example]) for example in chosen)
     feeds = [

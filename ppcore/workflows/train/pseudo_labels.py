@@ -24,6 +24,7 @@ from ppcore.experiment.core import Experiment
 from ppcore.media.folders import images_in
 from ppcore.media.image import read_image
 from ppcore.ops.contours import traced
+from ppcore.processors.rows import RowProcessor
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array, Detections, Polygons
 
@@ -97,7 +98,8 @@ def _(labelled: Rows, path: Path, teacher: Predictor, known: list[Any], task: An
         return repr([row.get(name) for name in labelled.features])
 
     seen = {inputs(row) for dataset in known for row in dataset.rows}
-    categories = getattr(teacher.processor, "categories", ())
+    assert isinstance(teacher.processor, RowProcessor)
+    categories = teacher.processor.categories
     tables = [
         read_table(file, task.decimal, categories, task.encoding) for file in _files(path, (".csv", ".tsv"))
     ]
@@ -132,7 +134,7 @@ def _as_labels(found: Detections, shape: ShapeKind, others: LabelledImages) -> D
 def _new_images(folder: Path, teacher: Predictor, known: Iterable[Path]) -> Iterator[tuple[Path, Array]]:
     seen = {file.resolve() for file in known}
     for file in _progress([file for file in images_in(folder) if file.resolve() not in seen]):
-        yield file, read_image(file, stretch=teacher.stretch)
+        yield file, read_image(file, stretch=teacher.processor.stretch)
 
 
 def _files(path: Path, suffixes: Any) -> list[Path]:

@@ -195,7 +195,7 @@ def _differences(key: str, ours: Any, theirs: Any) -> Iterator[str]:
 
 def _pixel_table(owner: Any) -> Array:
     """[256, 3]: what a reader or a processor makes of each byte."""
-    steps = [*getattr(owner, "sample_transforms", ()), *getattr(owner, "batch_transforms", ())]
+    steps = [*owner.sample_transforms, *owner.batch_transforms]
     unchanged = NormalizeImage(is_scale=False, norm_type="none")
     return next((step for step in steps if isinstance(step, NormalizeImage)), unchanged).table
 

@@ -99,6 +99,21 @@ def test_many_files_are_answered_in_order_at_the_threshold_asked(client, model):
     assert not len(*answers(client.post("/predict", json={"inputs": [BASE64], "threshold": 1})))
 
 
+def test_a_request_may_choose_classes_but_not_what_costs_memory(client):
+    [everything] = answers(client.post("/predict?threshold=0.05", content=PNG))
+    expected = everything.class_ids[everything.class_ids != 1].tolist()
+    assert 0 < len(expected) < len(everything)
+    for asked in (
+        {"content": PNG, "params": {"threshold": 0.05, "classes": ["circle", "2"]}},
+        {"files": {"file": PNG}, "data": {"threshold": "0.05", "classes": ["circle", "triangle"]}},
+        {"json": {"inputs": [BASE64], "threshold": 0.05, "classes": [0, 2]}},
+    ):
+        [found] = answers(client.post("/predict", **asked))
+        assert found.class_ids.tolist() == expected
+    assert "Did you mean circle" in client.post("/predict?classes=cirle", content=PNG).json()["error"]
+    assert client.post("/predict?image_size=4096", content=PNG).status_code == 400
+
+
 @pytest.mark.parametrize(
     "request_, status, cause",
     [
@@ -276,7 +291,8 @@ def test_the_examples_in_the_docs_work(name):
         for path in ("/predict", "/v2/models/{name}/infer"):
             example = paths[path]["post"]["requestBody"]["content"]["application/json"]["example"]
             assert client.post(path.format(name=name), json=example).status_code == 200
-        assert "parameters" not in paths["/predict"]["post"], "only detectors take a threshold"
+        offered = [each["name"] for each in paths["/predict"]["post"].get("parameters", [])]
+        assert offered == (["threshold"] if name == "crnn" else []), "only what this model takes"
 
 
 def test_a_key_outside_ascii_is_taken_as_each_client_sends_it():

@@ -76,7 +76,7 @@ def photos(tmp_path):
 
 @pytest.mark.parametrize("label_format", ["voc", "coco", "yolo", "labelme"])
 def test_pre_labels_read_back_as_marked_data(predictor, photos, tmp_path, label_format):
-    output(predictor, tmp_path / "out", label_format=label_format).for_images(photos)
+    output(predictor, tmp_path / "out", save_labels=label_format).for_images(photos)
     folder = tmp_path / "out" / f"{label_format}_labels"
     boxes, problems = read_back(folder)
     assert boxes == {
@@ -87,7 +87,7 @@ def test_pre_labels_read_back_as_marked_data(predictor, photos, tmp_path, label_
     assert "model_labelled" in problems
     assert (folder / "a.png").read_bytes() == photos[0].read_bytes()
 
-    output(predictor, tmp_path / "out", label_format=label_format, save_threshold=0.5).for_images(photos)
+    output(predictor, tmp_path / "out", save_labels=label_format, save_threshold=0.5).for_images(photos)
     assert read_back(folder)[0] == boxes, "a second run must not replace labels that may have been corrected"
     assert read_back(folder.with_name(f"{label_format}_labels_2"))[0]["子/a.png"] == []
 
@@ -95,7 +95,7 @@ def test_pre_labels_read_back_as_marked_data(predictor, photos, tmp_path, label_
 @pytest.mark.parametrize("label_format", ["voc", "coco", "yolo", "labelme"])
 def test_a_name_that_is_not_utf_8_gets_pre_labels_that_read_back(predictor, photos, tmp_path, label_format):
     photo = photos[0].rename(tmp_path / os.fsdecode(b"caf\xe9\x01.png"))
-    output(predictor, tmp_path / "out", label_format=label_format, saves_results=True).for_images([photo])
+    output(predictor, tmp_path / "out", save_labels=label_format, save_results=True).for_images([photo])
     boxes, _ = read_back(tmp_path / "out" / f"{label_format}_labels")
     assert {name: len(found) for name, found in boxes.items()} == {"caf%E9%01.png": 2}
     assert (tmp_path / "out" / photo.name).exists()
@@ -106,7 +106,7 @@ def test_other_shapes_are_saved_as_coco_and_never_dropped(predictor, tmp_path):
     found = every_field()
     predictor.processor = replace(predictor.processor, find_boxes=lambda *_: [found])
     write_image(photo := tmp_path / "a.png", np.zeros((*SIZE, 3), np.uint8))
-    output(predictor, tmp_path / "out", label_format="coco", saves_results=True).for_images([photo])
+    output(predictor, tmp_path / "out", save_labels="coco", save_results=True).for_images([photo])
     labels = COCO(tmp_path / "out/coco_labels/annotations.json")
     for rows in (labels.dataset["annotations"], json.loads((tmp_path / "out/bbox.json").read_text())):
         assert np.array_equal(list(map(labels.annToMask, rows)), found.masks)
@@ -114,11 +114,13 @@ def test_other_shapes_are_saved_as_coco_and_never_dropped(predictor, tmp_path):
         assert rows[0]["keypoints"] == [8, 35, 2, 20, 35, 2]
         assert rows[0]["corners"] == [found.corners[0].ravel().tolist()] != rows[0]["polygons"]
     with pytest.raises(UserError, match="in yolo would lose this model's masks"):
-        output(predictor, tmp_path / "out", label_format="yolo").for_images([photo])
+        output(predictor, tmp_path / "out", save_labels="yolo").for_images([photo])
 
 
 def test_results_and_drawings_follow_their_thresholds(predictor, photos, tmp_path):
-    output(predictor, tmp_path / "out", saves_results=True, draw_threshold=0.5).for_images(photos)
+    output(predictor, tmp_path / "out", save_results=True, draw_threshold=0.5, save_threshold=0.3).for_images(
+        photos
+    )
     rows = json.loads((tmp_path / "out/bbox.json").read_text())
     assert [(row["image_id"], row["category_id"], row["file_name"], row["bbox"]) for row in rows] == [
         (0, 3, "a.png", [10, 20, 40, 40]),
@@ -171,7 +173,7 @@ def test_one_bad_image_is_named_and_skipped_unless_it_is_the_only_one(predictor,
 def test_too_many_bad_images_do_not_cost_the_good_ones_results(predictor, photos, tmp_path):
     missing = [tmp_path / f"photos/{number}.png" for number in range(30)]
     with pytest.raises(UserError, match=r"29\.png"):
-        output(predictor, tmp_path / "out", saves_results=True).for_images([photos[0], *missing])
+        output(predictor, tmp_path / "out", save_results=True).for_images([photos[0], *missing])
     assert len(json.loads((tmp_path / "out/bbox.json").read_text())) == 2
 
 
@@ -180,7 +182,7 @@ def test_a_video_gives_a_video_and_a_result_for_each_frame(predictor, tmp_path):
     for step in range(5):
         writer.write(scene((0, 16 * step, 32, 16 * step + 32, 64)))
     writer.close()
-    output(predictor, tmp_path / "out", saves_results=True).for_video(open_video(tmp_path / "街 道.mp4"))
+    output(predictor, tmp_path / "out", save_results=True).for_video(open_video(tmp_path / "街 道.mp4"))
     rows = json.loads((tmp_path / "out/bbox.json").read_text())
     assert [(row["image_id"], row["bbox"][0]) for row in rows] == [
         (n, pytest.approx(16 * n, abs=2)) for n in range(5)

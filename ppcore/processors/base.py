@@ -1,0 +1,118 @@
+"""What is asked of a processor."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar, cast
+
+from ppcore.config.reflect import arguments_of
+from ppcore.errors import UserError
+from ppcore.media.bit_depth import Stretch
+from ppcore.media.image import as_image
+from ppcore.processors.collate import Transform, make_batch
+from ppcore.processors.options import Options
+from ppcore.processors.slicing import Slicing
+from ppcore.processors.transforms import stretch_of
+from ppcore.structures import Array, Batch, Sample
+
+Value = TypeVar("Value")
+
+
+def _unless_a_field(value: Value) -> Value:
+    """A member's value in processors that lack the field. A plain one would become the field's default."""
+
+    class OnInstancesOnly:
+        def __get__(self, instance: object, owner: type) -> Value:
+            if instance is None:
+                raise AttributeError
+            return value
+
+    return cast(Value, OnInstancesOnly())
+
+
+class Processor(ABC):
+    """A task's work on either side of the network: a registered frozen dataclass, free of Paddle.
+
+    A bundle stores its fields. It makes fields of those of the members below that it has a use for.
+    """
+
+    finds_objects: ClassVar[bool] = False
+    """Whether a prediction is a `Detections`, which can be tracked."""
+
+    class_names: Sequence[str] = _unless_a_field(())
+    keypoint_names: Sequence[str] | None = _unless_a_field(None)
+    sample_transforms: Sequence[Transform] = _unless_a_field(())
+    batch_transforms: Sequence[Transform] = _unless_a_field(())
+
+    threshold: float | None = _unless_a_field(None)
+    """The least score that `select` lets through."""
+
+    slicing: Slicing | None = _unless_a_field(None)
+    """How a large image is cut into tiles, each of which is then a sample."""
+
+    @property
+    def stretch(self) -> Stretch:
+        """The levels of a 16-bit image that become black and white, if the model was trained with any."""
+        return stretch_of(self.sample_transforms)
+
+    @abstractmethod
+    def sample(self, source: Any) -> Sample:
+        """What a user passed to `predict`, as a sample."""
+
+    @abstractmethod
+    def preprocess(self, samples: Sequence[Sample]) -> Batch: ...
+
+    @abstractmethod
+    def postprocess(self, decoded: dict[str, Array], batch: Batch) -> Sequence[Any]:
+        """A whole prediction for each sample, with everything that evaluation needs."""
+
+    def select(self, prediction: Any) -> Any:
+        """The part of a whole prediction that a user should see."""
+        return prediction
+
+    def for_selection(self) -> Self:
+        """One that `select` gives the same from, and that may spare itself the work for the rest."""
+        return self
+
+    def with_options(self, options: Options) -> Self:
+        """A copy with these checked options. By default, each sets the field of its name."""
+        for name in options:
+            if name not in arguments_of(type(self)):
+                raise UserError(
+                    f"This model takes no {name}: its {type(self).__name__} has none. Leave it out."
+                )
+        return replace(self, **options)  # type: ignore[type-var]
+
+    def remarks(self, source: Any) -> Iterable[str]:
+        """What a user should know of an input that gets an answer all the same."""
+        return ()
+
+    def assets(self) -> Mapping[str, bytes]:
+        """Files for a bundle, for those who run its network without ppcore."""
+        return {}
+
+
+@dataclass(frozen=True)
+class ImageProcessor(Processor):
+    """The work before the network, for any model that takes images.
+
+    Args:
+        sample_transforms: Applied to each image, in order.
+        batch_transforms: Applied next, once a batch's images are together.
+    """
+
+    __inject__: ClassVar[tuple[str, ...]] = ("sample_transforms", "batch_transforms")
+
+    sample_transforms: Sequence[Transform]
+    batch_transforms: Sequence[Transform]
+
+    def sample(self, source: Any) -> Sample:
+        if isinstance(source, str | os.PathLike):
+            return {"im_file": Path(source)}
+        return {"image": as_image(source, stretch=self.stretch)}
+
+    def preprocess(self, samples: Sequence[Sample]) -> Batch:
+        unlabelled = [{k: v for k, v in sample.items() if not k.startswith("gt_")} for sample in samples]
+        return make_batch(unlabelled, self.sample_transforms, self.batch_transforms)
