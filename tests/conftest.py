@@ -1,7 +1,6 @@
 import logging
 import os
 import shutil
-import signal
 import sys
 from pathlib import Path
 
@@ -11,11 +10,6 @@ from dataset.shapes.generate import generate
 from tests.support import lacking
 
 pytest_plugins = [f"tests.support.{name}" for name in ("classes", "exports", "lines", "texts")]
-
-# Tests run side by side, on small inputs: more threads would only wait for each other.
-os.environ.setdefault("OMP_NUM_THREADS", "1")
-# A shell's background job starts deaf to Ctrl-C, which some tests send.
-signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
