@@ -9,7 +9,6 @@ SPELLINGS = {
     "--image_file": "--infer_img",
     "--image_dir": "--infer_dir",
     "--video_file": "--infer_video",
-    "--threshold": "--draw_threshold",
     "--cpu_threads": "--threads",
 }
 

@@ -38,7 +38,8 @@ def compress(
         max_drop: The score that may be lost, or the share by which an error may grow.
         minutes: The time budget. 0 leaves out pruning.
         threads: Time the models on this many threads; all by default.
-        output_dir: The bundle is `<output_dir>/<name>/`, and `name` is by default the checkpoint's.
+        output_dir: The bundle is `<output_dir>/<name>/`.
+        name: The bundle's; by default the checkpoint's.
     """
     runtime, folder = Runtime(threads=threads), Path(output_dir).expanduser()
     require_share("max_drop", max_drop, may_be_one=False)

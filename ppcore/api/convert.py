@@ -63,7 +63,8 @@ def convert(
         source: PyTorch weights (a path, a URL or `hf://owner/name`), or the old config.
         config: The model that the weights are for.
         output: Where to write; by default, in the working folder.
-        rename: Rewrite the tensors' names before matching, in order: `{REGEX: TEXT}`, or `REGEX=TEXT` texts.
+        rename: Rewrite the tensors' names before matching, in order, by rules such as `^features=body`.
+            In Python, also `{REGEX: TEXT}`.
         by_order: Pair the layers first with first, whatever their names.
     """
     rules, target = _rules(rename), None if output is None else Path(output).expanduser()

@@ -73,7 +73,8 @@ def evaluate(
         prompt: For a model that takes prompts, the classes, each as `NAME` or `NAME=a description`.
         data: A data set or several, whose validation splits are scored; by default the model's own.
         output_eval: The folder for `metrics.json`, `report.html` and the task's other results.
-        json_eval: Score this COCO results file instead of a model. "" is `bbox.json` in `output_eval`.
+        json_eval: Score a COCO results file instead of a model: this one, or else `bbox.json` in
+            `output_eval`. In Python, "" asks for the latter.
         save_prediction_only: Score nothing, and write only `bbox.json`.
         store_threshold: Make the best threshold on this data the checkpoint's default. It changes that file.
     """

@@ -76,7 +76,7 @@ def infer(
     The keywords that are not listed here are those of `train` and of `load`.
 
     Args:
-        weights: A checkpoint or a bundle.
+        weights: A checkpoint or a bundle; `config` is then optional.
         prompt: For a model that takes prompts, the classes, each as `NAME` or `NAME=a description`.
         infer_img: An image.
         infer_dir: A folder of images, with its subfolders.
@@ -85,15 +85,15 @@ def infer(
         infer_file: A table or lines of text, for those models.
         infer_text: A text, or a pair, for a text model.
         output_dir: Where the output goes.
-        visualize: Draw the boxes; on unless it is False.
+        visualize: Draw the answers; on unless it is False.
         draw_threshold: The least score drawn; by default `threshold`.
-        save_results: Also write `bbox.json`.
+        save_results: Also write the answers as JSON; a detector's as `bbox.json`.
         save_labels: Also write a model-labelled data set, as `voc`, `coco`, `yolo`, `labelme` or
             `dota`; a classifier's as `folders`.
         save_threshold: The least score saved; by default the least drawn.
         benchmark: Time each stage, and write nothing.
         stride: Take every nth frame of the video.
-        fps: The frame rate of a folder of frames; 30 by default.
+        fps: The frame rate of a source that states none; 30 by default for a folder of frames.
         duration: Stop after this many seconds of the video.
         reconnects: Tries at a camera or a stream that is cut off, before giving up.
     """

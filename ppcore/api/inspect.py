@@ -46,7 +46,8 @@ def inspect(
         depth: How many levels of the tree to show.
         params: Add each tensor's name and shape, and whether it learns.
         show_config: Give the resolved config instead, with where each value came from.
-        modules: Give these registered classes and their settings instead, or all for an empty list.
+        modules: Give these registered classes and their settings instead, or all if none is named.
+            In Python, that is an empty list.
     """
     if params + show_config + (modules is not None) > 1:
         raise UserError("params, show_config and modules exclude each other. Give one of them.")

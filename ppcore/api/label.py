@@ -52,6 +52,7 @@ def label(
         ask: How many photos to propose for labelling by hand.
         frame_gap: Within this many seconds of a video's last kept frame, only a great change is kept.
         weights: A trained detector or a bundle to label with, in place of OWL-ViT.
+        config: The labeller's config; OWL-ViT's by default.
     """
     require_choice("format", format, get_args(BoxFormat))
     if not (isinstance(ask, int) and ask >= 0 and frame_gap >= 0):

@@ -48,7 +48,7 @@ def load(
     Args:
         overrides: Changes to the config, or to a bundle's `infer_cfg.yml`, by dotted key.
         backend: What runs a bundle: `onnxruntime` (the default), `openvino`, `paddle` or `mnn`.
-        providers: ONNX Runtime's execution providers, best first, such as `["tensorrt", "cuda"]`.
+        providers: An ONNX Runtime provider, such as `cuda` or `tensorrt`, or several with the best first.
         threads: CPU threads for a bundle; all cores by default.
     """
     options = check_options(options)

@@ -54,7 +54,8 @@ def quantize(
         calibration_samples: How many of the training set's examples set the scales.
         qat: First train with the rounding, and learn its scales.
         threads: Time the models on this many threads; all by default.
-        output_dir: The bundle is `<output_dir>/<name>/`, and `name` is by default the model's.
+        output_dir: The bundle is `<output_dir>/<name>/`.
+        name: The bundle's; by default the model's.
     """
     require_share("max_drop", max_drop, may_be_one=False)
     if calibration_samples < 1:

@@ -45,10 +45,10 @@ def serve(
     Args:
         bundle: A folder that `export` wrote.
         host: The address to listen on.
-        port: 0 takes a free one.
+        port: The port to listen on; 0 takes a free one.
         api_key: Ask every client for this key; by default, for the one in `PPCORE_API_KEY` if that is set.
         max_batch: Inputs that run through the network together.
-        max_queue: Requests in the server at once.
+        max_queue: Requests in the server at once, from the first byte of the body to the answer.
         max_body_mb: Megabytes in a request's body.
         max_megapixels: Millions of pixels in an image.
         upload_seconds: The time in which a request's headers must arrive, and then its body.

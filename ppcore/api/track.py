@@ -68,13 +68,16 @@ def track(
     Args:
         detections: A file of boxes in MOTChallenge's format, in place of a model. It needs `fps`, or the
             `infer_video` to draw on.
-        tracker: A tracker's name, a YAML file that chooses one, or its settings with the class as `name`.
+        tracker: `QuickTracker` (the default), `JDETracker`, `OCSORTTracker`, or a YAML file that chooses one.
+            In Python, also its settings with the class as `name`.
         threshold: The score above which the detector is usually right, which the tracker's thresholds
             follow. It is the model's own by default, and 0.5 for `detections`.
-        line: Where crossings are counted: `NAME=x1,y1,x2,y2` in pixels, two points, or several of either.
-        zone: Where stays are counted: a polygon's points, or two corners of a rectangle.
+        line: Where crossings are counted: `[NAME=]x1,y1,x2,y2` in pixels. In Python, also two points, or
+            several lines.
+        zone: Where stays are counted: a polygon `[NAME=]x1,y1,x2,y2,x3,y3,...`, or a rectangle's two corners.
         anchor: The point of a box that is counted: its `center`, or the middle of its `bottom` edge.
         truth: The true tracks in MOTChallenge's format, to score against.
+        visualize: Write the drawn video; on unless it is False.
     """
     options = check_options(options)
     threshold = options.pop("threshold", None)

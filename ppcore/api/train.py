@@ -38,15 +38,19 @@ def train(
     The other verbs take `config`, `data`, `overrides`, `advanced_config`, `slim_config` and `plugin` alike.
 
     Args:
-        config: A YAML file, the name of a shipped one such as `quick`, or what `load_config` returns.
+        config: A YAML file, or the name of a shipped one such as `quick`. In Python, also what
+            `load_config` returns.
         data: A data set, or several that add up, in place of the config's own.
-        overrides: Changes to the config by dotted key, as a mapping or as the `key=value` texts of -o.
+        overrides: Changes to the config at any depth, such as `epoch=5` and `TrainReader.batch_size=4`.
+            In Python, a list of such texts or a mapping by dotted key.
         name: The run is written to `output/<name>/`. By default, that is the config's stem.
-        evaluate: Evaluate during the run, and keep the best model. By default, if there is data for that.
+        evaluate: Evaluate during the run, and keep the best model. In Python, that is the default if there
+            is data for it.
         resume: A checkpoint or a run's folder to continue from; `auto` finds the newest.
         amp: Use mixed precision on a GPU.
         fleet: Train across machines, under `paddle.distributed.launch`.
-        use_vdl: Also log to VisualDL, in `vdl_log_dir` if that is given.
+        use_vdl: Also log to VisualDL.
+        vdl_log_dir: Where VisualDL's log goes.
         use_mlflow: Also log the settings, curves and results to MLflow.
         profile: Name the slowest transforms and layers.
         enable_ce: The same as the seed 0.

@@ -78,9 +78,12 @@ def arguments_of(cls: type) -> Mapping[str, Argument]:
 def help_of(cls: type) -> tuple[str, dict[str, str]]:
     """A class's one-line summary, and the help for each argument from `Args:` sections."""
     owners = [owner for base in reversed(cls.__mro__) for owner in (base, vars(base).get("__init__"))]
-    arguments = {}
-    for owner in owners:
-        section = inspect.cleandoc(owner.__doc__ or "").partition("Args:\n")[2].split("\n\n")[0]
-        for name, text in re.findall(r"^ {4}(\w+)(?: \(.*?\))?: (.*(?:\n {5,}.*)*)", section, re.MULTILINE):
-            arguments[name] = " ".join(text.split())
+    arguments = {name: text for owner in owners for name, text in documented_arguments(owner).items()}
     return inspect.cleandoc(cls.__doc__ or "").partition("\n")[0], arguments
+
+
+def documented_arguments(owner: object) -> dict[str, str]:
+    """The `Args:` section of a class's or a function's own docstring."""
+    section = inspect.cleandoc(owner.__doc__ or "").partition("Args:\n")[2].split("\n\n")[0]
+    entries = re.findall(r"^ {4}(\w+)(?: \(.*?\))?: (.*(?:\n {5,}.*)*)", section, re.MULTILINE)
+    return {name: " ".join(text.split()) for name, text in entries}

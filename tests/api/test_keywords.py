@@ -1,8 +1,5 @@
-"""A verb's flags and its function's keywords are one interface."""
+"""The verbs as functions."""
 
-import argparse
-import importlib
-import inspect
 import json
 import shutil
 import signal
@@ -12,30 +9,16 @@ from pathlib import Path
 import pytest
 
 import ppcore
-from ppcore.cli.main import VERBS, main
+from ppcore.cli.main import main
 from ppcore.config.node import OriginKind
 from ppcore.experiment.compose import compose_config
 from tests.support import run, write_table
 from tests.support.bundles import CHECKPOINT, FIXTURE, SCENE
 
-ONLY_SHAPE_THE_PRINTING = {"json", "classwise"}
-
 
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.mark.parametrize("verb", VERBS)
-def test_every_flag_is_a_typed_keyword(verb):
-    parser = argparse.ArgumentParser(add_help=False)
-    importlib.import_module(f"ppcore.cli.{verb}").add_arguments(parser)
-    name = {"eval": "evaluate"}.get(verb, verb)
-    function = getattr(ppcore, name)
-    keywords = inspect.signature(function).parameters
-    assert name in ppcore.__all__ and function.__doc__
-    assert {action.dest for action in parser._actions} - ONLY_SHAPE_THE_PRINTING <= keywords.keys()
-    assert [key for key, each in keywords.items() if each.annotation is each.empty] == []
 
 
 def test_importing_ppcore_loads_no_extra():

@@ -9,16 +9,7 @@ MAX_INPUTS = 1000  # in one request
 
 @dataclass(frozen=True)
 class Limits:
-    """Together they bound the server's memory.
-
-    Args:
-        max_batch: Inputs that run through the network together.
-        max_queue: Requests in the server at once, from the first byte of the body to the answer.
-        max_body_mb: Megabytes in a request's body.
-        max_megapixels: Millions of pixels in an image.
-        upload_seconds: The time in which a request's headers must arrive, and then its body.
-        max_text_mb: Megabytes in one text, or in the cells of one row.
-    """
+    """Together they bound the server's memory. `ppcore.serve` explains each."""
 
     max_batch: int = 8
     max_queue: int = 64

@@ -32,7 +32,7 @@ _REFUSED = {
 }
 
 
-def without_retired_flags(argv: Sequence[str]) -> Sequence[str]:
+def without_unsupported_flags(argv: Sequence[str]) -> Sequence[str]:
     """Answer any such flags of a command line that starts with its verb, and return the rest of it."""
     if not argv or argv[0] not in _HARMLESS:
         return argv

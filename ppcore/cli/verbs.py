@@ -1,0 +1,84 @@
+"""Each verb: its function in `ppcore.api`, and how its result is printed."""
+
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from json import dumps
+from pathlib import Path
+from typing import Any
+
+from ppcore import api
+from ppcore.api.check import CheckResult
+from ppcore.api.evaluate import EvaluationResult
+
+
+def _print(result: object, *, is_fault: bool = False) -> None:
+    """A file's name may not be valid Unicode."""
+    if text := str(result):
+        print(text.encode(errors="replace").decode(), file=sys.stderr if is_fault else sys.stdout)
+
+
+def _print_nothing(result: object) -> None:
+    """For a verb whose messages have said it all."""
+
+
+def _print_text(result: object) -> None:
+    _print(result if isinstance(result, str) else "")
+
+
+def _print_path(result: Path) -> None:
+    _print(f"Wrote {result}")
+
+
+def _print_scores(result: EvaluationResult, classwise: bool) -> None:
+    if result.folder is None:
+        result.write(Path())
+    _print(result)
+
+
+def _print_check(result: CheckResult, json: bool) -> int:
+    _print(
+        dumps(result.to_dict(), indent=2, ensure_ascii=False) if json else result,
+        is_fault=not (result.usable or json),
+    )
+    return 0 if result.usable else 2
+
+
+@dataclass(frozen=True)
+class Verb:
+    function: Callable[..., Any]
+    summary: str
+    show: Callable[..., int | None] = _print  # it may return the exit status
+    switches: Mapping[str, str] = field(default_factory=dict)  # flags for `show`, each with its help
+    traces: bool = False  # it may turn a model into a graph
+
+
+VERBS = {
+    "train": Verb(api.train, "train a model", _print_nothing),
+    "eval": Verb(
+        api.evaluate,
+        "score a model on labelled data",
+        _print_scores,
+        {"classwise": "Score each class, as is always done."},
+    ),
+    "infer": Verb(api.infer, "predict with a model", _print_text),
+    "track": Verb(api.track, "follow and count the objects of a video"),
+    "label": Verb(api.label, "have a model label photos, from class names or a few examples"),
+    "check": Verb(
+        api.check,
+        "check a data set, or a config against its data",
+        _print_check,
+        {"json": "Print the result as JSON."},
+    ),
+    "compare": Verb(api.compare, "show runs side by side"),
+    "convert": Verb(api.convert, "import PyTorch weights, or rewrite a PaddleDetection 0.x config"),
+    "export": Verb(api.export, "write a checked bundle for deployment", _print_path, traces=True),
+    "serve": Verb(api.serve, "serve a bundle over HTTP", _print_nothing),
+    "distill": Verb(api.distill, "train a model with another as its teacher", _print_nothing, traces=True),
+    "prune": Verb(api.prune, "cut channels out of a model, and fine-tune it", _print_nothing, traces=True),
+    "quantize": Verb(api.quantize, "write an INT8 bundle", _print_path, traces=True),
+    "compress": Verb(
+        api.compress, "find the fastest model within an accuracy budget", _print_path, traces=True
+    ),
+    "inspect": Verb(api.inspect, "show a config, its model, or the registered modules"),
+}
