@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from ppcore.experiment.compose import compose_config
-from ppcore.experiment.core import Experiment
-from ppcore.experiment.loaded_model import BundleModel, CheckpointModel, LoadedModel
+from ppcore.experiment.loaded_model import LoadedModel
+from ppcore.experiment.opening import open_model
+from ppcore.experiment.request import Request
 from ppcore.runtime.backends import BACKENDS, Runtime
 from ppcore.structures import Detections
 
@@ -46,15 +46,14 @@ def main() -> None:
     args = parser.parse_args()
 
     models: dict[str, LoadedModel] = {
-        "checkpoint": CheckpointModel(
-            Experiment(compose_config(None, weights=args.checkpoint, data=args.data))
-        ),
-        **{name: BundleModel(args.bundle, Runtime(name), data=args.data) for name in BACKENDS},
+        "checkpoint": open_model(Request(weights=args.checkpoint, data=args.data)),
+        **{
+            name: open_model(Request(weights=args.bundle, data=args.data), Runtime(name)) for name in BACKENDS
+        },
     }
     dataset: Any = models["checkpoint"].dataset("EvalDataset")
     for name, model in models.items():
-        predictions = model.predict_all(model.predictor("EvalReader"), dataset)
-        scores = model.task.evaluate(dataset, predictions, model.facts).metrics
+        scores = model.score(model.task.evaluator(dataset, model.facts)).metrics
         print(f"{name:<12} mAP {scores['mAP']:.6f}  AP {scores['AP']:.6f}", flush=True)
 
     photos = [image.path for image in dataset.images[:: max(1, len(dataset) // PHOTOS)][:PHOTOS]]

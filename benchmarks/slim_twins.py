@@ -11,13 +11,16 @@ from pathlib import Path
 import numpy as np
 
 from ppcore.console import show_messages
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.core import Experiment
+from ppcore.experiment.resolving import resolve_as_trained
 from ppcore.runtime.backends import Runtime
-from ppcore.workflows.slim.benchmark import BundleEvaluator, exported
+from ppcore.weights.files import read_description
+from ppcore.workflows.slim.benchmark import BundleEvaluator, export_float
 from ppcore.workflows.slim.quantize import quantize
 from ppcore.workflows.train.run import train
-from ppcore.workflows.train.teacher import teacher_experiment
+from ppcore.workflows.train.teacher import teacher_config
 
 
 def trained(args: argparse.Namespace, seed: int, distils: bool) -> tuple[Experiment, float]:
@@ -28,15 +31,18 @@ def trained(args: argparse.Namespace, seed: int, distils: bool) -> tuple[Experim
         "Distill.teacher": args.teacher,
         **({} if distils else {"Distill.terms": [], "Distill.label_weight": 1, "Distill.unlabeled": None}),
     }
-    student = Experiment(compose_config(args.config, data=args.data, overrides=args.opt).override(settings))
-    return student, train(student, evaluate=True, resume="auto").metrics[student.task.score]
+    student = CheckedConfig.of(
+        compose_config(args.config, data=args.data, overrides=args.opt).override(settings)
+    )
+    run = train(student, evaluate=True, resume="auto")
+    return resolve_as_trained(student, read_description(run.final)), run.metrics[student.task.score]
 
 
 def compare_in_int8(student: Experiment, folder: Path) -> None:
     """The quantized student beside its float teacher, both exported."""
     evaluator = BundleEvaluator(student.task, student.facts, Runtime())
-    teacher, _ = exported(teacher_experiment(student.checked.parts["Distill"]).config, folder / "teacher")
-    bundle, _ = exported(student.config, folder / "student")
+    teacher, _ = export_float(teacher_config(student.parts["Distill"]).config, folder / "teacher")
+    bundle, _ = export_float(student.config, folder / "student")
     int8 = quantize(bundle, folder / "int8", evaluator, student.dataset("TrainDataset"), max_drop=0.01).bundle
     bundles = {"teacher": teacher, "student, INT8": int8}
     evaluator.compare("distill", bundles, student.dataset("EvalDataset"), "validation").write(folder)

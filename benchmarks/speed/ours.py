@@ -12,8 +12,9 @@ from benchmarks.speed import measuring
 from benchmarks.speed.measuring import BATCH, SIZE, Finished, OperatorCounter, StepClock
 from ppcore.data.loader import Loader
 from ppcore.engine.trainer import Callback, Trainer
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
-from ppcore.experiment.core import Experiment
+from ppcore.experiment.resolving import resolve
 from ppcore.kernels import fast_kernels, to_device, tune_cpu, tuned_for_batches
 from ppcore.modeling.backbones.mobilenet import MobileNet
 from ppcore.modeling.backbones.resnet import ResNet
@@ -22,9 +23,9 @@ from ppcore.workflows.train import run as training
 _SIZES = "TrainReader.batch_transforms.BatchRandomResize.target_size"
 
 
-def _experiment(config: str, data: str, overrides: dict[str, Any]) -> Experiment:
+def _checked(config: str, data: str, overrides: dict[str, Any]) -> CheckedConfig:
     common = {"use_gpu": False, "pretrain_weights": None, "TrainReader.batch_size": BATCH}
-    return Experiment(compose_config(config, data=data, overrides=common | overrides))
+    return CheckedConfig.of(compose_config(config, data=data, overrides=common | overrides))
 
 
 class _BeforeEachStep(Callback):
@@ -41,8 +42,8 @@ def _train(
 ) -> None:
     """Run the real trainer, until `between_steps` raises `Finished`."""
     with tempfile.TemporaryDirectory() as folder, suppress(Finished):
-        experiment = _experiment(config, data, overrides | {"save_dir": folder})
-        training.train(experiment, evaluate=False, callbacks=[_BeforeEachStep(between_steps)])
+        checked = _checked(config, data, overrides | {"save_dir": folder})
+        training.train(checked, evaluate=False, callbacks=[_BeforeEachStep(between_steps)])
 
 
 def _count_flops(model: nn.Layer, hooks: ExitStack) -> list[int]:
@@ -96,11 +97,8 @@ def memory(config: str, data: str, steps: int) -> dict[str, Any]:
 @tuned_for_batches()
 def read(config: str, data: str, batches: int) -> dict[str, Any]:
     tune_cpu()
-    experiment = _experiment(config, data, {"TrainReader.cache_mb": 0})
-    loader = Loader(
-        experiment.dataset("TrainDataset"), experiment.checked.parts["TrainReader"], seed=0, epochs=1
-    )
-    experiment.adopt_stated_facts()
+    experiment = resolve(_checked(config, data, {"TrainReader.cache_mb": 0}))
+    loader = Loader(experiment.dataset("TrainDataset"), experiment.parts["TrainReader"], seed=0, epochs=1)
     with fast_kernels(experiment.build_model()):  # as in training, where a kernel normalises the bytes
         return measuring.time_reader(map(to_device, loader.batches()), batches)
 

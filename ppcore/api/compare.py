@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ppcore.api.evaluate import evaluate
-from ppcore.api.request import Request, verb
+from ppcore.api.request import verb
 from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths, as_paths
+from ppcore.experiment.request import Request
 from ppcore.experiment.runs import best_weights, distinct_names, find_run, read_run
 from ppcore.outputs import replacing
 from ppcore.report.comparison import Comparison, RunSummary
@@ -55,5 +56,5 @@ def _scored(run: RunSummary, data: Paths, overrides: Overrides | None, plugin: P
     if (weights := best_weights(run.folder)) is None:
         raise UserError(f"{run.folder}: holds no weights to score. Leave it out, or leave out --data.")
     # A run's own output_eval holds its results, which must stay.
-    config = Request(None, weights, plugin=plugin).composed().without("output_eval")
+    config = Request(None, weights, plugin=plugin).compose().without("output_eval")
     return replace(run, metrics=evaluate(weights, data, overrides, config=config, plugin=plugin).metrics)

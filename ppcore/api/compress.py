@@ -1,16 +1,16 @@
 """`ppcore.compress`."""
 
-import signal
 from pathlib import Path
 
-from ppcore.api.request import Request, require_share, verb
+from ppcore.api.request import require_share, verb
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError
+from ppcore.experiment.checked_config import register_all
 from ppcore.experiment.compose import Paths
+from ppcore.experiment.request import Request
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import DEFAULT_FOLDER
-from ppcore.signals import handling_signals
 
 
 @verb
@@ -45,18 +45,10 @@ def compress(
     require_share("max_drop", max_drop, may_be_one=False)
     if not minutes >= 0:
         raise UserError(f"--minutes is {minutes}. Give 0, which leaves out pruning, or more.")
-    source = Request(config, weights, data, overrides, advanced_config, slim_config, plugin).to_slim(name)
-    if source.ranks.size > 1:
-        raise UserError("compress times models on one machine. Start it without paddle.distributed.launch.")
-    if source.plan.rounded:
-        raise UserError(
-            f"{source.weights_file}: was trained for INT8. Pass the float model that it came from."
-        )
+    request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
+    register_all()
 
-    from ppcore.exporter.converters import require_onnx
     from ppcore.workflows.slim import compress as search
+    from ppcore.workflows.slim.finetune import open_to_slim
 
-    require_onnx()
-    with handling_signals(signal.default_int_handler, signal.SIGTERM):  # Paddle's own prints a crash dump
-        search.compress(source, folder, max_drop, minutes, runtime)
-    return folder / source.config.name
+    return search.compress(open_to_slim(request, name), folder, max_drop, minutes, runtime)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ppcore.api.request import Request, verb
+from ppcore.api.request import verb
 from ppcore.compat.static_graph import rewrite
 from ppcore.config import Config
 from ppcore.config.loader import read_config
@@ -17,6 +17,7 @@ from ppcore.config.planner import Planner
 from ppcore.errors import UserError, raise_together
 from ppcore.experiment.checked_config import CheckedConfig, register_all, task_class_of
 from ppcore.experiment.compose import Paths
+from ppcore.experiment.request import Request
 from ppcore.experiment.settings import Settings
 from ppcore.files import write_atomically
 from ppcore.outputs import replacing
@@ -139,7 +140,7 @@ def _convert_weights(
 
 def _model(request: Request) -> tuple["nn.Layer", dict[str, Any]]:
     """The config's model, and what a checkpoint says about itself. The model may be any registered layer."""
-    config = request.composed()
+    config = request.compose()
     planner = Planner(config)
     plan = planner.plan_key("architecture")
     if plan is not None and task_class_of(plan.cls) is None:
@@ -148,12 +149,15 @@ def _model(request: Request) -> tuple["nn.Layer", dict[str, Any]]:
         raise_together(planner.faults)
         return plan.build(), {"name": config.name}
 
-    from ppcore.experiment.core import Experiment
+    from ppcore.experiment.resolving import resolve
 
-    experiment = Experiment(config)
-    experiment.adopt_stated_facts()
+    experiment = resolve(CheckedConfig.of(config))
     stored = experiment.config.without("weights", "pretrain_weights")
-    return experiment.build_model(), {"name": config.name, "config": dict(stored), "facts": experiment.facts}
+    return experiment.build_model(), {
+        "name": config.name,
+        "config": dict(stored),
+        "facts": dict(experiment.facts),
+    }
 
 
 def _refuse_to_overwrite(source: Path, output: Path) -> None:

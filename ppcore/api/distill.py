@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ppcore.api.request import Request, verb
+from ppcore.api.request import verb
 from ppcore.config import Config
 from ppcore.config.loader import shipped_configs
 from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
+from ppcore.experiment.request import Request
 
 if TYPE_CHECKING:
     from ppcore.workflows.train.run import Run
@@ -51,7 +52,7 @@ def distill(
     if teacher in shipped_configs() and teacher_config is None and not Path(teacher).exists():
         teacher, teacher_config = None, teacher
     request = Request(config, None, data, overrides, advanced_config, slim_config, plugin)
-    config = request.experiment(trains=True, name=name).config.with_flags(
+    config = request.check(trains=True, name=name).config.with_flags(
         {
             "Distill.teacher": teacher,
             "Distill.teacher_config": teacher_config,
@@ -65,12 +66,6 @@ def distill(
     if not any(map(section.get, ("teacher", "teacher_config", "mutual"))):
         raise UserError("Name the teacher: --teacher CHECKPOINT, or -t CONFIG --teacher_pretrained WEIGHTS.")
 
-    from ppcore.workflows.slim.finetune import can_report, renamed_if_overwriting, report_distillation
-    from ppcore.workflows.train.run import train
+    from ppcore.workflows.slim import finetune
 
-    student = renamed_if_overwriting(config, section.get("teacher"), "distilled")
-    reports = can_report()
-    run = train(student, evaluate=evaluate, resume=resume)
-    if reports:
-        report_distillation(student, run)
-    return run
+    return finetune.distill(config, evaluate=evaluate, resume=resume)

@@ -4,12 +4,12 @@ import importlib.util
 from collections.abc import Sequence
 from pathlib import Path
 
-from ppcore.api.request import Request, require_choice, verb
+from ppcore.api.request import require_choice, verb
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError, missing_extra
 from ppcore.experiment.compose import Paths
-from ppcore.experiment.loaded_model import BundleModel
+from ppcore.experiment.request import Request
 
 FORMATS = ("mnn", "triton")
 OPSETS = range(11, 20)
@@ -60,7 +60,7 @@ def export(
             has_paddle = importlib.util.find_spec("paddle")  # its build for a GPU must not be replaced
             raise missing_extra(module, "mobile" if request.bundle else "train" if has_paddle else "cpu")
     from ppcore.exporter.formats import Choices
-    from ppcore.workflows.export import export_bundle, export_checkpoint
+    from ppcore.workflows import export as exporting
 
     triton = "triton" in formats or bool(export_serving_model)
     choices = Choices(with_nms, "mnn" in formats, triton, not no_verify, opset or Choices.opset)
@@ -69,14 +69,4 @@ def export(
     if request.bundle and opset:
         raise UserError("A bundle's opset cannot be changed. Pass its checkpoint as --weights.")
     folder = None if output_dir is None else Path(output_dir)
-    with request.as_guest():
-        # The formats are checked on the CPU, and a GPU's own rounding would blur the comparison.
-        model = request.model(
-            options={"image_size": image_size}, device=None if request.bundle else "cpu", prompt=prompt
-        )
-        # What is wrong with data that was asked for must not pass as its absence.
-        if data is not None and choices.verify:
-            model.dataset("EvalDataset" if model.find_source("EvalDataset") else "TrainDataset")
-        if isinstance(model, BundleModel):
-            return export_bundle(model, folder, choices).folder
-        return export_checkpoint(model, folder, choices).folder
+    return exporting.export(request, folder, choices, {"image_size": image_size}, prompt=prompt).folder

@@ -7,13 +7,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Unpack
 
-from ppcore.api.request import Request, chosen_runtime, verb
+from ppcore.api.request import chosen_runtime, verb
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
 from ppcore.data.detection.image_folder import ImageFolder, images_listed
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
 from ppcore.experiment.loaded_model import LoadedModel
+from ppcore.experiment.opening import open_model
+from ppcore.experiment.request import Request
 from ppcore.files import absolute
 from ppcore.media.address import Address
 from ppcore.media.folders import images_in
@@ -109,8 +111,11 @@ def infer(
         raise UserError("--stride, --fps, --duration and --reconnects go with --infer_video. Leave them out.")
     request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
     runtime = chosen_runtime(backend, providers, threads)
-    model = request.model(
-        request.sharing_cores(runtime) if is_video and not benchmark else runtime, options, prompt=prompt
+    model = open_model(
+        request,
+        request.sharing_cores(runtime) if is_video and not benchmark else runtime,
+        options,
+        prompt=prompt,
     )
     task, predictor = model.task, model.predictor()
     given = [flag for flag, value in vars(inputs).items() if value is not None]

@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, get_args
 
-from ppcore.api.request import Request, require_choice, verb
+from ppcore.api.request import require_choice, verb
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError, did_you_mean
-from ppcore.experiment.compose import Paths, as_paths
+from ppcore.experiment.compose import Paths, as_paths, takes_prompts
+from ppcore.experiment.opening import open_model
+from ppcore.experiment.request import Request
 from ppcore.report.review import LabelResult
-from ppcore.tasks.detection.prompted import parse_prompts, takes_prompts
+from ppcore.tasks.detection.prompted import parse_prompts
 from ppcore.workflows.label.examples import read_examples, require_fitting_format
 from ppcore.workflows.label.labeller import Labeller
 from ppcore.workflows.label.photos import photos_at
@@ -75,12 +77,12 @@ def label(
     config = config or (None if weights else DEFAULT_CONFIG)
     request = Request(config, weights, None, overrides, plugin=plugin)
     with request.as_guest():
-        if not request.bundle and takes_prompts(request.composed()):
+        if not request.bundle and takes_prompts(request.compose()):
             described |= {name: "" for name in (known.class_names if known else ()) if name not in described}
         elif described:
             raise UserError("This model finds the classes that it was trained on. Leave --prompt out.")
         prompts = [f"{name}={text}" if text else name for name, text in described.items()]
-        labeller = Labeller.of(request.model(prompt=prompts or None))
+        labeller = Labeller.of(open_model(request, prompt=prompts or None))
         return label_photos(labeller, found, known, thresholds, folder, format, ask)
 
 

@@ -5,13 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from ppcore.api.request import Request, chosen_runtime
+from ppcore.api.request import chosen_runtime
 from ppcore.config import Config
 from ppcore.config.loader import shipped_configs
 from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
+from ppcore.experiment.opening import open_model
+from ppcore.experiment.request import Request
 from ppcore.processors.options import Options, check_options, takes_options
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle, is_bundle, require_paddle_for
@@ -54,7 +56,7 @@ def load(
     options = check_options(options)
     if is_bundle(source):
         runtime = chosen_runtime(backend, providers, threads) or Runtime()
-        request, options = Request(overrides=overrides).sized(options)
+        request, options = Request(overrides=overrides).split_off_image_size(options)
         return runtime.predictor(Bundle.open(source, request.overrides)).with_options(**options)
     if backend or providers or threads is not None:
         raise UserError(
@@ -64,4 +66,4 @@ def load(
     is_config = Path(source).suffix in (".yml", ".yaml") or str(source) in shipped_configs()
     request = Request(config=source) if is_config else Request(weights=source)
     with request.as_guest():
-        return replace(request, overrides=overrides).model(options=options).predictor()
+        return open_model(replace(request, overrides=overrides), options=options).predictor()

@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from ppcore.api.request import Request, verb
+from ppcore.api.request import verb
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
+from ppcore.experiment.checked_config import register_all
 from ppcore.experiment.compose import Paths
+from ppcore.experiment.request import Request
 
 if TYPE_CHECKING:
     from ppcore.workflows.train.run import Run
@@ -41,15 +43,11 @@ def prune(
         sensitivity: Measure each cut, and cut most where it does least harm.
         round_to: Widths stay multiples of this; 8 by default.
     """
-    source = Request(config, weights, data, overrides, advanced_config, slim_config, plugin).to_slim(name)
+    request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
+    register_all()
 
-    from ppcore.workflows.slim.finetune import can_report, fine_tuning, report_pruning
-    from ppcore.workflows.train.run import train
+    from ppcore.workflows.slim import finetune
 
     flags = {"ratio": ratio, "criterion": criterion, "sensitivity": sensitivity, "round_to": round_to}
-    pruned = fine_tuning(source, "Prune", flags, suffix="pruned", shares=None if slim_config else (0.5, 1.0))
-    reports = can_report()
-    run = train(pruned, evaluate=evaluate, resume=resume)
-    if reports:
-        report_pruning(source, pruned, run)
-    return run
+    source = finetune.open_to_slim(request, name)
+    return finetune.prune(source, flags, keeps_schedule=bool(slim_config), evaluate=evaluate, resume=resume)

@@ -1,28 +1,16 @@
 """`ppcore.quantize`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
-from ppcore.api.request import Request, require_share, verb
+from ppcore.api.request import require_share, verb
 from ppcore.config import Config
-from ppcore.config.node import Node
-from ppcore.config.overrides import Overrides, flag_origin
-from ppcore.config.planner import Planner
-from ppcore.config.value import checked_name
-from ppcore.data.dataset import Dataset
+from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import register_all
-from ppcore.experiment.compose import Paths, data_paths
+from ppcore.experiment.compose import Paths
+from ppcore.experiment.request import Request
 from ppcore.runtime.backends import Runtime
-from ppcore.runtime.bundle import DEFAULT_FOLDER, Bundle
-
-if TYPE_CHECKING:
-    from ppcore.experiment.core import Experiment
-    from ppcore.slim.scales import Learnt
-    from ppcore.workflows.slim.benchmark import BundleEvaluator
+from ppcore.runtime.bundle import DEFAULT_FOLDER
 
 
 @verb
@@ -62,89 +50,17 @@ def quantize(
         raise UserError("--calibration_samples must be at least 1.")
     if (evaluate or resume) and not (qat or slim_config):
         raise UserError("--eval and -r are for training. Add --qat, or leave them out.")
-    job = _Job(Runtime(threads=threads), Path(output_dir).expanduser(), max_drop, calibration_samples)
+    runtime = Runtime(threads=threads)
     request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
     register_all()
+
+    from ppcore.workflows.slim.finetune import open_to_slim
+    from ppcore.workflows.slim.quantize import Quantizing
+
+    job = Quantizing(runtime, Path(output_dir).expanduser(), max_drop, calibration_samples)
     if request.bundle and not qat:
         return job.from_bundle(request, name)
-    source, final = request.to_slim(name), None
-
-    from ppcore.exporter.converters import require_onnx
-    from ppcore.workflows.slim.finetune import continuing, fine_tuning
-    from ppcore.workflows.train.run import train
-
-    require_onnx()
-    examples = source.dataset("TrainDataset")
-    validation = source.dataset("EvalDataset") if "EvalDataset" in source.checked.parts else None
-    if qat or ("Quantize" in continuing(source, {}) and not source.plan.rounded):
-        rounding = fine_tuning(
-            source, "Quantize", {}, suffix="qat", shares=None if slim_config else (0.1, 0.02)
-        )
-        final = train(rounding, evaluate=evaluate, resume=resume).final
-    return job.from_checkpoint(source, final, examples, validation)
-
-
-@dataclass(frozen=True)
-class _Job:
-    runtime: Runtime
-    output_dir: Path
-    max_drop: float
-    samples: int
-
-    def from_bundle(self, request: Request, name: str | None) -> Path:
-        from ppcore.workflows.slim.benchmark import BundleEvaluator
-
-        model = request.bundle_model()
-        bundle = model.bundle
-        sets = {} if request.data is None else model.task.data_settings(data_paths(request.data))
-        plan = Planner(Config(Node.of(sets, flag_origin("data")), "")).plan_key("TrainDataset")
-        if plan is None:
-            raise UserError(
-                f"{bundle.folder}: a bundle names no training set to calibrate on. Pass one as --data."
-            )
-        if name is not None:
-            bundle = replace(bundle, description=replace(bundle.description, name=checked_name(name)))
-        target = self.output_dir / bundle.description.name
-        if target.resolve() == bundle.folder.resolve():
-            target = target.with_name(f"{target.name}_int8")
-        examples = model.task.load(plan.build(), model.facts)
-        validation = model.dataset("EvalDataset") if sets.get("EvalDataset") else None
-        evaluator = BundleEvaluator(model.task, model.facts, self.runtime)
-        self._write(evaluator, bundle, bundle, (), examples, validation, target)
-        return target
-
-    def from_checkpoint(
-        self, source: "Experiment", rounded: Path | None, examples: Dataset, validation: Dataset | None
-    ) -> Path:
-        """`rounded` are the weights that were trained for INT8, if any were."""
-        from ppcore.workflows.slim.benchmark import BundleEvaluator, exported
-
-        target = self.output_dir / source.config.name
-        with source.ranks.no_timeout(), TemporaryDirectory() as work:
-            if source.ranks.is_main:
-                bundle, learnt = exported(source.config, Path(work, "original"))
-                original, evaluator = bundle, BundleEvaluator(source.task, source.facts, self.runtime)
-                if rounded is not None:
-                    bundle, learnt = exported(source.config.override({"weights": rounded}), Path(work, "qat"))
-                self._write(evaluator, original, bundle, learnt, examples, validation, target)
-        return target
-
-    def _write(
-        self,
-        evaluator: "BundleEvaluator",
-        original: Bundle,
-        bundle: Bundle,
-        learnt: Sequence["Learnt"],
-        examples: Dataset,
-        validation: Dataset | None,
-        target: Path,
-    ) -> None:
-        from ppcore.workflows.slim.quantize import quantize
-
-        int8 = quantize(
-            bundle, target, evaluator, examples, max_drop=self.max_drop, samples=self.samples, learnt=learnt
-        )
-        dataset, split = (examples, "training") if validation is None else (validation, "validation")
-        report = evaluator.compare("quantize", {"float": original, "INT8": int8.bundle}, dataset, split)
-        report.result.details.update(int8.details)
-        replace(report, max_drop=self.max_drop).write(target)
+    source = open_to_slim(request, name)
+    return job.from_checkpoint(
+        source, qat=qat, keeps_schedule=bool(slim_config), evaluate=evaluate, resume=resume
+    )

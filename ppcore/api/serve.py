@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from ppcore.api.request import Request, chosen_runtime, verb
+from ppcore.api.request import chosen_runtime, verb
 from ppcore.errors import UserError, missing_extra
 from ppcore.experiment.compose import Paths
+from ppcore.experiment.request import Request
 from ppcore.processors.options import Options, check_options, takes_options
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle

@@ -8,13 +8,15 @@ from typing import Unpack, get_args
 
 import numpy as np
 
-from ppcore.api.request import Request, chosen_runtime, require_choice, verb
+from ppcore.api.request import chosen_runtime, require_choice, verb
 from ppcore.compat.tracking import tracker_section
 from ppcore.config import Config
 from ppcore.config.loader import read_config
 from ppcore.config.overrides import Overrides, partition
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
+from ppcore.experiment.opening import open_model
+from ppcore.experiment.request import Request
 from ppcore.media.frames import Frame, Reading, Video, open_video
 from ppcore.processors.options import Options, check_options, takes_options
 from ppcore.runtime.wrappers import Tracked
@@ -101,7 +103,7 @@ def track(
     elif infer_video is None:
         raise UserError("Name a model and --infer_video, or a file of boxes as --detections.")
     else:
-        predictor = request.model(request.sharing_cores(runtime), options, prompt=prompt).predictor()
+        predictor = open_model(request, request.sharing_cores(runtime), options, prompt=prompt).predictor()
         runner = Tracked(predictor.with_options(threshold), chosen)
         threshold, numbers = runner.threshold, range(1, len(predictor.class_names) + 1)
         video = open_video(infer_video, replace(reading, stretch=predictor.processor.stretch))

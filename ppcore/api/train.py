@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ppcore.api.request import Request, verb
+from ppcore.api.request import verb
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
+from ppcore.experiment.request import Request
 
 if TYPE_CHECKING:
     from ppcore.workflows.train.run import Run
@@ -60,7 +61,7 @@ def train(
     """
     if config is None:
         raise UserError("Name a config with -c, such as: ppcore train -c quick --data FOLDER --eval")
-    experiment = Request(config, None, data, overrides, advanced_config, slim_config, plugin).experiment(
+    checked = Request(config, None, data, overrides, advanced_config, slim_config, plugin).check(
         trains=True,
         name=name,
         amp=amp,
@@ -75,5 +76,5 @@ def train(
     from ppcore.workflows.train import run as training
 
     return training.train(
-        experiment, evaluate=evaluate, resume=resume, callbacks=[Profiler()] if profile else []
+        checked, evaluate=evaluate, resume=resume, callbacks=[Profiler()] if profile else []
     )

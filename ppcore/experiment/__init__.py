@@ -1,1 +1,1 @@
-"""The one place where a config becomes objects."""
+"""Where a request becomes a config, a config becomes an experiment, and a model is opened."""

@@ -52,7 +52,7 @@ def compose_config(
     if advanced is not None:
         config = _with_advanced(config, advanced)
     # Without a task, checking the config will say what is wrong with its architecture.
-    if data is not None and (task_class := _task_class(config, overrides)):
+    if data is not None and (task_class := find_task_class(config, overrides)):
         settings = task_class.data_settings(data_paths(data))
         if partition(overrides, ["EvalDataset"])[0] and not settings.get("EvalDataset"):
             settings["EvalDataset"] = settings.get(
@@ -79,6 +79,12 @@ def data_paths(data: Paths) -> list[Path]:
     return list(distinct.values())
 
 
+def takes_prompts(config: Config) -> bool:
+    """Whether an unchecked config's model is told its classes in words."""
+    task_class = find_task_class(config)
+    return task_class is not None and task_class.takes_prompts
+
+
 def _stored_config(weights: str | Path | None) -> Config:
     if weights is None:
         raise UserError("Name a config with -c, such as -c quick, or a checkpoint with --weights.")
@@ -102,7 +108,8 @@ def _with_advanced(config: Config, path: str | Path) -> Config:
     return config.overlaid(extra)
 
 
-def _task_class(config: Config, overrides: Overrides | None) -> type[Task] | None:
+def find_task_class(config: Config, overrides: Overrides | None = None) -> type[Task] | None:
+    """The task of an unchecked config, if its architecture has one."""
     choice, _ = partition(overrides, ["architecture"])
     node = config.with_overrides(choice).root.entries.get("architecture")
     return task_class_of(registered.get(node.class_name or str(node.value))) if node else None

@@ -10,19 +10,28 @@ from ppcore.config import Config
 from ppcore.config.merge import inherit
 from ppcore.config.node import Node, Origin, OriginKind
 from ppcore.config.plan import Plan
-from ppcore.data.dataset import LabelledImages
+from ppcore.data.dataset import Dataset
 from ppcore.experiment.checked_config import CheckedConfig
-from ppcore.tasks.detection.recipe import Choice
-
-_RUN_KEYS = ("epoch", "max_iters", "tiles")
+from ppcore.tasks.recipe import Choice, Recipe, choices_in
 
 
-def fitted(checked: CheckedConfig, dataset: LabelledImages) -> tuple[Config, list[Choice]]:
-    """The config with the recipe's choices in its place, and those that were taken."""
+def apply_recipe(
+    checked: CheckedConfig, dataset: Dataset, pretrained: Mapping[str, Any]
+) -> tuple[CheckedConfig, list[Choice]]:
+    """The config with its recipe's choices in place of the recipe, and those that were taken.
+
+    A checkpoint that is to be fine-tuned, and that `pretrained` describes, keeps its own network.
+    """
+    if "recipe" not in checked.plans:
+        return checked, []
+    if is_same_family(checked.config, pretrained):
+        network = [plan.cls.__name__ for plan in checked.plans["architecture"].walk()]
+        checked = CheckedConfig.of(_inherit(checked.config, checked.plans["recipe"], pretrained, network))
+    recipe: Recipe = checked.parts["recipe"]
     layer = checked.plans["recipe"].origin.layer
     own = {key: value for key, value, origin in _settings(checked) if origin.layer >= layer}
     present = {key.partition(".")[0] for key, _, _ in _settings(checked)}
-    present |= {*_RUN_KEYS, *(plan.cls.__name__ for plan in _plans(checked))}
+    present |= {*recipe.run_keys, *(plan.cls.__name__ for plan in _plans(checked))}
 
     def is_open(key: str) -> bool:
         steps = key.split(".")
@@ -31,11 +40,11 @@ def fitted(checked: CheckedConfig, dataset: LabelledImages) -> tuple[Config, lis
 
     choices = [
         Choice(settings, choice.reason)
-        for choice in checked.parts["recipe"].choose(dataset, own)
+        for choice in recipe.choose(dataset, own)
         if (settings := {key: value for key, value in choice.settings.items() if is_open(key)})
     ]
     values = {key: value for choice in choices for key, value in choice.settings.items()}
-    return _without_recipe(checked).override(values, "the recipe"), choices
+    return CheckedConfig.of(_without_recipe(checked).override(values, "the recipe")), choices
 
 
 def is_same_family(config: Config, description: Mapping[str, Any]) -> bool:
@@ -44,24 +53,21 @@ def is_same_family(config: Config, description: Mapping[str, Any]) -> bool:
     return all(stored.get(key) == config.get(key) for key in ("architecture", str(config["architecture"])))
 
 
-def as_trained(checked: CheckedConfig, description: Mapping[str, Any]) -> Config:
-    """The config with a checkpoint's settings in place of the recipe, to use or resume that checkpoint."""
-    choices = description.get("facts", {}).get("recipe", ())
-    chosen = {key.partition(".")[0] for choice in choices for key in choice["settings"]}
-    sections = {plan.cls.__name__ for plan in _plans(checked)} & {*checked.config, *chosen}
-    keys = [*_RUN_KEYS, *sorted(sections)]
-    return _inheriting(_without_recipe(checked), checked.plans["recipe"], description, keys)
+def restore_choices(checked: CheckedConfig, description: Mapping[str, Any]) -> CheckedConfig:
+    """The config with a checkpoint's settings in place of its recipe, to use or resume that checkpoint."""
+    if "recipe" not in checked.plans:
+        return checked
+    config = _without_recipe(checked)
+    if is_same_family(config, description):  # otherwise, loading its weights will say what does not fit
+        choices = choices_in(description.get("facts", {}))
+        chosen = {key.partition(".")[0] for choice in choices for key in choice.settings}
+        sections = {plan.cls.__name__ for plan in _plans(checked)} & {*checked.config, *chosen}
+        keys = [*checked.parts["recipe"].run_keys, *sorted(sections)]
+        config = _inherit(config, checked.plans["recipe"], description, keys)
+    return CheckedConfig.of(config)
 
 
-def with_network_of(checked: CheckedConfig, description: Mapping[str, Any]) -> Config:
-    """The config with a checkpoint's network, to fine-tune it. The recipe still chooses the rest."""
-    keys = [plan.cls.__name__ for plan in checked.plans["architecture"].walk()]
-    return _inheriting(checked.config, checked.plans["recipe"], description, keys)
-
-
-def _inheriting(config: Config, recipe: Plan, description: Mapping[str, Any], keys: list[str]) -> Config:
-    if not is_same_family(config, description):
-        return config  # loading its weights will say what does not fit
+def _inherit(config: Config, recipe: Plan, description: Mapping[str, Any], keys: list[str]) -> Config:
     layer, own = recipe.origin.layer, config.root.entries
     stored = Node.of(description["config"], Origin("the checkpoint", None, layer, OriginKind.CHECKPOINT))
     entries = {**own, **{key: inherit(own.get(key), stored.entries.get(key), layer) for key in keys}}

@@ -5,10 +5,9 @@ from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
 from typing import Any
 
-from paddle import nn
-
 from ppcore.errors import UserError
 from ppcore.exporter.folding import folded_copy
+from ppcore.modeling.model import Model
 from ppcore.slim.pruning import prune
 from ppcore.slim.rounding import add_rounding, calibrate
 from ppcore.slim.settings import Prune, Quantize
@@ -32,7 +31,7 @@ class SlimPlan:
         """What a checkpoint's description gains."""
         return {"slim": asdict(self)} if self.widths or self.rounded else {}
 
-    def replay(self, model: nn.Layer) -> nn.Layer:
+    def replay(self, model: Model) -> Model:
         """Turn a newly built model into one that the weights fit."""
         if self.widths:
             narrow(model, self.widths)
@@ -41,7 +40,7 @@ class SlimPlan:
             add_rounding(model, self.rounded)
         return model
 
-    def after_pruning(self, model: nn.Layer, batch: Batch, settings: Prune) -> "SlimPlan":
+    def after_pruning(self, model: Model, batch: Batch, settings: Prune) -> "SlimPlan":
         """Prune a model, in place, that this plan describes."""
         if self.rounded:
             raise UserError(
@@ -53,8 +52,8 @@ class SlimPlan:
         return replace(self, widths=widths, flops_kept=self.flops_kept * pruned.flops[1] / pruned.flops[0])
 
     def with_rounding(
-        self, model: nn.Layer, batches: Iterator[Batch], settings: Quantize
-    ) -> tuple["SlimPlan", nn.Layer]:
+        self, model: Model, batches: Iterator[Batch], settings: Quantize
+    ) -> tuple["SlimPlan", Model]:
         """Make a model that this plan describes ready for quantization-aware training."""
         if self.rounded:
             return self, model

@@ -2,15 +2,18 @@
 
 import copy
 from itertools import pairwise
+from typing import TypeVar
 
 import paddle
 from paddle import nn
 
 from ppcore.modeling.model import Model
 
+Network = TypeVar("Network", bound=nn.Layer)
+
 
 @paddle.no_grad()
-def folded_copy(model: nn.Layer) -> nn.Layer:
+def folded_copy(model: Network) -> Network:
     """A copy for inference, with branches merged and each batch norm inside the convolution before it.
 
     A layer merges its own branches by having a `reparameterize()` method.

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from paddle import nn
-
 from ppcore.engine.model_backend import LiveModel
 from ppcore.exporter import ExportError
 from ppcore.exporter.converters import require_onnx, why_no_onnx, write_onnx
@@ -15,6 +13,7 @@ from ppcore.exporter.formats import Choices, complete, enough_samples
 from ppcore.exporter.parity import ParityChecker
 from ppcore.exporter.staging import staged
 from ppcore.exporter.tracing import save_paddle, signature
+from ppcore.modeling.model import Model
 from ppcore.runtime.bundle import ONNX, PADDLE_GRAPH, Bundle, Description, as_plain
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Sample
@@ -23,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def export_model(
-    model: nn.Layer, description: Description, real: Sequence[Sample], target: Path, choices: Choices
+    model: Model, description: Description, real: Sequence[Sample], target: Path, choices: Choices
 ) -> Bundle:
     """Write a bundle at `target`, or raise and leave that as it was.
 

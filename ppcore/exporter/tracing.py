@@ -15,16 +15,11 @@ from paddle.static import InputSpec
 from ppcore.exporter import ExportError
 from ppcore.exporter.parity import resized
 from ppcore.kernels import to_device
+from ppcore.modeling.model import Model
 from ppcore.runtime.bundle import PADDLE_GRAPH, TensorSpec
 from ppcore.structures import Batch
 
 log = logging.getLogger(__name__)
-
-FREE_AXES = {"image": {2: "height", 3: "width"}}
-"""The axes, besides the batch, that may have any length, and their names.
-
-A model's own `free_axes` replaces this, and may name its outputs' axes too.
-"""
 
 
 class _Decoding(nn.Layer):
@@ -54,18 +49,18 @@ class _WatchedBatch(dict[str, Any]):
 
 
 @paddle.no_grad()
-def signature(model: nn.Layer, batch: Batch) -> tuple[dict[str, TensorSpec], dict[str, TensorSpec]]:
+def signature(model: Model, batch: Batch) -> tuple[dict[str, TensorSpec], dict[str, TensorSpec]]:
     """The inputs that a model reads and the outputs that it gives, learnt by running it at two sizes."""
     watched = _WatchedBatch(to_device(batch))
     first = second = model.decode(model(watched), watched)
-    free = getattr(model, "free_axes", FREE_AXES)
+    free = model.free_axes
     inputs = {key: _spec(batch[key], free.get(key, {})) for key in batch if key in watched.read}
     if free.keys() & inputs.keys():
         other = to_device(resized(batch, inputs))
         try:
             second = model.decode(model(other), other)
         except (ValueError, RuntimeError, AssertionError):
-            if free is not FREE_AXES:
+            if free is not Model.free_axes:
                 raise
             log.warning("The model runs at one input size only, so it is exported for that size.")
             inputs = {key: _spec(batch[key], {}) for key in inputs}
@@ -73,7 +68,7 @@ def signature(model: nn.Layer, batch: Batch) -> tuple[dict[str, TensorSpec], dic
     for name, tensor in first.items():
         changed = [axis for axis, length in enumerate(tensor.shape) if length != second[name].shape[axis]]
         outputs[name] = _spec(
-            tensor.numpy(), {axis: f"{name}_{axis}" for axis in changed} | free.get(name, {})
+            tensor.numpy(), {axis: f"{name}_{axis}" for axis in changed} | dict(free.get(name, {}))
         )
     return inputs, outputs
 

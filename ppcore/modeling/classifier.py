@@ -27,6 +27,7 @@ class ImageClassifier(Model):
     """
 
     task = "ImageClassificationTask"
+    feature_layer = "backbone"
     __inject__: ClassVar = ("backbone",)
 
     def __init__(

@@ -1,81 +1,31 @@
 """What a task supplies. It has no loop, and needs no Paddle."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 from ppcore.config.plan import Plan
+from ppcore.data.checking.checked import CheckedSet
+from ppcore.data.checking.problems import Problems
 from ppcore.data.classes import UNCHANGED, ClassChanges
-from ppcore.data.dataset import Dataset
+from ppcore.data.dataset import Dataset, ShapeKind
 from ppcore.data.reader import Reader
-from ppcore.data.several import as_list
 from ppcore.data.splits.holdout import learnt_from
 from ppcore.errors import UserError
-from ppcore.files import read_text, write_atomically
-from ppcore.outputs import replacing
+from ppcore.files import read_text
 from ppcore.processors.base import Processor
 from ppcore.runtime.predictor import Predictor
+from ppcore.tasks.evaluation import Evaluation, Evaluator
 from ppcore.tasks.image_output import OutputOptions, OutputWriter, RecordWriter
+from ppcore.tasks.recipe import Recipe
 
 Facts: TypeAlias = Mapping[str, Any]
 """What a model knows of its data, such as class names or scaling. It is JSON, stored with the weights."""
 
+SPLIT_KEYS = {"train": "TrainDataset", "val": "EvalDataset"}
+
 InputKind: TypeAlias = Literal["images", "video", "file", "text"]
-
-# All that an evaluation of any task may write.
-RESULT_FILES = (
-    "metrics.json",
-    "report.html",
-    "label_mistakes.csv",
-    "bbox.json",
-    "mask.json",
-    "obb.json",
-    "keypoint.json",
-)
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """How a model did on a data set."""
-
-    metrics: dict[str, float]
-    facts: Facts = field(default_factory=dict)  # what it showed that the checkpoint should keep
-    subject: str = field(default="", kw_only=True)  # which weights were scored, in a sentence
-    about: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # heads the report
-
-    def of(self, model: str, weights: str | Path, source: Any) -> Self:
-        """With the names of what was scored, and on which data."""
-        return replace(self, about={"Model": model, "Weights": str(weights), "Data": _place_of(source)})
-
-    def summary(self) -> str:
-        """The result, for the console."""
-        return "  ".join(f"{name} {value:.4f}" for name, value in self.metrics.items())
-
-    def write(self, folder: Path, history: Path | None = None) -> None:
-        """Write the results and the report. `history` is the run's `metrics.jsonl`."""
-        with replacing(folder, RESULT_FILES):
-            self.write_results(folder)
-            self.write_report(folder, history)
-
-    def write_report(self, folder: Path, history: Path | None = None) -> None:
-        """Write `report.html`, if the task has one."""
-
-    def write_results(self, folder: Path) -> None:
-        """Write `metrics.json`, and the task's other files for programs."""
-        with write_atomically(folder / "metrics.json") as file:
-            file.write(json.dumps(self.metrics, indent=2, ensure_ascii=False).encode() + b"\n")
-
-
-def _place_of(source: Any) -> str:
-    """Where a data set is, from the settings by which sources name that."""
-    folder = Path(getattr(source, "dataset_dir", None) or "")
-    named = (getattr(source, key, None) for key in ("path", "anno_path", "label_file_list"))
-    paths = [str(folder / path) for each in named if each for path in as_list(each)]
-    splits = [split for split in dict.fromkeys(as_list(getattr(source, "split", "all"))) if split != "all"]
-    return (", ".join(paths) or type(source).__name__) + "".join(f" ({split} split)" for split in splits)
 
 
 class Task(ABC):
@@ -92,8 +42,20 @@ class Task(ABC):
     infer_inputs: ClassVar[Sequence[InputKind]] = ("images", "video")
     """What `infer` takes. These two go to `output_writer`, the others to `infer_file` and `infer_text`."""
 
-    finds_objects: ClassVar[bool] = False
-    """Whether a prediction is a `Detections`, which `infer` draws and saves."""
+    recipe: ClassVar[type[Recipe] | None] = None
+    """The class, or the base of the classes, that a config may name as its `recipe`."""
+
+    takes_prompts: ClassVar[bool] = False
+    """Whether its models are told their classes in words, by `--prompt`."""
+
+    processor_settings: ClassVar[Sequence[str]] = ()
+    """Those of its settings that only shape the processor, and so cannot change for a bundle."""
+
+    shape: ShapeKind | None = None
+    """What a model learns of each object, for a task whose predictions are `Detections`."""
+
+    default_threshold: float | None = None
+    """The least score of an answer, for a task whose evaluation finds a `best_threshold` to replace it."""
 
     slim_settings: ClassVar[Mapping[str, Any]] = {}
     """What fine-tuning after pruning or rounding sets, unless an option says otherwise."""
@@ -115,6 +77,10 @@ class Task(ABC):
     def load(self, source: Any, facts: Facts | None) -> Dataset:
         """Read a data set, in the terms of a model's facts if there are any yet."""
 
+    def check(self, sources: Mapping[str, Any]) -> CheckedSet:
+        """For `ppcore check`: the images of a config's sources, by split, and their problems."""
+        return CheckedSet(Path(), "not detection data", {}, Problems())
+
     def require_known_classes(self, source: Any, facts: Facts) -> None:
         """Refuse data with a class that the model lacks, which `load` names and leaves out."""
         self.load(source, facts)
@@ -122,6 +88,10 @@ class Task(ABC):
     @abstractmethod
     def learn_facts(self, dataset: Any, plans: Mapping[str, Plan]) -> Facts:
         """The facts for a new model. `plans` has the config's parts by top-level key."""
+
+    def split_facts(self, source: Any) -> Facts:
+        """The facts by which this training source is later split in the same way."""
+        return {}
 
     def training_files(self, source: Any) -> Sequence[Path]:
         """A source's files, for a task whose models remember which ones they learnt from."""
@@ -149,16 +119,20 @@ class Task(ABC):
         """The pre- and post-processing for this model."""
 
     @abstractmethod
-    def evaluate(self, dataset: Any, predictions: Sequence[Any], facts: Facts) -> Evaluation:
-        """Score a prediction for each of the set's samples."""
+    def evaluator(self, dataset: Any, facts: Facts) -> Evaluator:
+        """What scores a model that has these facts on this set."""
+
+    def recorder(self, dataset: Any) -> Evaluator:
+        """An evaluator that scores nothing, and only writes the file that `evaluate_results` reads."""
+        raise UserError("--save_prediction_only is for detectors. Use `ppcore infer` instead.")
 
     def evaluate_results(self, source: Any, results: Path) -> Evaluation:
         """Score the predictions in a file, with no model."""
         raise UserError("--json_eval scores detections against labelled images. Name them with --data PATH.")
 
-    def write_predictions(self, dataset: Any, predictions: Sequence[Any], folder: Path) -> Path:
-        """Write the file that `evaluate_results` reads. A task that finds objects defines this."""
-        raise NotImplementedError
+    def has_model_labels(self, dataset: Any) -> bool:
+        """Whether a model made some of a set's labels, so that a score there is in part agreement with it."""
+        return False
 
     def for_training(self, dataset: Any, facts: Facts) -> Dataset:
         """The set as the training reader should see it."""

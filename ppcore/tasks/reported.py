@@ -8,7 +8,7 @@ from pathlib import Path
 from ppcore.files import write_atomically
 from ppcore.report.charts import learning_curves
 from ppcore.report.markup import Markup, page, provenance, section, table, tag
-from ppcore.tasks.base import Evaluation
+from ppcore.tasks.evaluation import Evaluation
 
 log = logging.getLogger(__name__)
 

@@ -1,69 +1,107 @@
-"""Evaluating a run's model as it would be saved, and writing up how it did."""
+"""Scoring a trained model, or a file of its results. A bundle needs no Paddle."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-from paddle import nn
-
-from ppcore.data.dataset import Dataset
-from ppcore.engine.model_backend import as_saved
-from ppcore.engine.run_folder import BEST, FINAL
-from ppcore.experiment.core import Experiment
-from ppcore.outputs import replacing
-from ppcore.tasks.base import RESULT_FILES, Evaluation
-from ppcore.weights.files import read_description, read_weights
+from ppcore.data.detection import LabelledFolder
+from ppcore.errors import UserError, explaining_os_errors
+from ppcore.experiment.compose import data_paths
+from ppcore.experiment.loaded_model import LoadedModel
+from ppcore.experiment.opening import open_bundle
+from ppcore.experiment.request import Request
+from ppcore.tasks.base import Task
+from ppcore.tasks.detection.task import DetectionTask
+from ppcore.tasks.evaluation import Evaluation
+from ppcore.weights.files import read_description, read_stored, write_stored
 
 log = logging.getLogger(__name__)
 
 
-class RunScorer:
-    """Scores one run on its validation set. Every rank must make the same calls."""
+@dataclass(frozen=True)
+class EvaluationResult:
+    """How a model did on a data set. Printing it shows the table that `ppcore eval` prints."""
 
-    def __init__(self, experiment: Experiment) -> None:
-        self.experiment, self.ranks = experiment, experiment.ranks
-        self.dataset: Dataset = experiment.dataset("EvalDataset")
-        self.latest: Evaluation | None = None
+    metrics: dict[str, float]  # as in metrics.json
+    folder: Path | None  # where it was written, if it was
+    _summary: Callable[[], str] = field(repr=False)
+    _write: Callable[[Path], object] | None = field(repr=False)  # of several ranks, only the first writes
 
-    def score(self, model: nn.Layer, averages: Mapping[str, Any]) -> dict[str, float]:
-        """The metrics of the model with its averaged weights. The experiment keeps what they showed."""
-        self.latest = self._evaluate(model, averages)
-        self.experiment.facts = {**self.experiment.facts, **self.latest.facts}
-        return self.latest.metrics
+    def __str__(self) -> str:
+        return self._summary()
 
-    def write(self, model: nn.Layer, last_step: int) -> dict[str, float]:
-        """Write the latest results, and a report on `best_model`, which is the one that gets exported."""
-        assert self.latest is not None
-        best, run = self._of_best(model, self.latest, last_step), self.experiment.folder
-        folder = self.experiment.settings.output_eval or run.path
-        with self.ranks.no_timeout():
-            if self.ranks.is_main:
-                with replacing(folder, RESULT_FILES):
-                    self.latest.write_results(folder)
-                    log.info("%s", self.latest.summary())
-                    best.write_report(folder, run.metrics)
-        return self.latest.metrics
+    def write(self, folder: str | Path) -> None:
+        """Write `metrics.json`, `report.html` and the task's other results."""
+        if self._write:
+            with explaining_os_errors():
+                self._write(Path(folder).expanduser())
 
-    def _of_best(self, model: nn.Layer, final: Evaluation, last_step: int) -> Evaluation:
-        path = self.experiment.folder.weights(BEST)
-        with self.ranks.no_timeout():
-            is_earlier = self.ranks.is_main and read_description(path).get("step", last_step) != last_step
-            weights = read_weights(path) if is_earlier else None
-        if (weights := self.ranks.share(weights)) is None:
-            return self._named(final, FINAL, "These are the final weights.")
-        score = self.experiment.task.selection_score
-        subject = (
-            f"This is {path.name}, from epoch {weights.description['epoch'] + 1}. The final weights, whose "
-            f"scores are in metrics.json, have {score} {final.metrics[score]:.3f}."
-        )
-        return self._named(self._evaluate(model, weights.tensors), BEST, subject)
 
-    def _named(self, evaluation: Evaluation, checkpoint: str, subject: str) -> Evaluation:
-        experiment = self.experiment
-        weights, source = experiment.folder.weights(checkpoint).absolute(), experiment.source("EvalDataset")
-        return replace(evaluation, subject=subject).of(experiment.model_name, weights, source)
+def evaluate_model(model: LoadedModel, *, only_predicts: bool, stores_threshold: bool) -> EvaluationResult:
+    """Score a model on its `EvalDataset`, and write the results if its settings name a folder."""
+    task, dataset, folder = model.task, model.dataset("EvalDataset"), model.settings.output_eval
+    evaluator = task.recorder(dataset) if only_predicts else task.evaluator(dataset, model.facts)
+    if stores_threshold and not _can_store_threshold(model):
+        raise UserError("--store_threshold is for a detector's checkpoint that ppcore wrote. Leave it out.")
+    evaluation = model.score(evaluator)
+    if not model.is_main:
+        return EvaluationResult(evaluation.metrics, folder, str, None)
+    evaluation = evaluation.of(model.name, model.path.absolute(), model.find_source("EvalDataset"))
+    result = _write(evaluation, folder, model.history)
+    threshold = evaluation.metrics.get("best_threshold")
+    if stores_threshold:
+        _store_threshold(model, threshold)
+    elif threshold is not None and "threshold" not in model.facts:
+        other_way = ", or evaluate again with --store_threshold" if _can_store_threshold(model) else ""
+        log.info("To predict with the best threshold, pass --draw_threshold %.2f%s.", threshold, other_way)
+    return result
 
-    def _evaluate(self, model: nn.Layer, tensors: Mapping[str, Any]) -> Evaluation:
-        with as_saved(model, tensors, self.ranks):
-            return self.experiment.evaluate(model, self.dataset)
+
+def evaluate_file(request: Request, results: str | Path, output_eval: str | Path | None) -> EvaluationResult:
+    """Score a results file against the request's labels. No name means the output folder's `bbox.json`."""
+    task, source, folder = _find_labels(request, output_eval)
+    path = Path(results).expanduser() if results else (folder or Path()) / "bbox.json"
+    return _write(task.evaluate_results(source, path).of("a results file", path.absolute(), source), folder)
+
+
+def _write(evaluation: Evaluation, folder: Path | None, history: Path | None = None) -> EvaluationResult:
+    result = EvaluationResult(
+        evaluation.metrics, folder, evaluation.summary, partial(evaluation.write, history=history)
+    )
+    if folder is not None:
+        result.write(folder)
+    return result
+
+
+def _can_store_threshold(model: LoadedModel) -> bool:
+    is_own_checkpoint = model.path.is_file() and "facts" in read_description(model.path)
+    return is_own_checkpoint and model.task.default_threshold is not None
+
+
+def _store_threshold(model: LoadedModel, threshold: float | None) -> None:
+    """No tensor changes."""
+    if threshold is None:
+        log.warning("No detection was right, so there is no best threshold to store.")
+        return
+    contents, description = read_stored(model.path)
+    earlier = description["facts"].get("threshold", model.task.default_threshold)
+    description["facts"]["threshold"] = threshold
+    write_stored(model.path.resolve(), contents, description)
+    log.info("%s now predicts with the threshold %.2f by default, not %.2f.", model.path, threshold, earlier)
+
+
+def _find_labels(request: Request, output_eval: str | Path | None) -> tuple[Task, Any, Path | None]:
+    """The task, the source of the true labels, and the output folder. No weights are loaded."""
+    if request.bundle:
+        model = open_bundle(request, output_eval=output_eval)
+        return model.task, model.find_source("EvalDataset"), model.settings.output_eval
+    if request.config or request.weights or request.overrides:
+        checked = request.check(output_eval=output_eval)
+        return checked.task, checked.source("EvalDataset"), checked.settings.output_eval
+    if request.data is None:
+        raise UserError("--json_eval needs the true labels. Name them with --data PATH or -c CONFIG.")
+    source = LabelledFolder(list(map(str, data_paths(request.data))), "val")
+    return DetectionTask(), source, None if output_eval is None else Path(output_eval).expanduser()

@@ -10,6 +10,7 @@ from ppcore.config.reflect import WIRED, arguments_of, help_of
 from ppcore.config.registry import registered
 from ppcore.experiment.checked_config import CheckedConfig, register_all
 from ppcore.experiment.settings import Settings
+from ppcore.modeling.model import Model
 
 
 @ppcore.register
@@ -23,7 +24,7 @@ class ProbePart(nn.Layer):
 
 
 @ppcore.register
-class ProbeModel(nn.Layer):
+class ProbeModel(Model):
     task = "DetectionTask"
     __inject__ = ("first", "second")
 

@@ -1,8 +1,8 @@
 import pytest
 
 from ppcore.engine.trainer import Callback
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
-from ppcore.experiment.core import Experiment
 from ppcore.workflows.train.run import train
 from tests.support import TINY_DETECTOR, write_table
 
@@ -18,7 +18,7 @@ class AfterStep(Callback):
 def _train(config, data, folder, overrides, evaluate=True, resume=None, each_step=None):
     opened = compose_config(config, data=data, overrides={"save_dir": folder, **overrides})
     callbacks = [AfterStep(each_step)] if each_step else []
-    return train(Experiment(opened), evaluate=evaluate, resume=resume, callbacks=callbacks)
+    return train(CheckedConfig.of(opened), evaluate=evaluate, resume=resume, callbacks=callbacks)
 
 
 @pytest.fixture

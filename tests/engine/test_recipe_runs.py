@@ -4,22 +4,22 @@ import pytest
 import yaml
 
 import ppcore
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
-from ppcore.experiment.core import Experiment
+from ppcore.experiment.resolving import resolve_for_training
 from ppcore.weights.files import read_description
 from tests.support import assert_same_tensors, tensors
 
 SHORT = {"pretrain_weights": None, "max_iters": 2, "TrainReader.batch_size": 2}
 
 
-def fitted(data, overrides=None, config="quick"):
-    experiment = Experiment(compose_config(config, data=data, overrides=overrides))
-    experiment.learn_facts(experiment.dataset("TrainDataset"))
-    return experiment
+def resolved(data, overrides=None, config="quick"):
+    checked = CheckedConfig.of(compose_config(config, data=data, overrides=overrides))
+    return resolve_for_training(checked, {})[0]
 
 
 def steps(experiment, reader="TrainReader"):
-    return {type(step).__name__: step for step in experiment.checked.parts[reader].sample_transforms}
+    return {type(step).__name__: step for step in experiment.parts[reader].sample_transforms}
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def run(shapes, tmp_path_factory):
 
 
 def test_check_and_training_choose_alike(shapes):
-    result, experiment = ppcore.check(shapes), fitted(shapes)
+    result, experiment = ppcore.check(shapes), resolved(shapes)
     assert [choice._asdict() for choice in result.recipe] == experiment.facts["recipe"]
     assert "image_size=64, as the small objects" in str(result)
     assert steps(experiment, "EvalReader")["Resize"].target_size == steps(experiment)["Collage"].size == 64
@@ -38,7 +38,7 @@ def test_check_and_training_choose_alike(shapes):
 def test_a_users_own_values_win(shapes, tmp_path, as_file):
     own = {"image_size": 416, "Collage": {"scale": [1, 1]}, "ResNet": {"freeze_at": 2}, "epoch": 7}
     (tmp_path / "mine.yml").write_text(yaml.safe_dump({"_BASE_": ["quick"], **own}))
-    experiment = fitted(shapes, config=tmp_path / "mine.yml") if as_file else fitted(shapes, own)
+    experiment = resolved(shapes, config=tmp_path / "mine.yml") if as_file else resolved(shapes, own)
     assert steps(experiment)["Resize"].target_size == 416
     assert (list(steps(experiment)["Collage"].scale), experiment.settings.epoch) == ([1, 1], 7)
     assert experiment.config["ResNet"]["freeze_at"] == 2
@@ -49,9 +49,9 @@ def test_a_users_own_values_win(shapes, tmp_path, as_file):
 
 def test_nothing_is_chosen_for_parts_that_were_swapped_out_or_without_a_recipe(shapes):
     plain = [{"Decode": {}}, {"Resize": {"target_size": 96, "keep_ratio": False}}, {"Permute": {}}]
-    swapped = fitted(shapes, {"YOLOv3.backbone": "MobileNet", "TrainReader.sample_transforms": plain})
+    swapped = resolved(shapes, {"YOLOv3.backbone": "MobileNet", "TrainReader.sample_transforms": plain})
     assert not swapped.config.keys() & {"ResNet", "Collage"}
-    assert steps(fitted(shapes, {"recipe": None}))["Resize"].target_size == 416
+    assert steps(resolved(shapes, {"recipe": None}))["Resize"].target_size == 416
 
 
 def test_the_config_takes_its_checkpoints_choices_and_still_takes_options(run):
@@ -103,7 +103,7 @@ def test_quick_n_is_cut_once_and_loads_by_its_name(shapes, tmp_path):
 
 
 def test_quick_l_trains_more_of_a_wider_network_for_twice_as_long(shapes):
-    usual, large = (fitted(shapes, {"image_size": 640}, config) for config in ("quick", "quick_l"))
+    usual, large = (resolved(shapes, {"image_size": 640}, config) for config in ("quick", "quick_l"))
     assert large.settings.epoch == pytest.approx(2 * usual.settings.epoch, abs=1)
     assert large.config["ResNet"]["freeze_at"] < usual.config["ResNet"]["freeze_at"]
     assert large.config["LightFPN"]["out_channels"] > usual.config["LightFPN"]["out_channels"]

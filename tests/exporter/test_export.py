@@ -14,8 +14,8 @@ from paddle import nn
 
 import ppcore
 from ppcore.cli.main import main
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
-from ppcore.experiment.core import Experiment
 from ppcore.exporter import converters, formats
 from ppcore.exporter import model as exporter
 from ppcore.exporter.folding import folded_copy
@@ -172,7 +172,7 @@ def test_a_family_exports_and_counts_each_images_boxes(config, overrides, shapes
     opened = compose_config(config, data=shapes, overrides=overrides)
     readers = [key for key in ("EvalReader", "TestReader") if key in opened]
     opened = opened.override({f"{key}.sample_transforms.Resize.target_size": 96 for key in readers})
-    checkpoint = write_lifelike_checkpoint(Experiment(opened), tmp_path / "model.pdparams")
+    checkpoint = write_lifelike_checkpoint(CheckedConfig.of(opened), tmp_path / "model.pdparams")
     assert export("--weights", checkpoint, "--output_dir", tmp_path, "--with_nms") == 0
 
     images = np.stack([read_image(SCENE)[:96, :96], read_image(SCENE)[-96:, -96:]])

@@ -9,8 +9,8 @@ from paddle import profiler
 
 import ppcore
 from ppcore.engine.trainer import Callback
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
-from ppcore.experiment.core import Experiment
 from ppcore.kernels import fast_kernels, to_device
 from ppcore.workflows.train.run import train
 from tests.support import TINY_DETECTOR
@@ -113,7 +113,7 @@ def test_the_trainer_reads_only_for_its_log_lines(shapes, tmp_path, reads):
         "epoch": 1,
     }
     train(
-        Experiment(compose_config(TINY_DETECTOR, data=shapes, overrides=settings)),
+        CheckedConfig.of(compose_config(TINY_DETECTOR, data=shapes, overrides=settings)),
         evaluate=False,
         callbacks=[Tally()],
     )

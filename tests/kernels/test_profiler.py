@@ -3,8 +3,8 @@ import time
 
 from ppcore.data.augment.geometry import RandomFlip
 from ppcore.engine.profiler import Profiler
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
-from ppcore.experiment.core import Experiment
 from ppcore.modeling.layers import ConvNorm
 from ppcore.workflows.train.run import train
 from tests.support import TINY_DETECTOR, assert_same_tensors
@@ -21,7 +21,7 @@ def run(shapes, folder, *callbacks, **overrides):
     config = compose_config(
         TINY_DETECTOR, data=shapes, overrides={"save_dir": folder, "epoch": 1, **overrides}
     )
-    return train(Experiment(config), evaluate=False, callbacks=callbacks)
+    return train(CheckedConfig.of(config), evaluate=False, callbacks=callbacks)
 
 
 def line_after(text, heading):

@@ -39,7 +39,7 @@ def dataset(tmp_path_factory):
 
 
 def opened(browser, dataset, found, folder, history=None, scores=None):
-    evaluation = DetectionTask(metric="VOC").evaluate(dataset, found, {})
+    evaluation = DetectionTask(metric="VOC").evaluator(dataset, {}).score(found)
     evaluation.metrics.update(scores or {})
     evaluation.write(folder, history)
     return shown(browser, folder / "report.html")

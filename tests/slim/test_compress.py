@@ -26,9 +26,9 @@ def test_an_interrupted_search_continues_and_chooses_without_the_validation_set(
         scored.append({image.path for image in dataset.images})
         return score(evaluator, bundle, dataset)
 
-    def watched_train(experiment, **options):
-        trained_on.update(image.path for image in experiment.dataset("TrainDataset").images)
-        return train(experiment, **options)
+    def watched_train(checked, **options):
+        trained_on.update(image.path for image in options["examples"].images)
+        return train(checked, **options)
 
     monkeypatch.setattr(BundleEvaluator, "score", watched_score)
     monkeypatch.setattr(compressing, "train", watched_train)

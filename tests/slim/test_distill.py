@@ -8,8 +8,9 @@ import pytest
 
 import ppcore
 from ppcore.errors import UserError
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
-from ppcore.experiment.core import Experiment
+from ppcore.experiment.resolving import resolve_for_training
 from ppcore.kernels import to_device
 from ppcore.workflows.train.teacher import DistillationSetup
 from tests.support import (
@@ -29,8 +30,9 @@ FEATURES = [{"MeanSquare": {"student": "hidden"}}, {"MeanSquare": {"student": "o
 
 
 def set_up(config, data, overrides):
-    student = Experiment(compose_config(config, data=data, overrides=overrides))
-    student.adopt(student.task.learn_facts(student.dataset("TrainDataset"), student.checked.plans))
+    student, _ = resolve_for_training(
+        CheckedConfig.of(compose_config(config, data=data, overrides=overrides)), {}
+    )
     return DistillationSetup(student)
 
 

@@ -11,7 +11,7 @@ from ppcore.report.slim import Measured, SlimReport
 from ppcore.runtime.backends import Runtime, onnx_session
 from ppcore.slim.int8 import Quantizer
 from ppcore.slim.scales import rounded_by_kernel
-from ppcore.workflows.slim.benchmark import exported
+from ppcore.workflows.slim.benchmark import export_float
 from tests.support import TINY_DETECTOR, assert_same_tensors, metric_lines, tensors
 from tests.support.slim import SMALL_MLP, command, fit, report_in
 
@@ -167,7 +167,7 @@ def test_a_text_model_is_quantized_dynamically(bert, tmp_path):
 
 
 def test_a_bundle_can_teach_and_can_be_quantized(mlp, table, tmp_path):
-    bundle, _ = exported(compose_config(None, weights=mlp), tmp_path / "bundle")
+    bundle, _ = export_float(compose_config(None, weights=mlp), tmp_path / "bundle")
     runs = [
         fit("housing", table, name, SMALL_MLP | {"epoch": 1, "Distill.teacher": str(teacher)})
         for name, teacher in (("live", mlp), ("exported", bundle.folder))

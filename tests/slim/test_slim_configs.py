@@ -5,10 +5,10 @@ import pytest
 import ppcore
 from ppcore.compat.slim import with_slim_config
 from ppcore.errors import UserError
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
-from ppcore.experiment.core import Experiment
 from ppcore.slim.pruning import prune
-from ppcore.workflows.train.teacher import teacher_experiment
+from ppcore.workflows.train.teacher import teacher_config
 from tests.support import tensors
 from tests.support.slim import command, image_batch
 
@@ -19,7 +19,7 @@ YOLO, PPYOLOE = "yolov3_mobilenet_v1_coco", "ppyoloe_plus_s_coco"
 def opened(shared):
     def opened(base, name, trains=True):
         path = next((shared / "parity/configs/slim").rglob(f"{name}.yml"))
-        return Experiment(with_slim_config(compose_config(base), path, trains=trains))
+        return CheckedConfig.of(with_slim_config(compose_config(base), path, trains=trains))
 
     return opened
 
@@ -42,21 +42,21 @@ def opened(shared):
 )
 def test_each_file_becomes_sections_and_names_the_run(opened, base, name, sections):
     experiment = opened(base, name, trains=bool(sections))
-    assert experiment.checked.parts.keys() & {"Distill", "Prune", "Quantize"} == sections
-    assert experiment.folder.path.name == name
+    assert experiment.parts.keys() & {"Distill", "Prune", "Quantize"} == sections
+    assert experiment.run_path.name == name
 
 
 def test_the_teachers_values_stay_with_the_teacher(opened):
     student = opened(PPYOLOE, "ppyoloe_plus_distill_m_distill_s")
-    teacher = teacher_experiment(student.checked.parts["Distill"])
+    teacher = teacher_config(student.parts["Distill"])
     assert (student.config["width_mult"], teacher.config["width_mult"]) == (0.5, 0.75)
-    assert dict(student.config.without("Distill")) == dict(Experiment(compose_config(PPYOLOE)).config)
+    assert dict(student.config.without("Distill")) == dict(CheckedConfig.of(compose_config(PPYOLOE)).config)
     assert teacher.settings.weights.endswith("ppyoloe_plus_crn_m_80e_coco.pdparams")
 
 
 def test_numbered_names_cut_the_layers_that_paddleslim_would(opened):
     experiment = opened(YOLO, "yolov3_prune_l1_norm")
-    widths = prune(experiment.build_model(), image_batch(32), experiment.checked.parts["Prune"]).widths
+    widths = prune(experiment.build_model(), image_batch(32), experiment.parts["Prune"]).widths
     filters = {name: shape[0] for name, shape in widths.items() if len(shape) == 4 and shape[0]}
     assert len(filters) == 18 and all(name.startswith("neck.yolo_block.") for name in filters)
     assert filters["neck.yolo_block.0.conv_module.conv0.conv.weight"] == 464  # 512 less a tenth

@@ -10,22 +10,30 @@ import numpy as np
 import paddle
 from paddle import nn
 
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.core import Experiment
+from ppcore.experiment.opening import open_checkpoint
+from ppcore.experiment.resolving import resolve
 from ppcore.weights.files import write_stored
 
 
-def write_lifelike_checkpoint(experiment: Experiment, path: Path) -> Path:
+def write_lifelike_checkpoint(checked: CheckedConfig, path: Path) -> Path:
     # With random weights all of a DETR's queries give one answer, so published ones are preferred.
-    is_published = (experiment.settings.weights or "").startswith("hf://")
-    model = experiment.trained_model() if is_published else _random_model(experiment)
+    if (checked.settings.weights or "").startswith("hf://"):
+        published = open_checkpoint(checked)
+        experiment, model = published.experiment, published.network
+    else:
+        experiment = resolve(checked)
+        model = _random_model(experiment)
     tensors = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
     config = experiment.config
-    write_stored(path, tensors, {"name": config.name, "config": dict(config), "facts": experiment.facts})
+    write_stored(
+        path, tensors, {"name": config.name, "config": dict(config), "facts": dict(experiment.facts)}
+    )
     return path
 
 
 def _random_model(experiment: Experiment) -> nn.Layer:
-    experiment.adopt_stated_facts()
     model, rng = experiment.build_model(), np.random.default_rng(0)
     model.eval()
     norms: list[Any] = [layer for layer in model.sublayers() if isinstance(layer, nn.BatchNorm2D)]

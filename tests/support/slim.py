@@ -7,8 +7,8 @@ import numpy as np
 import paddle
 
 from ppcore.cli.main import main
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
-from ppcore.experiment.core import Experiment
 from ppcore.workflows.train.run import train
 from tests.support import ROOT
 
@@ -18,7 +18,7 @@ SMALL_MLP = {"MLP.hidden": [32, 32], "epoch": 4, "snapshot_epoch": 1, "TrainRead
 
 def fit(config, data, folder, overrides=None, **options):
     opened = compose_config(config, data=data, overrides={"save_dir": folder, **(overrides or {})})
-    return train(Experiment(opened), **{"evaluate": False, **options})
+    return train(CheckedConfig.of(opened), **{"evaluate": False, **options})
 
 
 def command(*arguments):

@@ -13,8 +13,8 @@ from pathlib import Path
 import paddle
 
 from ppcore.cli.main import main as ppcore
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
-from ppcore.experiment.core import Experiment
 from tests.support.lifelike_weights import write_lifelike_checkpoint
 
 FAMILIES = (
@@ -44,7 +44,7 @@ def main() -> int:
         config = compose_config(name, data=args.data)
         if args.size:
             config = config.override({key: args.size for key in resizing if key.partition(".")[0] in config})
-        checkpoint = write_lifelike_checkpoint(Experiment(config), args.output_dir / f"{name}.pdparams")
+        checkpoint = write_lifelike_checkpoint(CheckedConfig.of(config), args.output_dir / f"{name}.pdparams")
         export = ["export", "--output_dir", str(args.output_dir), "--weights"]
         passed[name] = ppcore([*export, str(checkpoint), "--with_nms"]) == 0
         if args.mnn and passed[name]:

@@ -16,8 +16,9 @@ from paddle import nn
 
 from ppcore.cli.main import main as ppcore
 from ppcore.engine.model_backend import LiveModel
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
-from ppcore.experiment.core import Experiment
+from ppcore.experiment.opening import open_checkpoint
 from ppcore.kernels import to_device
 from ppcore.processors.collate import Transform, make_batch
 from ppcore.processors.transforms import Decode, Permute, Resize
@@ -55,18 +56,18 @@ def check(name: str, data: Path, work: Path) -> tuple[float, float, int]:
     config = compose_config(name, data=data)
     readers = [reader for reader in ("EvalReader", "TestReader") if reader in config]
     config = config.override({f"{reader}.sample_transforms.Resize.target_size": SIZE for reader in readers})
-    whole = write_lifelike_checkpoint(Experiment(config), work / "whole.pdparams")
+    whole = write_lifelike_checkpoint(CheckedConfig.of(config), work / "whole.pdparams")
 
-    experiment = Experiment(compose_config(None, weights=whole))
-    model, reader = experiment.trained_model(), experiment.checked.parts["EvalReader"]
+    opened = open_checkpoint(CheckedConfig.of(compose_config(None, weights=whole)))
+    model, reader = opened.network, opened.experiment.parts["EvalReader"]
     steps: list[Transform] = [
         Decode(),
         Resize(SIZE, keep_ratio=False),
         *reader.sample_transforms[2:-1],
         Permute(),
     ]
-    batch = to_device(make_batch([experiment.dataset("EvalDataset")[0]], steps, [])) | {"epoch": 0}
-    plan = experiment.plan.after_pruning(model, batch, Prune(RATIO))
+    batch = to_device(make_batch([opened.dataset("EvalDataset")[0]], steps, [])) | {"epoch": 0}
+    plan = opened.slim_plan.after_pruning(model, batch, Prune(RATIO))
     write_stored(work / "pruned.pdparams", arrays_of(model), read_description(whole) | plan.describe())
     status = ppcore(["export", "--weights", str(work / "pruned.pdparams"), "--output_dir", str(work)])
     return 1 - plan.flops_kept, change_from_cutting_zeros(model, batch), status

@@ -15,11 +15,11 @@ from ppcore.data.checking.problems import Cause
 from ppcore.data.detection import LabelledFolder
 from ppcore.media.image import write_image
 from ppcore.ops.boxes import pairwise_iou
-from ppcore.workflows.evaluate import RunScorer
 from ppcore.workflows.label.active_selection import most_useful
 from ppcore.workflows.label.labeller import PromptedLabeller
 from ppcore.workflows.label.objects import logit, objects_in
 from ppcore.workflows.label.photos import photos_at
+from ppcore.workflows.train.scoring import RunScorer
 from tests.support import ROOT, TINY_DETECTOR, tensors
 from tests.support.bundles import CHECKPOINT, FIXTURE, SCENE
 from tests.support.synthetic import on_device, small_batch

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -18,32 +17,18 @@ from ppcore.data.classification.images import ClassedImages
 from ppcore.data.classification.source import ClassFolder, check_classes, with_changes
 from ppcore.data.reader import Reader
 from ppcore.data.several import one_or_list
-from ppcore.data.tabular.table import write_table
 from ppcore.errors import UserError, did_you_mean, raise_together
-from ppcore.metrics.classification import confusion_counts, score_classes, top_accuracy
-from ppcore.processors.classification import Classification, ImageClassProcessor
-from ppcore.report.classification import ImageClassReport
+from ppcore.processors.classification import ImageClassProcessor
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array
-from ppcore.tasks.base import Facts, Task
+from ppcore.tasks.base import SPLIT_KEYS, Facts, Task
+from ppcore.tasks.classification.evaluation import ImageClassEvaluator
 from ppcore.tasks.classification.output import ClassOutput
-from ppcore.tasks.detection.task import SPLIT_KEYS
 from ppcore.tasks.image_output import OutputOptions
-from ppcore.tasks.reported import ReportedEvaluation
 
 log = logging.getLogger(__name__)
 
 _REMEMBERED = 32  # training images, by which a model knows its own set again
-_TOP = 5
-
-
-@dataclass(frozen=True, kw_only=True)
-class ImageClassEvaluation(ReportedEvaluation):
-    report: ImageClassReport
-
-    def write_report(self, folder: Path, history: Path | None = None) -> None:
-        super().write_report(folder, history)
-        write_table(folder / "label_mistakes.csv", self.report.mistake_rows())
 
 
 @register
@@ -95,16 +80,15 @@ class ImageClassificationTask(Task):
             _refuse(unknown, names, place)
         return images.relabelled(images.class_names, names)
 
+    def check(self, sources: Mapping[str, Any]) -> CheckedSet:
+        return with_changes(_class_folder(next(iter(sources.values()))).check(), self.class_changes)
+
     def require_known_classes(self, source: Any, facts: Facts) -> None:
         images, place = self._split(source, facts)
         _refuse(_unknown(images, facts["class_names"]), facts["class_names"], place)
 
     def _split(self, source: Any, facts: Facts | None) -> tuple[ClassedImages, str]:
-        if not isinstance(source, ClassFolder):
-            raise UserError(
-                f"An image classifier reads a ClassFolder, not {type(source).__name__}. Pass --data FOLDER."
-            )
-        checked = source.check()
+        checked = _class_folder(source).check()
         checked.raise_errors()
         self.class_changes.check_names(checked.class_names, facts, checked.place)
         checked = with_changes(checked, self.class_changes.over(facts))
@@ -140,6 +124,9 @@ class ImageClassificationTask(Task):
             **self.class_changes.as_facts(),
         }
 
+    def split_facts(self, source: ClassFolder) -> Facts:
+        return {"split_by": source.split_by}
+
     def also_learnt(self, source: Any, facts: Facts) -> Facts:
         with suppress(UserError):  # whatever needs the data will say so
             more = _remembered(self._split(source, facts)[0])
@@ -165,23 +152,16 @@ class ImageClassificationTask(Task):
     def example_input(self, facts: Facts) -> Array:
         return np.zeros((224, 224, 3), np.uint8)
 
-    def evaluate(
-        self, dataset: ClassedImages, predictions: Sequence[Classification], facts: Facts
-    ) -> ImageClassEvaluation:
-        names, truth = facts["class_names"], dataset.class_ids
-        counts = confusion_counts(truth, [found.class_id for found in predictions], len(names))
-        probabilities = np.stack([found.probabilities for found in predictions])
-        scores = score_classes(counts, names)
-        if len(names) > _TOP:
-            scores[f"top{_TOP}_accuracy"] = top_accuracy(truth, probabilities, _TOP)
-        report = ImageClassReport(dataset, probabilities, counts)
-        return ImageClassEvaluation(
-            scores,
-            title="Image classification",
-            note=f"{np.trace(counts)} of {len(dataset)} images are right",
-            sections=report.sections,
-            report=report,
+    def evaluator(self, dataset: ClassedImages, facts: Facts) -> ImageClassEvaluator:
+        return ImageClassEvaluator(dataset, facts["class_names"])
+
+
+def _class_folder(source: Any) -> ClassFolder:
+    if not isinstance(source, ClassFolder):
+        raise UserError(
+            f"An image classifier reads a ClassFolder, not {type(source).__name__}. Pass --data FOLDER."
         )
+    return source
 
 
 def _remembered(dataset: ClassedImages) -> list[Any]:

@@ -7,20 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ppcore.data.classes import ClassChanges
 from ppcore.data.dataset import LabelledImages, ShapeKind
 from ppcore.files import write_atomically
-from ppcore.metrics.detection import (
-    class_scores,
-    coco_results,
-)
+from ppcore.metrics.detection import DEFAULT_THRESHOLD, class_scores, coco_results, score_detections
 from ppcore.metrics.errors import NEAR_ZERO, explain_low_score
-from ppcore.metrics.shapes import SCORINGS, shape_results
+from ppcore.metrics.shapes import SCORINGS, shape_results, shape_scores
 from ppcore.metrics.voc import MapType
 from ppcore.report.advice import TrainingRecord
 from ppcore.report.detection import DetectionReport
 from ppcore.report.text import text_table
 from ppcore.structures import Detections
-from ppcore.tasks.base import Evaluation, Facts
+from ppcore.tasks.base import Facts
+from ppcore.tasks.evaluation import Evaluation, Evaluator
 
 log = logging.getLogger(__name__)
 
@@ -75,6 +76,68 @@ class DetectionEvaluation(Evaluation):
         report.write(folder, history)
         titles = "; ".join(advice.title for advice in report.advice)
         log.info("The report is %s%s", folder / "report.html", titles and f"\nIt suggests: {titles}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Unscored(Evaluation):
+    recorder: "DetectionRecorder"
+
+    def write_results(self, folder: Path) -> None:
+        write_predictions(folder, self.recorder.dataset, self.recorder.found, self.recorder.shape)
+        log.info("Wrote %s", folder / "bbox.json")
+
+
+class DetectionRecorder(Evaluator):
+    """Keeps each image's detections for the result files."""
+
+    def __init__(self, dataset: LabelledImages, shape: ShapeKind) -> None:
+        super().__init__(dataset)
+        self.shape: ShapeKind = shape
+        self.found: list[Detections] = []
+
+    def update(self, index: int, prediction: Detections) -> None:
+        self.found.append(prediction)
+
+    def result(self) -> Evaluation:
+        return _Unscored({}, recorder=self)
+
+
+class DetectionEvaluator(DetectionRecorder):
+    """Average precision ranks the detections of the whole set together, so those too are kept."""
+
+    def __init__(
+        self,
+        dataset: LabelledImages,
+        shape: ShapeKind,
+        map_type: MapType,
+        changes: ClassChanges,
+        facts: Facts,
+        writes_results: bool = True,
+    ) -> None:
+        super().__init__(dataset, shape)
+        self.map_type: MapType = map_type
+        self.facts, self.writes_results = facts, writes_results
+        self.is_scored = np.array([not changes.excludes(name) for name in dataset.class_names], bool)
+
+    def update(self, index: int, prediction: Detections) -> None:
+        if not self.is_scored.all():  # a class that is left out has no false alarms either
+            prediction = prediction[self.is_scored[prediction.class_ids]]
+        super().update(index, prediction)
+
+    def result(self) -> DetectionEvaluation:
+        scores = score_detections(self.dataset, self.found, map_type=self.map_type)
+        if self.shape in SCORINGS:
+            scores |= shape_scores(self.dataset, self.found, self.shape)
+        return DetectionEvaluation(
+            scores,
+            {"threshold": scores.get("best_threshold", DEFAULT_THRESHOLD)},
+            dataset=self.dataset,
+            found=self.found,
+            map_type=self.map_type,
+            model_facts=self.facts,
+            writes_results=self.writes_results,
+            shape=self.shape,
+        )
 
 
 def write_results(folder: Path, rows: Sequence[Mapping[str, Any]], name: str = "bbox") -> None:

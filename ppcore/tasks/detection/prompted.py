@@ -5,7 +5,6 @@ from typing import Any
 
 from ppcore.config import register
 from ppcore.config.plan import Plan
-from ppcore.config.registry import registered
 from ppcore.data.classes import Name, listed
 from ppcore.data.files.class_names import clean_name
 from ppcore.errors import UserError, raise_together
@@ -15,12 +14,6 @@ from ppcore.tasks.detection.task import DetectionTask
 
 PROMPT_THRESHOLD = 0.1
 """OWL-ViT's scores run low."""
-
-
-def takes_prompts(config: Mapping[str, Any]) -> bool:
-    """Whether the config's architecture is one for this task."""
-    architecture = registered.get(str(config.get("architecture")))
-    return getattr(architecture, "task", None) == PromptedDetectionTask.__name__
 
 
 def parse_prompts(prompts: str | Sequence[Name]) -> dict[str, str]:
@@ -39,6 +32,8 @@ def parse_prompts(prompts: str | Sequence[Name]) -> dict[str, str]:
 @register
 class PromptedDetectionTask(DetectionTask):
     """Object detection by a model that reads its classes' names."""
+
+    takes_prompts = True
 
     def learn_facts(self, dataset: Any, plans: Mapping[str, Plan]) -> Facts:
         raise UserError(

@@ -1,10 +1,9 @@
 """How the quick detectors' settings follow from a training set."""
 
-import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from ppcore.config import register
 from ppcore.data.dataset import LabelledImages
 from ppcore.data.detection.statistics import SetStatistics
+from ppcore.tasks.recipe import Choice, Recipe
 
 # Lengths are pixels at the network's input.
 _GRID = 32
@@ -32,30 +32,16 @@ _LEAST_EPOCHS, _MOST_EPOCHS = 10, 150
 _OWN_LABELS_LAST = 0.25
 
 
-class Choice(NamedTuple):
-    """Settings by dotted key, and the reason for them."""
-
-    settings: dict[str, Any]
-    reason: str
-
-
-def explained(choices: Sequence[Choice]) -> str:
-    """The choices for the console, each as -o would set it."""
-    lines = ["Chosen from the data (-o KEY=VALUE sets your own):"]
-    for settings, reason in choices:
-        options = (f"{key}={json.dumps(value, separators=(',', ': '))}" for key, value in settings.items())
-        lines.append(f"  {' '.join(options)}, as {reason}.")
-    return "\n".join(lines)
-
-
 @register
 @dataclass(frozen=True)
-class QuickRecipe:
+class QuickRecipe(Recipe):
     """Chooses the input size, the augmentation, the layers that learn and the run's length from the data.
 
     Args:
         effort: A factor on the run's length.
     """
+
+    run_keys = (*Recipe.run_keys, "tiles")
 
     effort: float = 1.0
 
@@ -64,7 +50,6 @@ class QuickRecipe:
             raise ValueError("effort must be above 0.")
 
     def choose(self, dataset: LabelledImages, own: Mapping[str, Any]) -> list[Choice]:
-        """`own` has the values that the user has set, which the other choices are fitted around."""
         if all(image.crowd.all() for image in dataset.images):
             return []
         fit = _Fit(SetStatistics.of(dataset), own)

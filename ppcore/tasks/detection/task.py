@@ -12,7 +12,7 @@ import numpy as np
 from ppcore.config import register
 from ppcore.config.plan import Plan
 from ppcore.config.reflect import arguments_of
-from ppcore.data.checking.checked import log_problems
+from ppcore.data.checking.checked import CheckedSet, log_problems
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.classes import CLASS_SETTINGS, UNCHANGED, ClassChanges, Name
 from ppcore.data.classification.source import CLASSIFIER, holds_classes
@@ -28,22 +28,21 @@ from ppcore.errors import UserError
 from ppcore.metrics.detection import (
     DEFAULT_THRESHOLD,
     read_results,
-    score_detections,
 )
-from ppcore.metrics.shapes import SCORINGS, shape_scores
+from ppcore.metrics.shapes import SCORINGS
 from ppcore.metrics.voc import MapType
 from ppcore.processors.detection import DetectionProcessor
 from ppcore.processors.slicing import Slicing
 from ppcore.runtime.predictor import Predictor
-from ppcore.structures import Detections
-from ppcore.tasks.base import Evaluation, Facts, Task
-from ppcore.tasks.detection.evaluation import DetectionEvaluation, write_predictions
+from ppcore.tasks.base import SPLIT_KEYS, Facts, Task
+from ppcore.tasks.detection.evaluation import DetectionEvaluator, DetectionRecorder
 from ppcore.tasks.detection.output import DetectionOutput
+from ppcore.tasks.detection.recipe import QuickRecipe
+from ppcore.tasks.evaluation import Evaluation
 from ppcore.tasks.image_output import OutputOptions
 
 log = logging.getLogger(__name__)
 
-SPLIT_KEYS = {"train": "TrainDataset", "val": "EvalDataset"}
 _TILE_OVERLAP = 0.25
 
 
@@ -67,7 +66,9 @@ class DetectionTask(Task):
 
     __shared__ = ("metric", "map_type", "class_names", *CLASS_SETTINGS, "tiles", "shape")
     higher_is_better = True
-    finds_objects = True
+    recipe = QuickRecipe
+    processor_settings = ("tiles",)
+    default_threshold = DEFAULT_THRESHOLD
 
     def __init__(
         self,
@@ -123,6 +124,11 @@ class DetectionTask(Task):
             _require_same_keypoints(dataset, facts, _labelled(source).check().place)
         return dataset
 
+    def check(self, sources: Mapping[str, Any]) -> CheckedSet:
+        return check_sources(
+            {split: _labelled(source) for split, source in sources.items()}, self.class_changes
+        )
+
     def require_known_classes(self, source: Any, facts: Facts) -> None:
         _labelled(source).load(facts["class_names"], changes=self.class_changes, facts=facts)
 
@@ -136,6 +142,12 @@ class DetectionTask(Task):
         if self.shape == "keypoints" and dataset.keypoints:
             facts["keypoint_names"] = list(dataset.keypoints.names)
         return facts | {"box_counts": box_counts} | self._tile_facts()
+
+    def split_facts(self, source: Any) -> Facts:
+        return {"split_by": source.split_by} if isinstance(source, LabelledFolder) else {}
+
+    def has_model_labels(self, dataset: LabelledImages) -> bool:
+        return len(dataset.own_labelled()) < len(dataset)
 
     def _require_fitting_head(self, plans: Mapping[str, Plan]) -> None:
         shapes = (getattr(plan.cls, "predicts", None) for plan in plans["architecture"].walk())
@@ -194,30 +206,11 @@ class DetectionTask(Task):
     def example_input(self, facts: Facts) -> Any:
         return np.zeros((640, 640, 3), np.uint8)
 
-    def evaluate(
-        self, dataset: LabelledImages, predictions: Sequence[Detections], facts: Facts
-    ) -> DetectionEvaluation:
-        return self._evaluation(dataset, predictions, facts, self.shape)
+    def evaluator(self, dataset: LabelledImages, facts: Facts) -> DetectionEvaluator:
+        return DetectionEvaluator(dataset, self.shape, self.map_type, self.class_changes.over(facts), facts)
 
-    def _evaluation(
-        self, dataset: LabelledImages, predictions: Sequence[Detections], facts: Facts, shape: ShapeKind
-    ) -> DetectionEvaluation:
-        if changes := self.class_changes.over(facts):  # a class that is left out has no false alarms either
-            is_scored = np.array([not changes.excludes(name) for name in dataset.class_names])
-            predictions = [found[is_scored[found.class_ids]] for found in predictions]
-        scores = score_detections(dataset, predictions, map_type=self.map_type)
-        if shape in SCORINGS:
-            scores |= shape_scores(dataset, predictions, shape)
-        learned = {"threshold": scores.get("best_threshold", DEFAULT_THRESHOLD)}
-        return DetectionEvaluation(
-            scores,
-            learned,
-            dataset=dataset,
-            found=predictions,
-            map_type=self.map_type,
-            model_facts=facts,
-            shape=shape,
-        )
+    def recorder(self, dataset: LabelledImages) -> DetectionRecorder:
+        return DetectionRecorder(dataset, self.shape)
 
     def evaluate_results(self, source: Any, results: Path) -> Evaluation:
         if not isinstance(source, DetectionSource):
@@ -234,13 +227,10 @@ class DetectionTask(Task):
                 return self.evaluate_results(replace(source, split_by="image"), results)
             dataset = replace(source, split="all").load(needs_images=False, changes=self.class_changes)
             found = read_results(results, dataset)
-        return replace(self._evaluation(dataset, found, {}, "box"), writes_results=False)
-
-    def write_predictions(
-        self, dataset: LabelledImages, predictions: Sequence[Detections], folder: Path
-    ) -> Path:
-        write_predictions(folder, dataset, predictions, self.shape)
-        return folder / "bbox.json"
+        evaluator = DetectionEvaluator(
+            dataset, "box", self.map_type, self.class_changes, {}, writes_results=False
+        )
+        return evaluator.score(found)
 
 
 def _labelled(source: Any) -> DetectionSource:

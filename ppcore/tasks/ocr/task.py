@@ -28,6 +28,7 @@ from ppcore.report.markup import Markup, section, table, tag
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array, Sample
 from ppcore.tasks.base import Facts, Task
+from ppcore.tasks.evaluation import Evaluator
 from ppcore.tasks.image_output import OutputOptions
 from ppcore.tasks.ocr.output import LineOutput
 from ppcore.tasks.reported import MISTAKES_SHOWN, ReportedEvaluation
@@ -197,19 +198,32 @@ class LineRecognitionTask(Task):
     def example_input(self, facts: Facts) -> Array:
         return np.zeros((48, 160, 3), np.uint8)
 
-    def evaluate(
-        self, dataset: LabelledLines, predictions: Sequence[Reading], facts: Facts
-    ) -> ReportedEvaluation:
-        pairs = [(line.text, found.text) for line, found in zip(dataset.lines, predictions, strict=True)]
-        if self.ignore_space:
-            pairs = [(truth.replace(" ", ""), found.replace(" ", "")) for truth, found in pairs]
-        judged = zip(dataset.lines, predictions, pairs, strict=True)
-        wrong = [(line, found) for line, found, pair in judged if pair[0] != pair[1]]
+    def evaluator(self, dataset: LabelledLines, facts: Facts) -> Evaluator:
+        return _LineEvaluator(dataset, self.ignore_space)
+
+
+class _LineEvaluator(Evaluator):
+    def __init__(self, dataset: LabelledLines, ignore_space: bool) -> None:
+        super().__init__(dataset)
+        self.ignore_space = ignore_space
+        self.pairs: list[tuple[str, str]] = []  # each label and its reading, as they are compared
+        self.wrong: list[tuple[LabelledLine, Reading]] = []
+
+    def update(self, index: int, prediction: Reading) -> None:
+        line = self.dataset.lines[index]
+        truth, found = (
+            text.replace(" ", "") if self.ignore_space else text for text in (line.text, prediction.text)
+        )
+        self.pairs.append((truth, found))
+        if truth != found:
+            self.wrong.append((line, prediction))
+
+    def result(self) -> ReportedEvaluation:
         return ReportedEvaluation(
-            score_lines(pairs),
+            score_lines(self.pairs),
             title="Text-line recognition",
-            note=f"{len(dataset) - len(wrong)} of {len(dataset)} lines are right",
-            sections=partial(_sections, wrong),
+            note=f"{len(self.pairs) - len(self.wrong)} of {len(self.pairs)} lines are right",
+            sections=partial(_sections, self.wrong),
         )
 
 

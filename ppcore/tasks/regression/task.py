@@ -22,7 +22,8 @@ from ppcore.data.tabular.table import read_table, write_table
 from ppcore.errors import UserError
 from ppcore.processors.rows import RowProcessor, folded
 from ppcore.runtime.predictor import Predictor
-from ppcore.tasks.base import Evaluation, Facts, Task
+from ppcore.tasks.base import Facts, Task
+from ppcore.tasks.regression.evaluation import RegressionEvaluator
 
 log = logging.getLogger(__name__)
 
@@ -118,21 +119,8 @@ class RegressionTask(Task):
         means = {name: mean for name, (mean, _) in facts["numbers"].items()}
         return means | {name: known[0] for name, known in facts["categories"].items()}
 
-    def evaluate(self, dataset: Rows, predictions: Sequence[Any], facts: Facts) -> Evaluation:
-        truth, guess = (
-            np.array([[row[name] for name in dataset.targets] for row in rows], float)
-            for rows in (dataset.rows, predictions)
-        )
-        squared = np.mean((guess - truth) ** 2, axis=0)
-        explained = 1 - squared / np.maximum(truth.var(axis=0), np.finfo(float).eps)
-        metrics = {
-            "rmse": np.sqrt(squared.mean()),
-            "mae": np.abs(guess - truth).mean(),
-            "r2": explained.mean(),
-        }
-        if len(dataset.targets) > 1:
-            metrics |= {f"rmse/{name}": np.sqrt(squared[i]) for i, name in enumerate(dataset.targets)}
-        return Evaluation({name: float(value) for name, value in metrics.items()})
+    def evaluator(self, dataset: Rows, facts: Facts) -> RegressionEvaluator:
+        return RegressionEvaluator(dataset)
 
 
 def _processor(facts: Facts) -> RowProcessor:

@@ -12,15 +12,17 @@ from ppcore.config import register
 from ppcore.config.plan import Plan
 from ppcore.data.classes import CLASS_SETTINGS, ClassChanges, Name, distinct_names
 from ppcore.data.reader import Reader
+from ppcore.data.text.files import TextRow
 from ppcore.data.text.source import EncodedTexts, Texts
 from ppcore.errors import UserError
-from ppcore.metrics.classification import confusion_counts, score_classes
+from ppcore.metrics.classification import score_classes
 from ppcore.processors.classification import Classification
 from ppcore.processors.text import TextClassProcessor
 from ppcore.report.classification import class_sections
 from ppcore.report.markup import Markup, section, table
 from ppcore.structures import Array
 from ppcore.tasks.base import Facts
+from ppcore.tasks.evaluation import Evaluator
 from ppcore.tasks.reported import MISTAKES_SHOWN, ReportedEvaluation
 from ppcore.tasks.text.base import TextTask
 
@@ -119,19 +121,8 @@ class TextClassificationTask(TextTask):
     def example_input(self, facts: Facts) -> str:
         return "A short example of a text."
 
-    def evaluate(
-        self, dataset: Texts, predictions: Sequence[Classification], facts: Facts
-    ) -> ReportedEvaluation:
-        names = facts["class_names"]
-        counts = confusion_counts(
-            dataset.class_ids(names), [found.class_id for found in predictions], len(names)
-        )
-        return ReportedEvaluation(
-            score_classes(counts, names),
-            title="Text classification",
-            note=f"{np.trace(counts)} of {len(dataset)} texts are right",
-            sections=partial(_sections, dataset, predictions, names, counts),
-        )
+    def evaluator(self, dataset: Texts, facts: Facts) -> Evaluator:
+        return _TextClassEvaluator(dataset, facts["class_names"])
 
     def shown(self, prediction: Classification) -> str:
         return "\t".join(self.cells(prediction))
@@ -140,21 +131,41 @@ class TextClassificationTask(TextTask):
         return prediction.label, f"{prediction.score:.4f}"
 
 
+class _TextClassEvaluator(Evaluator):
+    def __init__(self, dataset: Texts, class_names: Sequence[str]) -> None:
+        super().__init__(dataset)
+        self.class_names, self.truth = class_names, dataset.class_ids(class_names)
+        self.counts = np.zeros((len(class_names),) * 2, np.int64)  # by true and by predicted class
+        self.wrong: list[tuple[TextRow, str, Classification]] = []
+
+    def update(self, index: int, prediction: Classification) -> None:
+        truth = self.truth[index]
+        self.counts[truth, prediction.class_id] += 1
+        if truth != prediction.class_id:
+            self.wrong.append((self.dataset.rows[index], self.class_names[truth], prediction))
+
+    def result(self) -> ReportedEvaluation:
+        return ReportedEvaluation(
+            score_classes(self.counts, self.class_names),
+            title="Text classification",
+            note=f"{np.trace(self.counts)} of {len(self.dataset)} texts are right",
+            sections=partial(_sections, self.wrong, self.class_names, self.counts),
+        )
+
+
 def _sections(
-    dataset: Texts, predictions: Sequence[Classification], names: Sequence[str], counts: Array
+    wrong: Sequence[tuple[TextRow, str, Classification]], names: Sequence[str], counts: Array
 ) -> Iterator[Markup]:
     yield from class_sections(counts, names, "texts")
-    judged = zip(dataset.rows, dataset.class_ids(names), predictions, strict=True)
-    wrong = sorted((case for case in judged if case[1] != case[2].class_id), key=lambda case: -case[2].score)
     rows = [
         [
             Path(row.place).name,
             " | ".join(filter(None, [row.text, row.text_pair]))[:500],
-            names[truth],
+            truth,
             found.label,
             f"{found.score:.3f}",
         ]
-        for row, truth, found in wrong[:MISTAKES_SHOWN]
+        for row, truth, found in sorted(wrong, key=lambda case: -case[2].score)[:MISTAKES_SHOWN]
     ]
     note = "The surest first. Wrong labels often show up here."
     yield section(

@@ -1,10 +1,8 @@
 """Predicting the tokens that are hidden in a text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from ppcore.config import register
 from ppcore.config.plan import Plan
@@ -13,9 +11,10 @@ from ppcore.data.text.files import first_place
 from ppcore.data.text.source import EncodedTexts, MaskTokens, Texts
 from ppcore.errors import UserError
 from ppcore.processors.text import Fills, MaskFillProcessor, places_to_hide
-from ppcore.processors.wordpiece import MASK
+from ppcore.processors.wordpiece import MASK, WordPiece
 from ppcore.report.markup import Markup, section, table
 from ppcore.tasks.base import Facts
+from ppcore.tasks.evaluation import Evaluator
 from ppcore.tasks.reported import MISTAKES_SHOWN, ReportedEvaluation
 from ppcore.tasks.text.base import TextTask
 
@@ -61,35 +60,8 @@ class MaskedLanguageTask(TextTask):
     def example_input(self, facts: Facts) -> str:
         return f"A {MASK} of tea."
 
-    def evaluate(self, dataset: Texts, predictions: Sequence[Fills], facts: Facts) -> ReportedEvaluation:
-        tokenizer = self.tokenizer(facts)
-        cases = [
-            (row, tokenizer.tokens[answer], guesses)
-            for row, encoding, fills in zip(
-                dataset.rows, dataset.encoded(tokenizer), predictions, strict=True
-            )
-            for answer, guesses in zip(
-                encoding.ids[places_to_hide(encoding.ids, tokenizer)], fills.tokens.tolist(), strict=True
-            )
-        ]
-        if not cases:
-            raise UserError(f"{dataset.path}: {_NO_WORDS}")
-        right = sum(answer == guesses[0] for _, answer, guesses in cases)
-        among_best = float(np.mean([answer in guesses for _, answer, guesses in cases]))
-
-        def sections() -> list[Markup]:
-            missed = [
-                [Path(row.place).name, row.text[:500], a, ", ".join(g)] for row, a, g in cases if a not in g
-            ]
-            shown = table(["line", "text", "hidden token", "guesses"], missed[:MISTAKES_SHOWN])
-            return [section("Mistakes", "Tokens that were not among the guesses.", shown, id_="mistakes")]
-
-        return ReportedEvaluation(
-            {"accuracy": right / len(cases), "top5_accuracy": among_best},
-            title="Masked language model",
-            note=f"{right} of {len(cases)} hidden tokens are right",
-            sections=sections,
-        )
+    def evaluator(self, dataset: Texts, facts: Facts) -> Evaluator:
+        return _FillEvaluator(dataset, self.tokenizer(facts))
 
     def shown(self, prediction: Fills) -> str:
         return "\n".join(
@@ -101,3 +73,35 @@ class MaskedLanguageTask(TextTask):
         return " ".join(prediction.tokens[:, 0]), " ".join(
             f"{score:.4f}" for score in prediction.scores[:, 0]
         )
+
+
+class _FillEvaluator(Evaluator):
+    def __init__(self, dataset: Texts, tokenizer: WordPiece) -> None:
+        super().__init__(dataset)
+        self.tokenizer, self.encodings = tokenizer, dataset.encoded(tokenizer)
+        self.hidden = self.right = self.among_best = 0  # tokens
+        self.missed: list[list[str]] = []  # the first few, as the report's rows
+
+    def update(self, index: int, prediction: Fills) -> None:
+        row, ids = self.dataset.rows[index], self.encodings[index].ids
+        answers = [self.tokenizer.tokens[answer] for answer in ids[places_to_hide(ids, self.tokenizer)]]
+        for answer, guesses in zip(answers, prediction.tokens.tolist(), strict=True):
+            self.hidden += 1
+            self.right += answer == guesses[0]
+            self.among_best += answer in guesses
+            if answer not in guesses and len(self.missed) < MISTAKES_SHOWN:
+                self.missed.append([Path(row.place).name, row.text[:500], answer, ", ".join(guesses)])
+
+    def result(self) -> ReportedEvaluation:
+        if not self.hidden:
+            raise UserError(f"{self.dataset.path}: {_NO_WORDS}")
+        return ReportedEvaluation(
+            {"accuracy": self.right / self.hidden, "top5_accuracy": self.among_best / self.hidden},
+            title="Masked language model",
+            note=f"{self.right} of {self.hidden} hidden tokens are right",
+            sections=self._sections,
+        )
+
+    def _sections(self) -> list[Markup]:
+        shown = table(["line", "text", "hidden token", "guesses"], self.missed)
+        return [section("Mistakes", "Tokens that were not among the guesses.", shown, id_="mistakes")]

@@ -14,13 +14,12 @@ from tqdm import tqdm
 
 from ppcore.data.files.disk import stamp_of
 from ppcore.errors import UserError, is_too_many
-from ppcore.experiment.loaded_model import BundleModel, CheckpointModel
+from ppcore.experiment.loaded_model import CheckpointModel, LoadedModel
 from ppcore.files import cache_dir, write_atomically
 from ppcore.media.image import read_image
 from ppcore.metrics.detection import DEFAULT_THRESHOLD
 from ppcore.runtime.bundle import as_plain
 from ppcore.structures import Array
-from ppcore.tasks.detection.prompted import PromptedDetectionTask
 from ppcore.workflows.label.objects import logit
 from ppcore.workflows.label.photos import Photo, short_hash
 
@@ -42,25 +41,22 @@ class Labeller(ABC):
     learns: bool
     """Whether examples can teach it classes, by a probe on its features."""
 
-    def __init__(self, model: BundleModel | CheckpointModel, *identity: object) -> None:
+    def __init__(self, model: LoadedModel, *identity: object) -> None:
         self.predictor = model.predictor()
         self.class_names = self.predictor.class_names
         own = self.predictor.processor.threshold
         self.threshold = DEFAULT_THRESHOLD if own is None else own
-        if isinstance(model, BundleModel):
-            self.files = sorted(model.bundle.folder.glob("model.*"))
-        else:
-            self.files = [model.experiment.weights_file]
+        self.files = model.files
         key = ascii([type(self).__name__, *identity, *((f.resolve(), stamp_of(f)) for f in self.files)])
         self.folder = cache_dir() / "features" / short_hash(key.encode())
 
     @staticmethod
-    def of(model: BundleModel | CheckpointModel) -> "Labeller":
-        if not model.task.finds_objects:
+    def of(model: LoadedModel) -> "Labeller":
+        if model.task.shape is None:
             raise UserError(
                 f"label draws boxes, and this is a model of {type(model.task).__name__}. Name a detector."
             )
-        if isinstance(model, CheckpointModel) and isinstance(model.task, PromptedDetectionTask):
+        if isinstance(model, CheckpointModel) and model.task.takes_prompts:
             return PromptedLabeller(model)
         return TrainedLabeller(model)
 
@@ -117,7 +113,7 @@ class PromptedLabeller(Labeller):
         steps = as_plain(predictor.processor)
         backbone = model.experiment.config.get("ViT")
         super().__init__(model, steps["sample_transforms"], steps["batch_transforms"], backbone)
-        self.network, self.fast = model.model, model.settings.fast_kernels
+        self.network, self.fast = model.network, model.settings.fast_kernels
 
     def look(self, image: Array) -> Sight:
         import paddle
@@ -143,7 +139,7 @@ class TrainedLabeller(Labeller):
 
     learns = False
 
-    def __init__(self, model: BundleModel | CheckpointModel) -> None:
+    def __init__(self, model: LoadedModel) -> None:
         super().__init__(model, as_plain(model.predictor().processor))
 
     def look(self, image: Array) -> Sight:

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from ppcore.config import Config
 from ppcore.data.dataset import Dataset
 from ppcore.engine.device import on_device
-from ppcore.experiment.core import Experiment
-from ppcore.experiment.loaded_model import CheckpointModel
+from ppcore.experiment.checked_config import CheckedConfig
+from ppcore.experiment.opening import open_checkpoint
+from ppcore.experiment.resolving import ALONE
+from ppcore.experiment.scoring import score
 from ppcore.exporter.formats import Choices
 from ppcore.report.slim import Measured, SlimReport
 from ppcore.runtime.backends import Runtime
@@ -28,12 +29,11 @@ from ppcore.workflows.export import export_checkpoint
 _TIMED_SAMPLES, _ROUNDS = 16, 3
 
 
-def exported(config: Config, output_dir: Path) -> tuple[Bundle, list[Learnt]]:
+def export_float(config: Config, output_dir: Path) -> tuple[Bundle, list[Learnt]]:
     """The float bundle of a config's `weights`, and any scales that they have learnt."""
     with on_device("cpu"):  # where exports are checked
-        loaded = CheckpointModel(Experiment(config).alone())
-        learnt = remove_rounding(loaded.model)
-        loaded.experiment.plan = replace(loaded.experiment.plan, rounded=())
+        loaded = open_checkpoint(CheckedConfig.of(config), ALONE)
+        learnt = remove_rounding(loaded.network)
         return export_checkpoint(loaded, output_dir, Choices()), learnt
 
 
@@ -68,9 +68,7 @@ class BundleEvaluator:
     def score(self, bundle: Bundle, dataset: Dataset) -> float:
         predictor = self.runtime.predictor(bundle)
         predictor.batch_size = bundle.description.eval_batch_size
-        indices = tqdm(range(len(dataset)), "evaluating", leave=False, disable=None)
-        predictions = list(predictor.run(dataset[index] for index in indices))
-        return self.task.evaluate(dataset, predictions, self.facts).metrics[self.task.score]
+        return score(self.task.evaluator(dataset, self.facts), predictor).metrics[self.task.score]
 
     def drop(self, before: float, after: float) -> float:
         """Points of a score. An error has the data's own units, so its growth is given as a share."""

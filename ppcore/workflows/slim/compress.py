@@ -9,6 +9,7 @@ much of its score there is only memory, which a pruned model loses too.
 
 import logging
 import math
+import signal
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -18,19 +19,21 @@ from pathlib import Path
 from typing import Any
 
 from ppcore.config import Config
-from ppcore.data.dataset import Dataset
 from ppcore.engine.run_folder import RunFolder
 from ppcore.errors import StoppedError, UserError
-from ppcore.experiment.core import Experiment
+from ppcore.experiment.checked_config import CheckedConfig
+from ppcore.experiment.loaded_model import CheckpointModel
+from ppcore.exporter.converters import require_onnx
 from ppcore.exporter.staging import replaceable_files
 from ppcore.processors.transforms import Resize
-from ppcore.report.slim import Measured, SlimReport
+from ppcore.report.slim import Measured
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle
+from ppcore.signals import handling_signals
 from ppcore.slim.pruning import OutOfReach
 from ppcore.slim.settings import SECTIONS
-from ppcore.workflows.slim.benchmark import BundleEvaluator, drawn, exported, size_of, subset
-from ppcore.workflows.slim.finetune import continuing, for_slimming, shortened
+from ppcore.workflows.slim.benchmark import BundleEvaluator, drawn, export_float, size_of, subset
+from ppcore.workflows.slim.finetune import add_slim_settings, shorten, start_from
 from ppcore.workflows.slim.quantize import quantize, write_bundle
 from ppcore.workflows.slim.search_state import SearchState, TimeLimit
 from ppcore.workflows.train.run import train
@@ -58,33 +61,32 @@ class _Candidate:
     allowance: float  # the part of its loss on the held-out examples that is not held against it
 
 
-class _HoldingOut(Experiment):
-    """Trains on part of its training set."""
-
-    examples: Dataset
-
-    def dataset(self, key: str) -> Dataset:
-        return self.examples if key == "TrainDataset" else super().dataset(key)
-
-
 def compress(
-    source: Experiment, output_dir: Path, max_drop: float, minutes: float, runtime: Runtime
-) -> SlimReport:
-    """Write `<output_dir>/<config stem>/`. `source` has been through `trained_model`."""
-    work = output_dir.absolute() / f"{source.config.name}_search"
+    source: CheckpointModel, output_dir: Path, max_drop: float, minutes: float, runtime: Runtime
+) -> Path:
+    """Write the bundle `<output_dir>/<config stem>/`, and return it."""
+    if source.experiment.ranks.size > 1:
+        raise UserError("compress times models on one machine. Start it without paddle.distributed.launch.")
+    if source.slim_plan.rounded:
+        raise UserError(f"{source.path}: was trained for INT8. Pass the float model that it came from.")
+    require_onnx()
+    config = source.experiment.config
+    target, work = output_dir / config.name, output_dir.absolute() / f"{config.name}_search"
     question = {
-        "weights": zlib.crc32(source.weights_file.read_bytes()),
-        "config": zlib.crc32(source.config.without("weights").to_yaml().encode()),
+        "weights": zlib.crc32(source.path.read_bytes()),
+        "config": zlib.crc32(config.without("weights").to_yaml().encode()),
         "examples": len(source.dataset("TrainDataset")),
         "max_drop": max_drop,
     }
-    replaceable_files(output_dir / source.config.name)  # a refusal is better now than after the search
-    with RunFolder(work).claimed():
+    replaceable_files(target)  # a refusal is better now than after the search
+    # Paddle's own handler prints a crash dump.
+    with handling_signals(signal.default_int_handler, signal.SIGTERM), RunFolder(work).claimed():
         journal = SearchState(work, question, 60 * minutes)
         try:
             search = _Search(source, journal, BundleEvaluator(source.task, source.facts, runtime), max_drop)
             search.run()
-            return search.finish(output_dir / source.config.name)
+            search.finish(target)
+            return target
         except (KeyboardInterrupt, StoppedError):
             raise StoppedError(f"Stopped. The same command continues the search in {work}.") from None
         finally:
@@ -93,7 +95,7 @@ def compress(
 
 class _Search:
     def __init__(
-        self, source: Experiment, journal: SearchState, evaluator: BundleEvaluator, max_drop: float
+        self, source: CheckpointModel, journal: SearchState, evaluator: BundleEvaluator, max_drop: float
     ) -> None:
         self.source, self.journal, self.evaluator, self.max_drop = source, journal, evaluator, max_drop
         examples = source.dataset("TrainDataset")
@@ -111,7 +113,9 @@ class _Search:
 
     def run(self) -> None:
         """Try the model as it is. Then bisect on the share of FLOPs to cut, while there is time."""
-        original = self.source.config.override({"weights": continuing(self.source, {})["pretrain_weights"]})
+        original = self.source.experiment.config.override(
+            {"weights": start_from(self.source, {})["pretrain_weights"]}
+        )
         began = self.journal.seconds
         self.original = self._export("original", original)
         smallest = self._explore("original", self.original, 1.0, allowance=0.0) or 1.0
@@ -167,7 +171,7 @@ class _Search:
         """Train from where the original began: a copy of the original would keep most of its memory."""
         start = {"pretrain_weights": self.source.settings.pretrain_weights}
         try:
-            return self._train(_CONTROL, continuing(self.source, start).without(*SECTIONS), seconds)
+            return self._train(_CONTROL, start_from(self.source, start).without(*SECTIONS), seconds)
         except UserError as error:
             self.notes.append(f"Pruned models are judged strictly, as there is no control. {error}")
             return None
@@ -180,7 +184,7 @@ class _Search:
             "Distill.teacher_config": str(self.journal.folder / "teacher.yml"),
             "pretrain_weights": start,
         }
-        config = for_slimming(continuing(self.source, values), self.source)
+        config = add_slim_settings(start_from(self.source, values), self.source)
         if scale < 1 and "TrainReader" in config:
             config = config.override({"TrainReader": _scaled_sizes(config["TrainReader"], scale)}, "compress")
         own = config["Prune"].get("round_to")
@@ -193,14 +197,16 @@ class _Search:
     def _train(self, name: str, config: Config, seconds: float) -> str:
         """A run without the held-out examples, no longer than the original's. Gives its checkpoint."""
         saving = {"save_dir": str(self._folder(name)), "snapshot_minutes": 1, "keep_checkpoints": 1}
-        config = shortened(config.override(saving, "compress"), self.source, steps=1.0, rate=1.0)
-        experiment = _HoldingOut(Config(config.without("early_stop_patience", "use_mlflow").root, "run"))
-        experiment.examples = self.examples
-        experiment.adopt(self.source.facts)
+        config = shorten(config.override(saving, "compress"), self.source.experiment, steps=1.0, rate=1.0)
+        checked = CheckedConfig.of(config.without("early_stop_patience", "use_mlflow").renamed("run"))
 
         def work() -> str:
             log.info("Trying %s, with up to %.1f minutes of training.", name, seconds / 60)
-            return str(train(experiment, evaluate=False, resume="auto", callbacks=[TimeLimit(seconds)]).final)
+            limit, facts = [TimeLimit(seconds)], self.source.facts
+            run = train(
+                checked, evaluate=False, resume="auto", callbacks=limit, facts=facts, examples=self.examples
+            )
+            return str(run.final)
 
         return self.journal.once(f"{name}: weights", work)
 
@@ -210,7 +216,7 @@ class _Search:
     def _export(self, name: str, config: Config) -> Bundle:
         folder = self._folder(name) / "float"
         return Bundle.open(
-            self.journal.once(f"{name}: bundle", lambda: str(exported(config, folder)[0].folder))
+            self.journal.once(f"{name}: bundle", lambda: str(export_float(config, folder)[0].folder))
         )
 
     def _explore(self, name: str, bundle: Bundle, trained_at: float, allowance: float) -> float | None:
@@ -253,7 +259,7 @@ class _Search:
         drop = self.evaluator.drop(self.candidates[0].measured.score, candidate.measured.score)
         return drop - candidate.allowance <= self.max_drop
 
-    def finish(self, target: Path) -> SlimReport:
+    def finish(self, target: Path) -> None:
         """Time all the candidates side by side, write the fastest that passes, and report on it."""
         times = self.evaluator.latencies([each.bundle for each in self.candidates], self.held_out)
         timed = [
@@ -262,7 +268,7 @@ class _Search:
         ]
         best = _fastest_and_smallest(list(filter(self._passes, timed)))
         bundles = {"original": self.original, best.measured.name: write_bundle(best.bundle, target)}
-        if "EvalDataset" in self.source.checked.parts:
+        if self.source.find_source("EvalDataset"):
             report = self.evaluator.compare(
                 "compress", bundles, self.source.dataset("EvalDataset"), "validation"
             )
@@ -277,7 +283,6 @@ class _Search:
             report, max_drop=self.max_drop, tried=tried, notes=self.notes, seconds=self.journal.seconds
         )
         report.write(target)
-        return report
 
 
 def _fastest_and_smallest(candidates: Sequence[_Candidate]) -> _Candidate:

@@ -1,4 +1,4 @@
-"""From a float bundle to an INT8 one."""
+"""From a float model or bundle to an INT8 one."""
 
 import logging
 import shutil
@@ -10,14 +10,27 @@ from typing import Any
 
 import numpy as np
 
+from ppcore.config import Config
+from ppcore.config.node import Node
+from ppcore.config.overrides import flag_origin
+from ppcore.config.planner import Planner
+from ppcore.config.value import checked_name
 from ppcore.data.dataset import Dataset
 from ppcore.errors import UserError
+from ppcore.experiment.compose import data_paths
+from ppcore.experiment.loaded_model import CheckpointModel
+from ppcore.experiment.opening import open_bundle
+from ppcore.experiment.request import Request
+from ppcore.exporter.converters import require_onnx
 from ppcore.exporter.parity import part_of
 from ppcore.exporter.staging import files_in, replaceable_files, staged
+from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import DESCRIPTION, ONNX, TRITON, Bundle
 from ppcore.slim.int8 import Quantizer
 from ppcore.slim.scales import Learnt
-from ppcore.workflows.slim.benchmark import BundleEvaluator, drawn, subset
+from ppcore.workflows.slim.benchmark import BundleEvaluator, drawn, export_float, subset
+from ppcore.workflows.slim.finetune import plan_fine_tuning, start_from
+from ppcore.workflows.train.run import train
 
 log = logging.getLogger(__name__)
 
@@ -101,3 +114,79 @@ def write_bundle(source: Bundle, target: Path, network: bytes | None = None, che
             description = replace(description, checks={ONNX: check})
         replace(description, files=[name for name in files_in(folder) if name != DESCRIPTION]).write(folder)
     return Bundle.open(target)
+
+
+@dataclass(frozen=True)
+class Quantizing:
+    """One run of `ppcore quantize`. It writes the INT8 bundle with its report, and returns that folder."""
+
+    runtime: Runtime
+    output_dir: Path
+    max_drop: float
+    samples: int
+
+    def from_bundle(self, request: Request, name: str | None) -> Path:
+        model = open_bundle(request)
+        bundle = model.bundle
+        sets = {} if request.data is None else model.task.data_settings(data_paths(request.data))
+        plan = Planner(Config(Node.of(sets, flag_origin("data")), "")).plan_key("TrainDataset")
+        if plan is None:
+            raise UserError(
+                f"{bundle.folder}: a bundle names no training set to calibrate on. Pass one as --data."
+            )
+        if name is not None:
+            bundle = replace(bundle, description=replace(bundle.description, name=checked_name(name)))
+        target = self.output_dir / bundle.description.name
+        if target.resolve() == bundle.folder.resolve():
+            target = target.with_name(f"{target.name}_int8")
+        examples = model.task.load(plan.build(), model.facts)
+        validation = model.dataset("EvalDataset") if sets.get("EvalDataset") else None
+        evaluator = BundleEvaluator(model.task, model.facts, self.runtime)
+        self._write(evaluator, bundle, bundle, (), examples, validation, target)
+        return target
+
+    def from_checkpoint(
+        self,
+        source: CheckpointModel,
+        *,
+        qat: bool,
+        keeps_schedule: bool,
+        evaluate: bool | None,
+        resume: str | Path | None,
+    ) -> Path:
+        """With `qat`, or a `Quantize` section that is new, the model first trains with the rounding."""
+        require_onnx()
+        config, ranks, rounded = source.experiment.config, source.experiment.ranks, None
+        examples = source.dataset("TrainDataset")
+        validation = source.dataset("EvalDataset") if source.find_source("EvalDataset") else None
+        if qat or ("Quantize" in start_from(source, {}) and not source.slim_plan.rounded):
+            shares = None if keeps_schedule else (0.1, 0.02)
+            checked = plan_fine_tuning(source, "Quantize", {}, suffix="qat", shares=shares)
+            rounded = train(checked, evaluate=evaluate, resume=resume, facts=source.facts).final
+        target = self.output_dir / config.name
+        with ranks.no_timeout(), TemporaryDirectory() as work:
+            if ranks.is_main:
+                bundle, learnt = export_float(config, Path(work, "original"))
+                original, evaluator = bundle, BundleEvaluator(source.task, source.facts, self.runtime)
+                if rounded is not None:
+                    bundle, learnt = export_float(config.override({"weights": rounded}), Path(work, "qat"))
+                self._write(evaluator, original, bundle, learnt, examples, validation, target)
+        return target
+
+    def _write(
+        self,
+        evaluator: BundleEvaluator,
+        original: Bundle,
+        bundle: Bundle,
+        learnt: Sequence[Learnt],
+        examples: Dataset,
+        validation: Dataset | None,
+        target: Path,
+    ) -> None:
+        int8 = quantize(
+            bundle, target, evaluator, examples, max_drop=self.max_drop, samples=self.samples, learnt=learnt
+        )
+        dataset, split = (examples, "training") if validation is None else (validation, "validation")
+        report = evaluator.compare("quantize", {"float": original, "INT8": int8.bundle}, dataset, split)
+        report.result.details.update(int8.details)
+        replace(report, max_drop=self.max_drop).write(target)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from paddle import nn
+from paddle import Tensor
 from tqdm import tqdm
 
 from ppcore.data.dataset import Dataset, LabelledImage
@@ -18,26 +18,33 @@ from ppcore.engine.trainer import Callback, Trainer
 from ppcore.experiment.core import Experiment
 from ppcore.files import cache_dir, write_atomically
 from ppcore.kernels import to_device
-from ppcore.modeling.classifier import ImageClassifier
+from ppcore.modeling.model import Model
 from ppcore.slim.distillation import evaluating
 from ppcore.slim.settings import SECTIONS
 from ppcore.structures import Array
-from ppcore.weights.load import arrays_of
 
 log = logging.getLogger(__name__)
 
 
-def has_fixed_features(experiment: Experiment, model: nn.Layer) -> bool:
-    """Whether a classifier's backbone would give the same for an image all through the run."""
-    parts = experiment.checked.parts
-    if not isinstance(model, ImageClassifier) or parts.keys() & SECTIONS.keys():
+def has_fixed_features(experiment: Experiment, model: Model) -> bool:
+    """Whether the model's `feature_layer` would give the same for an image all through the run."""
+    parts = experiment.parts
+    if model.feature_layer is None or parts.keys() & SECTIONS.keys():
         return False
     training, evaluation = (
         [*parts[key].sample_transforms, *parts[key].batch_transforms] for key in ("TrainReader", "EvalReader")
     )
-    backbone = {f"backbone.{name}" for name in model.backbone.state_dict()}
+    backbone = set(_backbone_of(model))
     is_frozen = experiment.settings.unfreeze_epoch is None and backbone <= set(experiment.frozen_names(model))
     return is_frozen and training == evaluation
+
+
+def _backbone_of(model: Model) -> dict[str, Tensor]:
+    return {
+        name: tensor
+        for name, tensor in model.state_dict().items()
+        if name.startswith(f"{model.feature_layer}.")
+    }
 
 
 class FeatureCache(Callback):
@@ -46,7 +53,7 @@ class FeatureCache(Callback):
     They are kept on the disk too, by the weights, the transforms and the image's bytes.
     """
 
-    def __init__(self, experiment: Experiment, model: Any) -> None:
+    def __init__(self, experiment: Experiment, model: Model) -> None:
         self.experiment, self.model = experiment, model
         self._images: dict[Path, LabelledImage] = {}
         self._features: dict[Path, Array] = {}
@@ -85,10 +92,10 @@ class FeatureCache(Callback):
         return found
 
     def _fingerprint(self, processor: Any) -> str:
-        backbone = self.experiment.checked.plans["architecture"].arguments["backbone"]
+        backbone = self.experiment.plans["architecture"].arguments[str(self.model.feature_layer)]
         shape = [(plan.cls.__name__, sorted(plan.arguments.items())) for plan in backbone.walk()]
         settings = version("ppcore"), shape, processor.sample_transforms, processor.batch_transforms
         digest = hashlib.sha256(ascii(settings).encode())
-        for array in arrays_of(self.model.backbone).values():
-            digest.update(np.ascontiguousarray(array).data)
+        for tensor in _backbone_of(self.model).values():
+            digest.update(np.ascontiguousarray(tensor.numpy()).data)
         return digest.hexdigest()[:32]

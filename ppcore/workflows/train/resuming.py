@@ -42,7 +42,6 @@ def resume_from(checkpoint: Checkpoint, trainer: Trainer, experiment: Experiment
     for key in stored["facts"].keys() & experiment.facts.keys():
         if stored["facts"][key] != json.loads(json.dumps(experiment.facts[key])):
             log.warning("The training data has changed since then, and with it the model's %s.", key)
-    experiment.facts = {**stored["facts"], **experiment.facts}
     trainer.restore(checkpoint.state)
 
     progress = trainer.progress

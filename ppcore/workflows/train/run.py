@@ -1,4 +1,4 @@
-"""Assembling a training run from an experiment."""
+"""Assembling a training run from a config."""
 
 import copy
 import logging
@@ -12,7 +12,7 @@ from typing import Any
 
 from paddle import Tensor, nn
 
-from ppcore.data.dataset import Dataset, LabelledImages
+from ppcore.data.dataset import Dataset
 from ppcore.data.loader import Loader
 from ppcore.data.reader import TrainReader
 from ppcore.engine.checkpointer import Checkpointer
@@ -23,24 +23,28 @@ from ppcore.engine.logs import LossLog, MetricsFile
 from ppcore.engine.mlflow_log import MLflowLog
 from ppcore.engine.objective import Supervised
 from ppcore.engine.progress import Progress
-from ppcore.engine.run_folder import BEST, FINAL
+from ppcore.engine.run_folder import BEST, FINAL, RunFolder
 from ppcore.engine.schedule import LearningRate, RunLength, epochs_for
 from ppcore.engine.trainer import Callback, Trainer
 from ppcore.engine.validation import Validation
 from ppcore.errors import UserError
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.core import Experiment
+from ppcore.experiment.pretrained import describe_pretrained, load_pretrained
 from ppcore.experiment.recipe import is_same_family
+from ppcore.experiment.resolving import join_ranks, resolve, resolve_for_training
 from ppcore.experiment.slim_plan import SlimPlan
 from ppcore.files import write_atomically
 from ppcore.kernels import fast_kernels, to_device, tuned_for_batches
 from ppcore.slim.refitting import samples_to_refit_on
 from ppcore.structures import Array, Batch
-from ppcore.tasks.detection.recipe import Choice, explained
+from ppcore.tasks.base import Facts
+from ppcore.tasks.recipe import choices_in, explain_choices
 from ppcore.weights.freeze import Freeze, freeze_patterns, thaw, to_thaw
 from ppcore.weights.load import arrays_of
-from ppcore.workflows.evaluate import RunScorer
 from ppcore.workflows.train.features import FeatureCache, has_fixed_features
 from ppcore.workflows.train.resuming import find_checkpoint, resume_from
+from ppcore.workflows.train.scoring import RunScorer
 from ppcore.workflows.train.teacher import DistillationSetup
 
 log = logging.getLogger(__name__)
@@ -57,39 +61,61 @@ class Run:
 
 
 def train(
-    experiment: Experiment,
+    checked: CheckedConfig,
     *,
     evaluate: bool | None = None,
     resume: str | Path | None = None,
     callbacks: Sequence[Callback] = (),
+    facts: Facts | None = None,
+    examples: Dataset | None = None,
 ) -> Run:
-    """Train. With `evaluate` unset, the model is evaluated if the config has data for it."""
-    ranks, folder = experiment.ranks, experiment.folder
+    """Train. With `evaluate` unset, the model is evaluated if the config has data for it.
+
+    Args:
+        facts: Those of a trained model that is to learn more. A new model takes them from its data.
+        examples: What that trained model learns from, in place of `TrainDataset`.
+    """
+    ranks, folder, settings = join_ranks(checked), RunFolder(checked.run_path), checked.settings
+    evaluate = "EvalDataset" in checked.parts if evaluate is None else evaluate
+    if settings.early_stop_patience and not evaluate:
+        place = checked.config.origin("early_stop_patience")
+        raise UserError(f"{place}: early_stop_patience needs evaluation. Add --eval, or remove it.")
     with ranks.explaining_failures(), ExitStack() as held:
-        checkpoint, start = None, {}
+        checkpoint, pretrained = None, {}
         with ranks.no_timeout():
             if ranks.is_main and resume is not None:
                 held.enter_context(folder.claimed())
                 checkpoint = find_checkpoint(folder, resume)
             if ranks.is_main and checkpoint is None:
-                start = experiment.describe_pretrained()
-        checkpoint, start = ranks.share((checkpoint, start))
+                pretrained = describe_pretrained(checked)
+        checkpoint, pretrained = ranks.share((checkpoint, pretrained))
+        resumed = checkpoint.description if checkpoint else None
         with ranks.no_timeout():
-            if checkpoint is not None:
-                experiment.follow_checkpoint(checkpoint.description)
-            training = _Training(experiment, evaluate, start)
+            if facts:
+                experiment, first_read = resolve(checked, facts, ranks), None
+            else:
+                experiment, first_read = resolve_for_training(checked, pretrained, resumed, ranks)
+                if choices := choices_in(experiment.facts):
+                    log.info("%s", explain_choices(choices))
+            distillation = DistillationSetup(experiment) if "Distill" in experiment.parts else None
+            if distillation:  # the teacher may have the classes in another order
+                experiment, first_read = distillation.student, None
+            if resumed:
+                experiment = experiment.with_facts({**resumed["facts"], **experiment.facts})
+            examples = examples or first_read or experiment.dataset("TrainDataset")
+            training = _Training(experiment, examples, distillation, evaluate, pretrained)
             if ranks.is_main and resume is None:
                 held.enter_context(folder.claimed())
             if ranks.is_main and checkpoint is None:
                 training.start()  # the other ranks get the weights from this one
-            if ranks.is_main and experiment.settings.use_mlflow:
-                mlflow = MLflowLog(experiment.config, folder, experiment.settings.output_eval or folder.path)
+            if ranks.is_main and settings.use_mlflow:
+                mlflow = MLflowLog(experiment.config, folder, settings.output_eval or folder.path)
                 callbacks = [*callbacks, held.enter_context(mlflow)]
-        plan, thawed = ranks.share((experiment.plan, training.thawed))
+        slim_plan, thawed = ranks.share((training.slim_plan, training.thawed))
         if checkpoint is not None:
             training.follow(SlimPlan.stored_in(checkpoint.description))
         elif not ranks.is_main:
-            training.follow(plan)
+            training.follow(slim_plan)
         training.thaw(thawed if checkpoint is None else checkpoint.description.get("thawed", []))
         trainer = training.trainer(callbacks)
         if checkpoint is not None:
@@ -104,7 +130,7 @@ def train(
                     folder.continue_from(checkpoint)
                 with write_atomically(folder.config) as file:
                     file.write(experiment.config.to_yaml().encode())
-        with fast_kernels(trainer.objective, experiment.settings.fast_kernels), tuned_for_batches():
+        with fast_kernels(trainer.objective, settings.fast_kernels), tuned_for_batches():
             trainer.run()
         return training.finish(trainer.progress.step)
 
@@ -125,7 +151,7 @@ def _loader(
     workers, in_processes = choose_workers(experiment.settings.worker_num, experiment.settings.worker_type)
     return Loader(
         train_set,
-        reader or experiment.checked.parts["TrainReader"],
+        reader or experiment.parts["TrainReader"],
         seed=experiment.settings.seed,
         epochs=epochs,
         workers=workers,
@@ -149,54 +175,47 @@ class _Learners(nn.Layer):
 class _Training:
     """The parts of one run."""
 
-    def __init__(self, experiment: Experiment, evaluate: bool | None, start: Mapping[str, Any]) -> None:
-        self.experiment, self.ranks = experiment, experiment.ranks
-        if evaluate is None:
-            evaluate = "EvalDataset" in experiment.checked.parts
-        if experiment.settings.early_stop_patience and not evaluate:
-            place = experiment.config.origin("early_stop_patience")
-            raise UserError(f"{place}: early_stop_patience needs evaluation. Add --eval, or remove it.")
-
-        examples = experiment.dataset("TrainDataset")
-        if not experiment.facts:  # a model that is being slimmed keeps its own
-            experiment.learn_facts(examples, start)
-            if choices := experiment.facts.get("recipe"):
-                log.info("%s", explained([Choice(**choice) for choice in choices]))
-        self.settings = experiment.settings
-        earlier_classes, classes = (
-            facts.get("class_names", ()) for facts in (start.get("facts", {}), experiment.facts)
+    def __init__(
+        self,
+        experiment: Experiment,
+        examples: Dataset,
+        distillation: DistillationSetup | None,
+        evaluate: bool,
+        pretrained: Mapping[str, Any],
+    ) -> None:
+        self.experiment, self.ranks, self.settings = experiment, experiment.ranks, experiment.settings
+        self.distillation = distillation
+        if distillation:
+            examples = distillation.add_unlabelled(examples)
+        known, classes = (
+            facts.get("class_names", ()) for facts in (pretrained.get("facts", {}), experiment.facts)
         )
-        self.is_fine_tuning = is_same_family(experiment.config, start) and set(classes) <= set(
-            earlier_classes
-        )
-        self.distillation = DistillationSetup(experiment) if "Distill" in experiment.checked.parts else None
-        if self.distillation:
-            examples = self.distillation.examples()
+        self.is_fine_tuning = is_same_family(experiment.config, pretrained) and set(classes) <= set(known)
         self.train_set = experiment.task.for_training(examples, experiment.facts)
         self.scorer = RunScorer(experiment) if evaluate else None
-        self.model = experiment.build_model()
+        self.model, self.slim_plan = experiment.build_model(), SlimPlan()
         self.average: WeightAverage | None = None
         self.thawed: list[str] = []  # layers that learn although the model froze them
 
     def start(self) -> None:
         """Give the model its first weights, and the shape that the slim sections ask for."""
-        experiment, parts = self.experiment, self.experiment.checked.parts
+        experiment, parts = self.experiment, self.experiment.parts
         if self.distillation and self.distillation.settings.layers:
             self.distillation.init_from_teacher(self.model)
         else:
-            self.model = experiment.load_pretrained(self.model)
-            self.thawed = to_thaw(self.model, experiment.loaded, experiment.frozen_names(self.model))
-        if "Prune" in parts and (parts["Prune"].again or not experiment.plan.widths):
+            self.model, self.slim_plan, loaded = load_pretrained(experiment, self.model)
+            self.thawed = to_thaw(self.model, loaded, experiment.frozen_names(self.model))
+        if "Prune" in parts and (parts["Prune"].again or not self.slim_plan.widths):
             batch = next(self._batches(samples_to_refit_on(next(self._batches()))))
-            experiment.plan = experiment.plan.after_pruning(self.model, batch, parts["Prune"])
+            self.slim_plan = self.slim_plan.after_pruning(self.model, batch, parts["Prune"])
         if "Quantize" in parts:
-            experiment.plan, self.model = experiment.plan.with_rounding(
+            self.slim_plan, self.model = self.slim_plan.with_rounding(
                 self.model, self._batches(), parts["Quantize"]
             )
 
-    def follow(self, plan: SlimPlan) -> None:
+    def follow(self, slim_plan: SlimPlan) -> None:
         """Take the shape of a checkpoint's model, or of the main rank's, ready for its weights."""
-        self.experiment.plan, self.model = plan, plan.replay(self.model)
+        self.slim_plan, self.model = slim_plan, slim_plan.replay(self.model)
 
     def thaw(self, paths: list[str]) -> None:
         self.thawed = paths
@@ -204,14 +223,14 @@ class _Training:
 
     def _batches(self, size: int | None = None) -> Iterator[Batch]:
         """Training batches for dry runs, the same on every rank."""
-        reader = copy.copy(self.experiment.checked.parts["TrainReader"])
+        reader = copy.copy(self.experiment.parts["TrainReader"])
         reader.batch_size = size or reader.batch_size
         return map(to_device, Loader(self.train_set, reader, seed=self.settings.seed, epochs=1).batches())
 
     def _objective(self) -> nn.Layer:
         if self.settings.norm_type == "sync_bn" and self.ranks.size > 1:
             if on_gpu() and not self.settings.freeze:
-                self.model = synchronise_norms(self.model)
+                synchronise_norms(self.model)
             else:
                 log.warning(
                     "sync_bn needs GPUs and no `freeze`, so each rank uses its own batch's statistics."
@@ -222,16 +241,16 @@ class _Training:
             return self.distillation.objective(self.model, next(self._batches()))
 
     def trainer(self, extra_callbacks: Sequence[Callback]) -> Trainer:
-        settings, checked = self.settings, self.experiment.checked
+        settings, parts = self.settings, self.experiment.parts
         length = run_length(self.experiment, self.train_set)
-        reader, schedule = checked.parts["TrainReader"], checked.parts["LearningRate"]
+        reader, schedule = parts["TrainReader"], copy.copy(parts["LearningRate"])
         batch_size = reader.batch_size * settings.accumulate_steps * self.ranks.size
         schedule.scale_to(batch_size)
         self._announce(length, batch_size, schedule)
 
         objective = self._objective()
-        with checked.plans["OptimizerBuilder"].blamed():
-            optimizer = checked.parts["OptimizerBuilder"].create(_Learners(objective))
+        with self.experiment.plans["OptimizerBuilder"].blamed():
+            optimizer = parts["OptimizerBuilder"].create(_Learners(objective))
         callbacks = [*extra_callbacks, *self._freezer(), *self._averager()]
         if has_fixed_features(self.experiment, self.model):
             callbacks.insert(0, self._feature_cache())
@@ -334,8 +353,8 @@ class _Training:
 
     def _outgrows_labeller(self, scored: Dataset) -> bool:
         """A run that ends on a person's labels then agrees less with the model that labelled `scored`."""
-        ends_on_own = self.experiment.checked.parts["TrainReader"].own_labels_last > 0
-        return ends_on_own and isinstance(scored, LabelledImages) and len(scored.own_labelled()) < len(scored)
+        ends_on_own = self.experiment.parts["TrainReader"].own_labels_last > 0
+        return ends_on_own and self.experiment.task.has_model_labels(scored)
 
     def _averages(self) -> dict[str, Any]:
         return self.average.averages if self.average else {}
@@ -348,13 +367,13 @@ class _Training:
         return arrays_of(self.model) | {name: tensor.numpy() for name, tensor in self._averages().items()}
 
     def _describe(self) -> dict[str, Any]:
-        config = self.experiment.config
+        config, latest = self.experiment.config, self.scorer.latest if self.scorer else None
         return {
             "ppcore": version("ppcore"),
             "name": config.name,
             "config": dict(config),
-            "facts": self.experiment.facts,
-            **self.experiment.plan.describe(),
+            "facts": {**self.experiment.facts, **(latest.facts if latest else {})},
+            **self.slim_plan.describe(),
             **({"thawed": self.thawed} if self.thawed else {}),
         }
 

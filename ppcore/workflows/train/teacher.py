@@ -16,8 +16,13 @@ from ppcore.config.registry import registered
 from ppcore.data.dataset import Dataset
 from ppcore.engine.objective import Supervised
 from ppcore.errors import UserError, raise_together
-from ppcore.experiment.compose import NoStoredConfigError, compose_config
+from ppcore.experiment.checked_config import CheckedConfig
+from ppcore.experiment.compose import NoStoredConfigError, compose_config, takes_prompts
 from ppcore.experiment.core import Experiment
+from ppcore.experiment.opening import open_checkpoint
+from ppcore.experiment.pretrained import load_pretrained
+from ppcore.experiment.resolving import ALONE, resolve
+from ppcore.modeling.model import Model
 from ppcore.processors.transforms import NormalizeImage
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle, is_bundle
@@ -26,7 +31,6 @@ from ppcore.slim.distillation import Distillation, Teacher
 from ppcore.slim.settings import SECTIONS, Distill
 from ppcore.structures import Array, Batch
 from ppcore.tasks.base import Facts
-from ppcore.tasks.detection.prompted import takes_prompts
 from ppcore.weights.files import Weights
 from ppcore.weights.load import arrays_of, load_leniently
 from ppcore.workflows.train.pseudo_labels import with_unlabelled
@@ -37,7 +41,7 @@ log = logging.getLogger(__name__)
 _OWN_FACTS = ("anchors", "encoder", "learnt_from", "class_changes")
 
 
-def teacher_experiment(settings: Distill, class_names: Sequence[str] = ()) -> Experiment:
+def teacher_config(settings: Distill, class_names: Sequence[str] = ()) -> CheckedConfig:
     """The teacher's own config and weights. One that takes prompts is given the student's `class_names`."""
     config = settings.teacher_config and as_teacher(read_config(settings.teacher_config))
     try:
@@ -46,22 +50,23 @@ def teacher_experiment(settings: Distill, class_names: Sequence[str] = ()) -> Ex
         raise NoStoredConfigError(error.path, "-t TEACHER_CONFIG") from None
     if takes_prompts(config) and class_names:
         config = config.override({"class_names": list(class_names)}, "the student's data")
-    return Experiment(config).alone()
+    return CheckedConfig.of(config)
 
 
 class DistillationSetup:
-    """What the `Distill` section adds to a run. The student takes on the teacher's facts."""
+    """What the `Distill` section adds to a run. Its `student` has taken on the teacher's facts."""
 
     def __init__(self, student: Experiment) -> None:
         self.student = student
-        self.settings: Distill = student.checked.parts["Distill"]
+        self.settings: Distill = student.parts["Distill"]
         self.place = student.config.origin("Distill")
-        self.model: nn.Layer | None = None
+        self.model: Model | None = None
         if is_bundle(self.settings.teacher):
             facts = self._open_bundle(Bundle.open(str(self.settings.teacher)))
         else:
             facts = self._open_model()
-        student.adopt(_agreed_facts(student.facts, facts, self.settings.teacher or str(self.place)))
+        agreed = _agreed_facts(student.facts, facts, self.settings.teacher or str(self.place))
+        self.student = resolve(student, agreed, student.ranks)
 
     def _open_bundle(self, bundle: Bundle) -> Facts:
         if (
@@ -81,18 +86,19 @@ class DistillationSetup:
     def _open_model(self) -> Facts:
         settings, student = self.settings, self.student
         if settings.teacher or settings.teacher_config:
-            teacher = teacher_experiment(settings, student.facts.get("class_names", ()))
+            checked = teacher_config(settings, student.facts.get("class_names", ()))
         elif student.settings.pretrain_weights or settings.mutual:  # the student itself, as it starts
             other_seed = {"seed": (student.settings.seed + 1) % 2**32}
-            teacher = Experiment(student.config.without(*SECTIONS).override(other_seed)).alone()
+            checked = CheckedConfig.of(student.config.without(*SECTIONS).override(other_seed))
         else:
             raise UserError(f"{self.place}: Distill has no teacher. Pass --teacher CHECKPOINT.")
-        self._require_task(type(teacher.task).__name__)
+        self._require_task(type(checked.task).__name__)
         if settings.teacher or (settings.teacher_config and not settings.mutual):
-            self.model = teacher.trained_model()
+            opened = open_checkpoint(checked, ALONE)
+            teacher, self.model = opened.experiment, opened.network
         else:
-            teacher.adopt(student.facts)
-            self.model = teacher.load_pretrained(teacher.build_model())
+            teacher = resolve(checked, student.facts)
+            self.model = load_pretrained(teacher, teacher.build_model()).model
             self.model.eval()
         self.predictor = teacher.predictor(self.model)
         return teacher.facts
@@ -104,9 +110,8 @@ class DistillationSetup:
                 "Choose another."
             )
 
-    def examples(self) -> Dataset:
-        """The training set, with whatever the teacher has labelled."""
-        labelled = self.student.dataset("TrainDataset")
+    def add_unlabelled(self, labelled: Dataset) -> Dataset:
+        """The training set, with whatever the teacher is to label."""
         if self.settings.unlabeled is None:
             return labelled
         return with_unlabelled(labelled, self.settings.unlabeled.expanduser(), self.predictor, self.student)
@@ -138,7 +143,7 @@ class DistillationSetup:
         load_leniently(student, Weights(Path("the teacher"), tensors, {}))
 
     def objective(self, student: nn.Layer, batch: Batch) -> nn.Layer:
-        settings, reader = self.settings, self.student.checked.parts["TrainReader"]
+        settings, reader = self.settings, self.student.parts["TrainReader"]
         if settings.terms is not None and not settings.terms:  # the teacher only labels, or gives its layers
             return Supervised(student)
         network = self.predictor.backend if self.model is None else self.model

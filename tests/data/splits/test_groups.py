@@ -1,16 +1,21 @@
 """Frames of one video and near copies, in a set's own splits and in those that ppcore makes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
 
 import ppcore
-from ppcore.api.request import Request
 from ppcore.data.checking.problems import Cause
 from ppcore.data.classification.source import ClassFolder
 from ppcore.data.detection import LabelledFolder
+from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
-from ppcore.experiment.core import Experiment
+from ppcore.experiment.opening import open_model
+from ppcore.experiment.request import Request
+from ppcore.experiment.resolving import resolve
+from ppcore.tasks.detection.task import DetectionTask
 from ppcore.weights.files import read_weights
 from tests.support import TINY_DETECTOR
 from tests.support.datasets import picture, write_files
@@ -97,14 +102,17 @@ def test_a_model_is_scored_and_resumed_on_the_split_that_it_was_trained_with(tmp
     new = ppcore.train(TINY_DETECTOR, path, settings, name="new", evaluate=False)
     # What release 0.1.0 stored: a split by image, of which neither the config nor the facts say anything.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Experiment, "source", lambda self, key: Released(self.checked.parts[key].path, "train"))
+        patch.setattr(
+            CheckedConfig, "source", lambda self, key, _: replace(self.parts[key], split_by="image")
+        )
+        patch.setattr(DetectionTask, "split_facts", lambda *_: {})
         old = ppcore.train(TINY_DETECTOR, path, settings, name="old", evaluate=False)
     assert "split_by" not in read_weights(old.final).description["facts"]
 
     def scored(run):
         return {
             image.path
-            for image in Request(weights=run.final, data=path).model().dataset("EvalDataset").images
+            for image in open_model(Request(weights=run.final, data=path)).dataset("EvalDataset").images
         }
 
     by_image, by_group = (
@@ -118,17 +126,7 @@ def test_a_model_is_scored_and_resumed_on_the_split_that_it_was_trained_with(tmp
     assert scored(resumed) == by_image
 
 
-class Released(LabelledFolder):
-    split_by = None
-
-    def __init__(self, path, split):
-        vars(self).update(path=path, split=split)
-
-    def check(self, needs_images=True):
-        return LabelledFolder(self.path, split_by="image").check(needs_images)
-
-
 def test_a_set_too_small_to_split_can_be_scored_whole(tmp_path):
     path = write(tmp_path, {"a.jpg": None})
     config = compose_config(TINY_DETECTOR, data=path, overrides=["EvalDataset.split=all"])
-    assert len(Experiment(config).dataset("EvalDataset")) == 1
+    assert len(resolve(CheckedConfig.of(config)).dataset("EvalDataset")) == 1

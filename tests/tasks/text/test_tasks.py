@@ -8,6 +8,7 @@ from tokenizers import Tokenizer
 
 import ppcore
 from ppcore.cli.main import main
+from ppcore.experiment.resolving import resolve
 from ppcore.metrics.classification import confusion_counts, score_classes
 from ppcore.runtime.bundle import Bundle
 from ppcore.runtime.server.app import Limits, create_app
@@ -130,12 +131,14 @@ def test_slimming_on_a_new_file_is_scored_on_rows_that_it_leaves_out(
         "\n".join([rows[0], *(f"{n} {row}" for n, row in enumerate(rows[1:]))]), "utf-8"
     )
 
-    def stop(experiment, **_):
+    def stop(checked, facts, **_):
+        experiment = resolve(checked, facts)
         raise LookupError(
             *({row.text for row in experiment.dataset(key).rows} for key in ("TrainDataset", "EvalDataset"))
         )
 
-    monkeypatch.setattr("ppcore.workflows.train.run.train", stop)
+    for module in ("finetune", "quantize"):
+        monkeypatch.setattr(f"ppcore.workflows.slim.{module}.train", stop)
     with pytest.raises(LookupError) as stopped:
         getattr(ppcore, verb)(
             run.final, tmp_path / "new.tsv", **({"ratio": 0.2} if verb == "prune" else {"qat": True})

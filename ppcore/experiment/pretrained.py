@@ -1,0 +1,50 @@
+"""The weights that a new model starts from."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ppcore.errors import UserError
+from ppcore.experiment.checked_config import CheckedConfig
+from ppcore.experiment.core import Experiment
+from ppcore.experiment.slim_plan import SlimPlan
+from ppcore.modeling.model import Model
+from ppcore.weights.fetch import DownloadError, fetch
+from ppcore.weights.files import Weights, read_description, read_weights
+from ppcore.weights.load import load_leniently
+
+
+class Pretrained(NamedTuple):
+    model: Model
+    slim_plan: SlimPlan  # of the weights, whose shape the model has taken
+    loaded: set[str]  # the tensors that they filled
+
+
+def describe_pretrained(checked: CheckedConfig) -> dict[str, Any]:
+    """What `pretrain_weights` says of itself, if it is a checkpoint of ppcore's on this machine."""
+    path = Path(checked.settings.pretrain_weights or "").expanduser()
+    return read_description(path) if path.is_file() else {}
+
+
+def load_pretrained(experiment: Experiment, model: Model) -> Pretrained:
+    """Load what fits of `pretrain_weights` into a new model."""
+    class_names, slim_plan, loaded = experiment.facts.get("class_names", ()), SlimPlan(), set[str]()
+    parts = dict(model.named_children())
+    for name, location in model.pretrained_parts.items():
+        found = load_leniently(parts[name], _read(experiment, location), class_names)
+        loaded.update(f"{name}.{tensor}" for tensor in found.paired)
+    if experiment.settings.pretrain_weights:
+        weights = _read(experiment, experiment.settings.pretrain_weights)
+        slim_plan = SlimPlan.stored_in(weights.description)
+        model = slim_plan.replay(model)
+        loaded.update(load_leniently(model, weights, class_names).paired)
+    return Pretrained(model, slim_plan, loaded)
+
+
+def _read(experiment: Experiment, location: str) -> Weights:
+    try:
+        return read_weights(fetch(location))
+    except DownloadError as error:
+        raise UserError(
+            f"{experiment.config.origin('pretrain_weights')}: {error} Fetch the file another way and pass "
+            "-o pretrain_weights=FILE, or train from scratch with -o pretrain_weights=null."
+        ) from None

@@ -1,0 +1,77 @@
+"""From a checked config to an experiment. Its facts come from a training set, a checkpoint or the config."""
+
+import logging
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from ppcore.data.dataset import Dataset
+from ppcore.engine.device import gpu_is_available, use_device
+from ppcore.engine.distributed import Ranks
+from ppcore.errors import UserError
+from ppcore.experiment.checked_config import CheckedConfig
+from ppcore.experiment.core import Experiment
+from ppcore.experiment.recipe import apply_recipe, restore_choices
+from ppcore.tasks.base import Facts
+
+log = logging.getLogger(__name__)
+
+ALONE = Ranks()
+"""For an experiment that helps another: it stays on the device in use, and meets no rank."""
+
+
+def resolve(checked: CheckedConfig, facts: Facts | None = None, ranks: Ranks = ALONE) -> Experiment:
+    """Fit a config to these facts or, for a model that was not trained here, to those that it states."""
+    facts = facts or checked.stated_facts()
+    checked = checked.with_data_settings(checked.task.model_settings(facts))
+    return Experiment(checked.config, checked.plans, checked.parts, MappingProxyType(dict(facts)), ranks)
+
+
+def resolve_as_trained(
+    checked: CheckedConfig, description: Mapping[str, Any], ranks: Ranks = ALONE
+) -> Experiment:
+    """Fit a config to the checkpoint that has this description."""
+    checked = restore_choices(checked, description)
+    if facts := description.get("facts"):
+        # A config file may still have the class count of other data; an option is meant.
+        checked = checked.with_data_settings(checked.task.model_settings(facts), overrules_files=True)
+    return resolve(checked, facts, ranks)
+
+
+def resolve_for_training(
+    checked: CheckedConfig,
+    pretrained: Mapping[str, Any],
+    resumed: Mapping[str, Any] | None = None,
+    ranks: Ranks = ALONE,
+) -> tuple[Experiment, Dataset]:
+    """Read the training set, and fit the config to it.
+
+    Args:
+        pretrained: The description of the weights that are to be fine-tuned; empty if there is none.
+        resumed: That of the checkpoint to go on from, whose split and recipe's choices then hold.
+    """
+    if resumed is not None:
+        checked = restore_choices(checked, resumed)
+    source = checked.source("TrainDataset", resumed and resumed.get("facts"))
+    examples = checked.task.load(source, None)
+    checked, choices = apply_recipe(checked, examples, pretrained)
+    facts = {**checked.task.learn_facts(examples, checked.plans), **checked.task.split_facts(source)}
+    if choices:
+        facts["recipe"] = [choice._asdict() for choice in choices]
+    return resolve(checked, facts, ranks), examples
+
+
+def join_ranks(checked: CheckedConfig) -> Ranks:
+    """Choose the device, and meet the other processes if this one was launched with any."""
+    settings = checked.settings
+    wanted = settings.device == "gpu" or (settings.device == "auto" and settings.use_gpu is not False)
+    found = wanted and gpu_is_available()
+    if settings.device == "gpu" and not found:
+        raise UserError(
+            f"{checked.config.origin('device')}: device is gpu, but Paddle finds none. Install its GPU "
+            "build as the README says, or pass -o device=auto."
+        )
+    if wanted and settings.use_gpu and not found:
+        log.warning("NO GPU FOUND. use_gpu is true, but this runs on the CPU, which is far slower.")
+    use_device(found)
+    return Ranks.join()

@@ -1,0 +1,85 @@
+"""Scoring a model: an evaluator takes its predictions as they come, and gives an evaluation."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from ppcore.data.several import as_list
+from ppcore.files import write_atomically
+from ppcore.outputs import replacing
+
+# All that an evaluation of any task may write.
+RESULT_FILES = (
+    "metrics.json",
+    "report.html",
+    "label_mistakes.csv",
+    "bbox.json",
+    "mask.json",
+    "obb.json",
+    "keypoint.json",
+)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """How a model did on a data set."""
+
+    metrics: dict[str, float]
+    facts: Mapping[str, Any] = field(default_factory=dict)  # what it showed that the checkpoint should keep
+    subject: str = field(default="", kw_only=True)  # which weights were scored, in a sentence
+    about: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # heads the report
+
+    def of(self, model: str, weights: str | Path, source: Any) -> Self:
+        """With the names of what was scored, and on which data."""
+        return replace(self, about={"Model": model, "Weights": str(weights), "Data": _place_of(source)})
+
+    def summary(self) -> str:
+        """The result, for the console."""
+        return "  ".join(f"{name} {value:.4f}" for name, value in self.metrics.items())
+
+    def write(self, folder: Path, history: Path | None = None) -> None:
+        """Write the results and the report. `history` is the run's `metrics.jsonl`."""
+        with replacing(folder, RESULT_FILES):
+            self.write_results(folder)
+            self.write_report(folder, history)
+
+    def write_report(self, folder: Path, history: Path | None = None) -> None:
+        """Write `report.html`, if the task has one."""
+
+    def write_results(self, folder: Path) -> None:
+        """Write `metrics.json`, and the task's other files for programs."""
+        with write_atomically(folder / "metrics.json") as file:
+            file.write(json.dumps(self.metrics, indent=2, ensure_ascii=False).encode() + b"\n")
+
+
+class Evaluator(ABC):
+    """Scores the predictions for one data set, and keeps of each only what its result needs."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset = dataset
+
+    @abstractmethod
+    def update(self, index: int, prediction: Any) -> None:
+        """Take the prediction for `dataset[index]`. Each comes once, and in the set's order."""
+
+    @abstractmethod
+    def result(self) -> Evaluation:
+        """How the model did, once every prediction has come."""
+
+    def score(self, predictions: Iterable[Any]) -> Evaluation:
+        """Take a prediction for each sample in turn, and return the result."""
+        for index, prediction in zip(range(len(self.dataset)), predictions, strict=True):
+            self.update(index, prediction)
+        return self.result()
+
+
+def _place_of(source: Any) -> str:
+    """Where a data set is, from the settings by which sources name that."""
+    folder = Path(getattr(source, "dataset_dir", None) or "")
+    named = (getattr(source, key, None) for key in ("path", "anno_path", "label_file_list"))
+    paths = [str(folder / path) for each in named if each for path in as_list(each)]
+    splits = [split for split in dict.fromkeys(as_list(getattr(source, "split", "all"))) if split != "all"]
+    return (", ".join(paths) or type(source).__name__) + "".join(f" ({split} split)" for split in splits)

@@ -1,0 +1,1 @@
+"""Checking a data set, or a config against its data, without training."""

@@ -1,0 +1,69 @@
+"""Evaluating a run's model as it would be saved, and writing up how it did."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ppcore.data.dataset import Dataset
+from ppcore.engine.model_backend import as_saved
+from ppcore.engine.run_folder import BEST, FINAL
+from ppcore.experiment.core import Experiment
+from ppcore.modeling.model import Model
+from ppcore.outputs import replacing
+from ppcore.tasks.evaluation import RESULT_FILES, Evaluation
+from ppcore.weights.files import read_description, read_weights
+
+log = logging.getLogger(__name__)
+
+
+class RunScorer:
+    """Scores one run on its validation set. Every rank must make the same calls."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment, self.ranks = experiment, experiment.ranks
+        self.dataset: Dataset = experiment.dataset("EvalDataset")
+        self.latest: Evaluation | None = None
+
+    def score(self, model: Model, averages: Mapping[str, Any]) -> dict[str, float]:
+        """The metrics of the model with its averaged weights."""
+        self.latest = self._evaluate(model, averages)
+        return self.latest.metrics
+
+    def write(self, model: Model, last_step: int) -> dict[str, float]:
+        """Write the latest results, and a report on `best_model`, which is the one that gets exported."""
+        assert self.latest is not None
+        best, run = self._of_best(model, self.latest, last_step), self.experiment.folder
+        folder = self.experiment.settings.output_eval or run.path
+        with self.ranks.no_timeout():
+            if self.ranks.is_main:
+                with replacing(folder, RESULT_FILES):
+                    self.latest.write_results(folder)
+                    log.info("%s", self.latest.summary())
+                    best.write_report(folder, run.metrics)
+        return self.latest.metrics
+
+    def _of_best(self, model: Model, final: Evaluation, last_step: int) -> Evaluation:
+        path = self.experiment.folder.weights(BEST)
+        with self.ranks.no_timeout():
+            is_earlier = self.ranks.is_main and read_description(path).get("step", last_step) != last_step
+            weights = read_weights(path) if is_earlier else None
+        if (weights := self.ranks.share(weights)) is None:
+            return self._named(final, FINAL, "These are the final weights.")
+        score = self.experiment.task.selection_score
+        subject = (
+            f"This is {path.name}, from epoch {weights.description['epoch'] + 1}. The final weights, whose "
+            f"scores are in metrics.json, have {score} {final.metrics[score]:.3f}."
+        )
+        return self._named(self._evaluate(model, weights.tensors), BEST, subject)
+
+    def _named(self, evaluation: Evaluation, checkpoint: str, subject: str) -> Evaluation:
+        experiment = self.experiment
+        weights, source = experiment.folder.weights(checkpoint).absolute(), experiment.parts["EvalDataset"]
+        return replace(evaluation, subject=subject).of(experiment.model_name, weights, source)
+
+    def _evaluate(self, model: Model, tensors: Mapping[str, Any]) -> Evaluation:
+        experiment = self.experiment
+        with as_saved(model, tensors, self.ranks):
+            evaluator = experiment.task.evaluator(self.dataset, experiment.facts)
+            return experiment.score(evaluator, experiment.predictor(model, "EvalReader"))
