@@ -7,16 +7,12 @@ from typing import Literal, get_args
 from ppcore.api.request import require_choice, verb
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
-from ppcore.errors import UserError, did_you_mean
-from ppcore.experiment.compose import Paths, as_paths, takes_prompts
-from ppcore.experiment.opening import open_model
+from ppcore.errors import UserError
+from ppcore.experiment.compose import Paths
 from ppcore.experiment.request import Request
 from ppcore.report.review import LabelResult
 from ppcore.tasks.detection.prompted import parse_prompts
-from ppcore.workflows.label.examples import read_examples, require_fitting_format
-from ppcore.workflows.label.labeller import Labeller
-from ppcore.workflows.label.photos import photos_at
-from ppcore.workflows.label.run import label_photos, require_room
+from ppcore.workflows.label.run import Labelling
 
 BoxFormat = Literal["coco", "voc", "yolo", "labelme"]
 
@@ -67,23 +63,10 @@ def label(
     described = parse_prompts(prompt or ())
     if not (described or examples or weights or config):
         raise UserError('Name what to find, as in --prompt cone "cube=a purple cube", or pass --examples.')
-    require_room(folder, source)
-    known = read_examples(as_paths(examples)) if examples else None
-    if known:
-        require_fitting_format(known, format)
-        _refuse_near_names(described, known.class_names)
-    found = photos_at(source, frame_gap)
-
-    config = config or (None if weights else DEFAULT_CONFIG)
-    request = Request(config, weights, None, overrides, plugin=plugin)
-    with request.as_guest():
-        if not request.bundle and takes_prompts(request.compose()):
-            described |= {name: "" for name in (known.class_names if known else ()) if name not in described}
-        elif described:
-            raise UserError("This model finds the classes that it was trained on. Leave --prompt out.")
-        prompts = [f"{name}={text}" if text else name for name, text in described.items()]
-        labeller = Labeller.of(open_model(request, prompt=prompts or None))
-        return label_photos(labeller, found, known, thresholds, folder, format, ask)
+    request = Request(
+        config or (None if weights else DEFAULT_CONFIG), weights, None, overrides, plugin=plugin
+    )
+    return Labelling(source, folder, format, thresholds, ask, frame_gap).run(request, described, examples)
 
 
 def _by_class(threshold: object) -> dict[str | None, float]:
@@ -103,16 +86,3 @@ def _by_class(threshold: object) -> dict[str | None, float]:
             raise UserError(f"--threshold takes a number between 0 and 1, or NAME=that number, not {each}.")
         thresholds[name.strip() or None] = value
     return thresholds
-
-
-def _refuse_near_names(prompts: Mapping[str, str], names: Sequence[str]) -> None:
-    """They would be two classes that compete for the same objects."""
-
-    def bare(name: str) -> str:
-        return "".join(filter(str.isalnum, name.casefold()))
-
-    for name in prompts:
-        if name not in names and (alike := [other for other in names if bare(other) == bare(name)]):
-            raise UserError(
-                f"--prompt spells {name} otherwise than the examples do.{did_you_mean(name, alike)}"
-            )

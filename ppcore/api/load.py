@@ -1,7 +1,6 @@
 """Loading a model or a config."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -15,8 +14,7 @@ from ppcore.experiment.compose import compose_config
 from ppcore.experiment.opening import open_model
 from ppcore.experiment.request import Request
 from ppcore.processors.options import Options, check_options, takes_options
-from ppcore.runtime.backends import Runtime
-from ppcore.runtime.bundle import Bundle, is_bundle, require_paddle_for
+from ppcore.runtime.bundle import is_bundle, require_paddle_for
 from ppcore.runtime.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -54,16 +52,20 @@ def load(
         threads: CPU threads for a bundle; all cores by default.
     """
     options = check_options(options)
-    if is_bundle(source):
-        runtime = chosen_runtime(backend, providers, threads) or Runtime()
-        request, options = Request(overrides=overrides).split_off_image_size(options)
-        return runtime.predictor(Bundle.open(source, request.overrides)).with_options(**options)
-    if backend or providers or threads is not None:
-        raise UserError(
-            f"{source}: is not a bundle, so it takes no backend, providers or threads. Export it."
-        )
-    require_paddle_for(source)
-    is_config = Path(source).suffix in (".yml", ".yaml") or str(source) in shipped_configs()
-    request = Request(config=source) if is_config else Request(weights=source)
+    runtime = chosen_runtime(backend, providers, threads)
+    if not is_bundle(source):
+        if runtime:
+            raise UserError(
+                f"{source}: is not a bundle, so it takes no backend, providers or threads. Export it."
+            )
+        require_paddle_for(source)
+    is_config = not is_bundle(source) and (
+        Path(source).suffix in (".yml", ".yaml") or str(source) in shipped_configs()
+    )
+    request = (
+        Request(config=source, overrides=overrides)
+        if is_config
+        else Request(weights=source, overrides=overrides)
+    )
     with request.as_guest():
-        return open_model(replace(request, overrides=overrides), options=options).predictor()
+        return open_model(request, runtime, options).predictor()

@@ -10,10 +10,10 @@ from typing import Unpack
 from ppcore.api.request import chosen_runtime, verb
 from ppcore.errors import UserError, missing_extra
 from ppcore.experiment.compose import Paths
+from ppcore.experiment.opening import open_bundle
 from ppcore.experiment.request import Request
 from ppcore.processors.options import Options, check_options, takes_options
 from ppcore.runtime.backends import Runtime
-from ppcore.runtime.bundle import Bundle
 from ppcore.runtime.server.limits import Limits
 
 _NEEDED = ("fastapi", "fastapi_offline", "uvicorn", "httptools", "python_multipart", "prometheus_client")
@@ -67,9 +67,7 @@ def serve(
         raise UserError("The API key is empty. Give one, or unset PPCORE_API_KEY to serve without.")
     limits = Limits(max_batch, max_queue, max_body_mb, max_megapixels, upload_seconds, max_text_mb)
     runtime = replace(chosen_runtime(backend, providers, threads) or Runtime(), shares_cores=True)
-    Request(plugin=plugin).load_plugins()
-    served = Bundle.open(bundle)
-    predictor = runtime.predictor(served).with_options(**options)
-    app = create_app(served.description, predictor, limits, key)
+    model = open_bundle(Request(weights=bundle, plugin=plugin), runtime, options)
+    app = create_app(model.bundle.description, model.predictor(), limits, key)
     with running.listen(host, port) as listener:
         running.serve(app, listener, limits, has_key=key is not None)

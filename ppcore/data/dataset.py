@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -73,6 +73,8 @@ class LabelledImage:
 class LabelledImages:
     """One split of a detection set, read and checked."""
 
+    labels_whole_images: ClassVar[bool] = False
+
     images: Sequence[LabelledImage]
     class_names: tuple[str, ...]
     category_ids: tuple[int, ...]  # each class's id in COCO result files
@@ -86,6 +88,15 @@ class LabelledImages:
         """How many boxes each class has: [C] int."""
         class_ids = np.concatenate([np.zeros(0, np.int64), *(image.class_ids for image in self.images)])
         return np.bincount(class_ids, minlength=len(self.class_names))
+
+    def totals(self) -> dict[str, Any]:
+        """What `ppcore check` counts, with the counts by class last."""
+        return {
+            "images": len(self),
+            "images_without_objects": sum(not len(image.boxes) for image in self.images),
+            "boxes": int(self.box_counts().sum()),
+            "boxes_by_class": dict(zip(self.class_names, self.box_counts().tolist(), strict=True)),
+        }
 
     def own_labelled(self) -> list[int]:
         """The indices of the images that a person has labelled or corrected."""

@@ -78,8 +78,7 @@ def open_bundle(
     request: Request, runtime: Runtime | None = None, options: Options | None = None, **flags: Any
 ) -> BundleModel:
     """Overrides of the keys of `infer_cfg.yml`, such as `processor.threshold`, change those."""
-    path = request.bundle
-    assert path
+    path = request.bundle or str(request.weights)  # opening it says what is wrong with any other path
     if request.advanced_config:
         raise UserError("--advanced_config has no effect on a bundle. Leave it out.")
     request.load_plugins()

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeAlias
 
+import numpy as np
+
 from ppcore.config.plan import Plan
 from ppcore.data.checking.checked import CheckedSet
 from ppcore.data.checking.problems import Problems
@@ -31,13 +33,14 @@ InputKind: TypeAlias = Literal["images", "video", "file", "text"]
 class Task(ABC):
     """One kind of problem. Its constructor's arguments are top-level settings, listed in `__shared__`.
 
-    A source is a registered object, such as `VOCDataSet`, that says where a data set is.
+    A source is a registered object, such as `VOCDataSet`, that says where a data set is. A task sets
+    `score`, and defines the four abstract methods. Every other member has a default.
     """
 
     score: str
     """The metric that sums a model up, in which a loss of accuracy is budgeted."""
 
-    higher_is_better: bool
+    higher_is_better: bool = True
 
     infer_inputs: ClassVar[Sequence[InputKind]] = ("images", "video")
     """What `infer` takes. These two go to `output_writer`, the others to `infer_file` and `infer_text`."""
@@ -85,9 +88,9 @@ class Task(ABC):
         """Refuse data with a class that the model lacks, which `load` names and leaves out."""
         self.load(source, facts)
 
-    @abstractmethod
     def learn_facts(self, dataset: Any, plans: Mapping[str, Plan]) -> Facts:
         """The facts for a new model. `plans` has the config's parts by top-level key."""
+        return {}
 
     def split_facts(self, source: Any) -> Facts:
         """The facts by which this training source is later split in the same way."""
@@ -102,17 +105,17 @@ class Task(ABC):
         present = [path for path in self.training_files(source) if path.is_file()]
         return learnt_from(present, facts) if present else {}
 
-    @abstractmethod
     def stated_facts(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> Facts:
         """The facts for weights that bring none, from whatever the config and its sources say."""
+        return {}
 
     def leaves_model_open(self, config: Mapping[str, Any]) -> bool:
         """Whether the model cannot be built without the facts, such as the length of a dictionary."""
         return False
 
-    @abstractmethod
     def model_settings(self, facts: Facts) -> dict[str, Any]:
         """The settings, by dotted key, that follow from the facts."""
+        return {}
 
     @abstractmethod
     def processor(self, model: Any, reader: Reader, facts: Facts) -> Processor:
@@ -134,13 +137,19 @@ class Task(ABC):
         """Whether a model made some of a set's labels, so that a score there is in part agreement with it."""
         return False
 
+    def add_unlabelled(self, labelled: Any, path: Path, teacher: Predictor, known: Sequence[Any]) -> Dataset:
+        """A training set, and with a teacher's labels those examples at `path` that no `known` set has."""
+        raise UserError(
+            f"{type(self).__name__} cannot use --unlabeled. Add the examples to the training set."
+        )
+
     def for_training(self, dataset: Any, facts: Facts) -> Dataset:
         """The set as the training reader should see it."""
         return dataset
 
-    @abstractmethod
     def example_input(self, facts: Facts) -> Any:
         """Something that `predict` accepts, for tracing a model's shapes."""
+        return np.zeros((224, 224, 3), np.uint8)
 
     def inputs_in(self, path: Path) -> Sequence[Any]:
         """A file's contents, as `predict` accepts them."""

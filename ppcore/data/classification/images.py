@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,6 +24,8 @@ def classed_image(path: Path, digest: int, size: Size, class_id: int) -> Labelle
 class ClassedImages(LabelledImages):
     """Each image is its own one object, so that splitting, checking and drawing go as for detection."""
 
+    labels_whole_images = True
+
     features: Mapping[Path, Array] | None = field(default=None, repr=False)  # given in place of the pixels
 
     @classmethod
@@ -37,6 +39,9 @@ class ClassedImages(LabelledImages):
     def counts(self) -> dict[str, int]:
         """How many images each class has."""
         return dict(zip(self.class_names, self.box_counts().tolist(), strict=True))
+
+    def totals(self) -> dict[str, Any]:
+        return {"images": len(self), "images_by_class": self.counts()}
 
     def relabelled(self, labels: Sequence[str | None], class_names: Sequence[str]) -> Self:
         """With each class under its new label, and less the images whose label is not in `class_names`."""

@@ -3,28 +3,27 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
-
-import numpy as np
 
 from ppcore.config import register
 from ppcore.config.plan import Plan
 from ppcore.data.checking.checked import CheckedSet, log_problems
 from ppcore.data.checking.problems import Cause
 from ppcore.data.classes import CLASS_SETTINGS, ClassChanges, Name, distinct_names, listed, note_left_out
-from ppcore.data.classification.images import ClassedImages
+from ppcore.data.classification.images import ClassedImages, classed_image
 from ppcore.data.classification.source import ClassFolder, check_classes, with_changes
 from ppcore.data.reader import Reader
 from ppcore.data.several import one_or_list
 from ppcore.errors import UserError, did_you_mean, raise_together
 from ppcore.processors.classification import ImageClassProcessor
 from ppcore.runtime.predictor import Predictor
-from ppcore.structures import Array
 from ppcore.tasks.base import SPLIT_KEYS, Facts, Task
 from ppcore.tasks.classification.evaluation import ImageClassEvaluator
 from ppcore.tasks.classification.output import ClassOutput
 from ppcore.tasks.image_output import OutputOptions
+from ppcore.tasks.unlabelled import new_images
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +44,6 @@ class ImageClassificationTask(Task):
 
     __shared__ = ("class_names", *CLASS_SETTINGS)
     score = "accuracy"
-    higher_is_better = True
     slim_settings: ClassVar = {"freeze": None}  # a backbone that is cut or rounded must learn again
 
     def __init__(
@@ -149,8 +147,16 @@ class ImageClassificationTask(Task):
     def output_writer(self, predictor: Predictor, facts: Facts, options: OutputOptions) -> ClassOutput:
         return ClassOutput(predictor, options)
 
-    def example_input(self, facts: Facts) -> Array:
-        return np.zeros((224, 224, 3), np.uint8)
+    def add_unlabelled(
+        self, labelled: ClassedImages, path: Path, teacher: Predictor, known: Sequence[ClassedImages]
+    ) -> ClassedImages:
+        guessed = [
+            classed_image(file, 0, pixels.shape[:2], teacher.predict(pixels).class_id)
+            for file, pixels in new_images(
+                path, teacher, (image.path for each in known for image in each.images)
+            )
+        ]
+        return replace(labelled, images=[*labelled.images, *guessed])
 
     def evaluator(self, dataset: ClassedImages, facts: Facts) -> ImageClassEvaluator:
         return ImageClassEvaluator(dataset, facts["class_names"])

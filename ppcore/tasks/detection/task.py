@@ -16,7 +16,7 @@ from ppcore.data.checking.checked import CheckedSet, log_problems
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.classes import CLASS_SETTINGS, UNCHANGED, ClassChanges, Name
 from ppcore.data.classification.source import CLASSIFIER, holds_classes
-from ppcore.data.dataset import LabelledImages, ShapeKind
+from ppcore.data.dataset import LabelledImage, LabelledImages, ShapeKind
 from ppcore.data.detection import DetectionSource, ImageFolder, LabelledFolder, check_folders
 from ppcore.data.detection.anchors import fit_anchors, mean_best_iou
 from ppcore.data.detection.shapes import CONFIGS, NOUNS
@@ -31,15 +31,18 @@ from ppcore.metrics.detection import (
 )
 from ppcore.metrics.shapes import SCORINGS
 from ppcore.metrics.voc import MapType
+from ppcore.ops.contours import traced
 from ppcore.processors.detection import DetectionProcessor
 from ppcore.processors.slicing import Slicing
 from ppcore.runtime.predictor import Predictor
+from ppcore.structures import Detections, Polygons
 from ppcore.tasks.base import SPLIT_KEYS, Facts, Task
 from ppcore.tasks.detection.evaluation import DetectionEvaluator, DetectionRecorder
 from ppcore.tasks.detection.output import DetectionOutput
 from ppcore.tasks.detection.recipe import QuickRecipe
 from ppcore.tasks.evaluation import Evaluation
 from ppcore.tasks.image_output import OutputOptions
+from ppcore.tasks.unlabelled import new_images
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +68,6 @@ class DetectionTask(Task):
     """
 
     __shared__ = ("metric", "map_type", "class_names", *CLASS_SETTINGS, "tiles", "shape")
-    higher_is_better = True
     recipe = QuickRecipe
     processor_settings = ("tiles",)
     default_threshold = DEFAULT_THRESHOLD
@@ -203,6 +205,17 @@ class DetectionTask(Task):
     def output_writer(self, predictor: Predictor, facts: Facts, options: OutputOptions) -> DetectionOutput:
         return DetectionOutput(predictor, facts, options)
 
+    def add_unlabelled(
+        self, labelled: LabelledImages, path: Path, teacher: Predictor, known: Sequence[LabelledImages]
+    ) -> LabelledImages:
+        guessed = []
+        for file, pixels in new_images(
+            path, teacher, (image.path for each in known for image in each.images)
+        ):
+            labels = _as_labels(teacher.predict(pixels), self.shape, labelled)
+            guessed.append(LabelledImage.from_prediction(file, file.name, pixels.shape[:2], labels))
+        return replace(labelled, images=[*labelled.images, *guessed])
+
     def example_input(self, facts: Facts) -> Any:
         return np.zeros((640, 640, 3), np.uint8)
 
@@ -237,6 +250,28 @@ def _labelled(source: Any) -> DetectionSource:
     if not isinstance(source, DetectionSource):
         raise UserError(f"Detection needs labelled images, not {type(source).__name__}. Pass --data FOLDER.")
     return source
+
+
+def _as_labels(found: Detections, shape: ShapeKind, others: LabelledImages) -> Detections:
+    """With just the student's shape, held as its other labels hold it, since a collage joins them."""
+    labels = Detections(found.boxes, found.scores, found.class_ids)
+    if shape == "box":
+        return labels
+    if shape == "mask" and (masks := found.compact_masks) is not None:
+        if others.has_crowd_masks:
+            labels = replace(labels, polygons=Polygons.of(map(traced, masks)))
+        else:
+            labels = replace(labels, compact_masks=masks)
+        return labels[np.array([bool(patch.runs) for patch in masks], bool)]
+    if shape == "rotated" and found.corners is not None:
+        return replace(labels, corners=found.corners)
+    if shape == "keypoints" and found.keypoints is not None and others.keypoints:
+        points = np.dstack([found.keypoints[..., :2], found.keypoints[..., 2] >= 0.5])
+        return replace(labels, keypoints=points, flip_order=others.keypoints.flip_order)
+    raise UserError(
+        f"The teacher predicts no {NOUNS[shape]}, so it cannot label the student's photos. "
+        f"Choose a teacher that was trained with -c {CONFIGS[shape]}, or leave out --unlabeled."
+    )
 
 
 def _require_same_keypoints(dataset: LabelledImages, facts: Facts, place: object) -> None:

@@ -32,6 +32,7 @@ from ppcore.tasks.evaluation import Evaluator
 from ppcore.tasks.image_output import OutputOptions
 from ppcore.tasks.ocr.output import LineOutput
 from ppcore.tasks.reported import MISTAKES_SHOWN, ReportedEvaluation
+from ppcore.tasks.unlabelled import new_images
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +65,6 @@ class LineRecognitionTask(Task):
 
     __shared__ = ("dictionary", "use_space_char", "max_text_length", "ignore_space", "encoding")
     score = "accuracy"
-    higher_is_better = True
     infer_inputs = ("images",)
 
     def __init__(
@@ -194,6 +194,15 @@ class LineRecognitionTask(Task):
 
     def output_writer(self, predictor: Predictor, facts: Facts, options: OutputOptions) -> LineOutput:
         return LineOutput(predictor, options)
+
+    def add_unlabelled(
+        self, labelled: LabelledLines, path: Path, teacher: Predictor, known: Sequence[LabelledLines]
+    ) -> LabelledLines:
+        lines = list(labelled.lines)
+        for file, pixels in new_images(path, teacher, (line.image for each in known for line in each.lines)):
+            if text := teacher.predict(pixels).text:
+                lines.append(LabelledLine(file, text, str(file), pixels.shape[1] / pixels.shape[0]))
+        return replace(labelled, lines=lines)
 
     def example_input(self, facts: Facts) -> Array:
         return np.zeros((48, 160, 3), np.uint8)

@@ -24,6 +24,7 @@ from ppcore.processors.rows import RowProcessor, folded
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.base import Facts, Task
 from ppcore.tasks.regression.evaluation import RegressionEvaluator
+from ppcore.tasks.unlabelled import files_at
 
 log = logging.getLogger(__name__)
 
@@ -114,6 +115,22 @@ class RegressionTask(Task):
 
     def inputs_in(self, path: Path) -> Sequence[Any]:
         return read_table(path, self.decimal, encoding=self.encoding).rows
+
+    def add_unlabelled(self, labelled: Rows, path: Path, teacher: Predictor, known: Sequence[Rows]) -> Rows:
+        def inputs(row: Any) -> str:
+            return repr([row.get(name) for name in labelled.features])
+
+        seen = {inputs(row) for dataset in known for row in dataset.rows}
+        assert isinstance(teacher.processor, RowProcessor)
+        categories = teacher.processor.categories
+        tables = [
+            read_table(file, self.decimal, categories, self.encoding)
+            for file in files_at(path, (".csv", ".tsv"))
+        ]
+        rows = [row for table in tables for row in table.rows if inputs(row) not in seen]
+        guessed = [{**row, **found} for row, found in zip(rows, teacher.predict(rows), strict=True)]
+        lines, paths = [*labelled.line_numbers, *[0] * len(rows)], [*labelled.paths, *[path] * len(rows)]
+        return replace(labelled, rows=[*labelled.rows, *guessed], line_numbers=lines, paths=paths)
 
     def example_input(self, facts: Facts) -> Any:
         means = {name: mean for name, (mean, _) in facts["numbers"].items()}

@@ -42,7 +42,6 @@ class TextTask(Task):
         "encoding",
     )
     score = "accuracy"
-    higher_is_better = True
     is_labelled: ClassVar[bool]
     infer_inputs = ("file", "text")
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,21 @@ from ppcore.config import register
 from ppcore.config.plan import Plan
 from ppcore.data.classes import CLASS_SETTINGS, ClassChanges, Name, distinct_names
 from ppcore.data.reader import Reader
-from ppcore.data.text.files import TextRow
-from ppcore.data.text.source import EncodedTexts, Texts
+from ppcore.data.text.files import TEXT_SUFFIXES, TextRow
+from ppcore.data.text.source import EncodedTexts, TextDataSet, Texts
 from ppcore.errors import UserError
 from ppcore.metrics.classification import score_classes
 from ppcore.processors.classification import Classification
 from ppcore.processors.text import TextClassProcessor
 from ppcore.report.classification import class_sections
 from ppcore.report.markup import Markup, section, table
+from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array
 from ppcore.tasks.base import Facts
 from ppcore.tasks.evaluation import Evaluator
 from ppcore.tasks.reported import MISTAKES_SHOWN, ReportedEvaluation
 from ppcore.tasks.text.base import TextTask
+from ppcore.tasks.unlabelled import files_at, with_progress
 
 log = logging.getLogger(__name__)
 
@@ -117,6 +120,17 @@ class TextClassificationTask(TextTask):
     def for_training(self, dataset: Texts, facts: Facts) -> EncodedTexts:
         labels = [{"label": np.int64(index)} for index in dataset.class_ids(facts["class_names"])]
         return EncodedTexts(dataset.encoded(self.tokenizer(facts)), labels)
+
+    def add_unlabelled(
+        self, labelled: Texts, path: Path, teacher: Predictor, known: Sequence[Texts]
+    ) -> Texts:
+        seen = {(row.text, row.text_pair) for dataset in known for row in dataset.rows}
+        files = (TextDataSet(file, encoding=self.encoding) for file in files_at(path, TEXT_SUFFIXES))
+        rows = [row for file in files for row in file.load(self.text_columns, labelled=False).rows]
+        rows = [row for row in rows if (row.text, row.text_pair) not in seen]
+        found = teacher.run(with_progress([Texts(path, [row])[0] for row in rows]))
+        guessed = [replace(row, label=prediction.label) for row, prediction in zip(rows, found, strict=True)]
+        return replace(labelled, rows=[*labelled.rows, *guessed])
 
     def example_input(self, facts: Facts) -> str:
         return "A short example of a text."

@@ -6,9 +6,8 @@ from typing import Any
 
 from ppcore.data.checking.problems import Problem
 from ppcore.data.classes import listed
-from ppcore.data.classification.images import ClassedImages
 from ppcore.data.classification.source import CLASSIFIER
-from ppcore.data.dataset import KeypointLayout, LabelledImages
+from ppcore.data.dataset import KeypointLayout
 from ppcore.data.detection import CheckedSet
 from ppcore.data.detection.shapes import CONFIGS, shape_counts, shapes_in_words
 from ppcore.report.text import text_table
@@ -20,9 +19,7 @@ class CheckResult:
 
     def __init__(self, checked: CheckedSet, recipe: Sequence[Choice] = ()) -> None:
         self._checked = checked
-        self.recipe: list[Choice] = list(
-            recipe
-        )  # the `settings` that training would choose, and each `reason`
+        self.recipe = list(recipe)  # the `settings` that training would choose, and each `reason`
         self.usable: bool = not checked.problems.has_errors
         self.classes: list[str] = list(checked.class_names)
         self.shapes: list[str] = list(shape_counts(*checked.splits.values()))  # besides boxes
@@ -39,20 +36,8 @@ class CheckResult:
         return f"<CheckResult usable={self.usable} classes={self.classes} problems={len(self.problems)}>"
 
 
-def _counts(split: LabelledImages) -> dict[str, Any]:
-    """Totals, and last the counts by class."""
-    if isinstance(split, ClassedImages):
-        return {"images": len(split), "images_by_class": split.counts()}
-    return {
-        "images": len(split),
-        "images_without_objects": sum(not len(image.boxes) for image in split.images),
-        "boxes": int(split.box_counts().sum()),
-        "boxes_by_class": dict(zip(split.class_names, split.box_counts().tolist(), strict=True)),
-    }
-
-
 def _as_data(checked: CheckedSet) -> dict[str, Any]:
-    splits = {name: _counts(split) for name, split in checked.splits.items()}
+    splits = {name: split.totals() for name, split in checked.splits.items()}
     counts, layout = shape_counts(*checked.splits.values()), _keypoints(checked)
     return {
         "format_version": 1,
@@ -105,4 +90,4 @@ def _as_text(checked: CheckedSet, recipe: Sequence[Choice]) -> str:
 
 def has_classes(checked: CheckedSet) -> bool:
     """Whether it labels whole images, and not objects."""
-    return any(isinstance(split, ClassedImages) for split in checked.splits.values())
+    return any(split.labels_whole_images for split in checked.splits.values())

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,32 +16,61 @@ from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.detection.model_labels import RECORD, ModelLabels, write_record
 from ppcore.data.detection.pre_labels import LabelFormat, PreLabels
 from ppcore.errors import UserError, did_you_mean
+from ppcore.experiment.compose import Paths, as_paths, takes_prompts
+from ppcore.experiment.opening import open_model
+from ppcore.experiment.request import Request
 from ppcore.outputs import set_aside
 from ppcore.report.review import NEXT, REVIEW, ClassLabels, LabelResult, review_page
 from ppcore.structures import Array
 from ppcore.workflows.label.active_selection import most_useful
 from ppcore.workflows.label.calibration import MIXES, Policy, Tally, own_logits, taught
+from ppcore.workflows.label.examples import read_examples, require_fitting_format
 from ppcore.workflows.label.labeller import Labeller
 from ppcore.workflows.label.objects import sigmoid
-from ppcore.workflows.label.photos import Photo
+from ppcore.workflows.label.photos import Photo, photos_at
 
 log = logging.getLogger(__name__)
 
 _IMAGES = Path("images")
 
 
-def label_photos(
-    labeller: Labeller,
-    photos: Sequence[Photo],
-    examples: LabelledImages | None,
-    thresholds: Mapping[str | None, float],
-    folder: Path,
-    label_format: LabelFormat,
-    ask: int,
+@dataclass(frozen=True)
+class Labelling:
+    """Which photos are labelled, and how the set is written."""
+
+    source: Path
+    folder: Path
+    label_format: LabelFormat
+    thresholds: Mapping[str | None, float]  # the user's, by class; that of None is for all the others
+    ask: int
+    frame_gap: float
+
+    def run(self, request: Request, prompts: Mapping[str, str], examples: Paths | None) -> LabelResult:
+        """`prompts` has each class's description by its name."""
+        _require_room(self.folder, self.source)
+        known = read_examples(as_paths(examples)) if examples else None
+        if known:
+            require_fitting_format(known, self.label_format)
+            _refuse_near_names(prompts, known.class_names)
+        photos = photos_at(self.source, self.frame_gap)
+        with request.as_guest():
+            if not request.bundle and takes_prompts(request.compose()):
+                prompts = {
+                    **prompts,
+                    **{name: "" for name in (known.class_names if known else ()) if name not in prompts},
+                }
+            elif prompts:
+                raise UserError("This model finds the classes that it was trained on. Leave --prompt out.")
+            texts = [f"{name}={text}" if text else name for name, text in prompts.items()]
+            return _label_photos(self, Labeller.of(open_model(request, prompt=texts or None)), photos, known)
+
+
+def _label_photos(
+    job: Labelling, labeller: Labeller, photos: Sequence[Photo], examples: LabelledImages | None
 ) -> LabelResult:
-    """`thresholds` are the user's, by class; that of None is for all the others."""
+    folder = job.folder
     names = tuple(dict.fromkeys([*labeller.class_names, *(examples.class_names if examples else ())]))
-    fixed = _by_class_id(thresholds, names)
+    fixed = _by_class_id(job.thresholds, names)
     known: dict[str, tuple[Photo, LabelledImage]] = {}
     for image in with_classes(examples, names, "the examples").images if examples else ():
         example = Photo.of(Path(image.path.name), image.path)
@@ -54,7 +83,7 @@ def label_photos(
     policy, tally = taught(labeller, seen, len(names), fixed)
 
     with _staged(folder) as stage:
-        writer = PreLabels(stage.parent, label_format, names, name=stage.name)
+        writer = PreLabels(stage.parent, job.label_format, names, name=stage.name)
         own_names = {photo.digest: photo.name for photo in photos}
         for photo, image in known.values():
             writer.put(_IMAGES / own_names.get(photo.digest, photo.name), image)
@@ -62,7 +91,7 @@ def label_photos(
         writer.close()
         write_record(stage, labels)
         familiar = np.reshape([sight.summary for _, sight in seen], (-1, summaries.shape[1]))
-        asked = [labels[row] for row in most_useful(doubts, summaries, familiar, ask)]
+        asked = [labels[row] for row in most_useful(doubts, summaries, familiar, job.ask)]
         asked_names = [each.image.path.relative_to(stage) for each in asked]
         lines = "".join(f"{name.as_posix()}\n" for name in asked_names)
         (stage / NEXT).write_text(lines, encoding="utf-8", errors="surrogateescape")
@@ -72,7 +101,20 @@ def label_photos(
     return result
 
 
-def require_room(folder: Path, source: Path) -> None:
+def _refuse_near_names(prompts: Mapping[str, str], names: Sequence[str]) -> None:
+    """They would be two classes that compete for the same objects."""
+
+    def bare(name: str) -> str:
+        return "".join(filter(str.isalnum, name.casefold()))
+
+    for name in prompts:
+        if name not in names and (alike := [other for other in names if bare(other) == bare(name)]):
+            raise UserError(
+                f"--prompt spells {name} otherwise than the examples do.{did_you_mean(name, alike)}"
+            )
+
+
+def _require_room(folder: Path, source: Path) -> None:
     """Refuse a folder that cannot give way to the new set."""
     if source.resolve().is_relative_to(folder.resolve()):
         raise UserError(f"{folder}: holds the photos to be labelled. Choose another --output_dir.")

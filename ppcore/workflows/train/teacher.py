@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from ppcore.compat.slim import as_teacher
 from ppcore.config.loader import read_config
 from ppcore.config.registry import registered
 from ppcore.data.dataset import Dataset
+from ppcore.data.reader import Reader
 from ppcore.engine.objective import Supervised
 from ppcore.errors import UserError, raise_together
 from ppcore.experiment.checked_config import CheckedConfig
@@ -23,6 +25,7 @@ from ppcore.experiment.opening import open_checkpoint
 from ppcore.experiment.pretrained import load_pretrained
 from ppcore.experiment.resolving import ALONE, resolve
 from ppcore.modeling.model import Model
+from ppcore.processors.base import Processor
 from ppcore.processors.transforms import NormalizeImage
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle, is_bundle
@@ -33,7 +36,6 @@ from ppcore.structures import Array, Batch
 from ppcore.tasks.base import Facts
 from ppcore.weights.files import Weights
 from ppcore.weights.load import arrays_of, load_leniently
-from ppcore.workflows.train.pseudo_labels import with_unlabelled
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +116,16 @@ class DistillationSetup:
         """The training set, with whatever the teacher is to label."""
         if self.settings.unlabeled is None:
             return labelled
-        return with_unlabelled(labelled, self.settings.unlabeled.expanduser(), self.predictor, self.student)
+        if not (path := self.settings.unlabeled.expanduser()).exists():
+            raise UserError(f"{path}: there is no such file or folder. Check the path given as --unlabeled.")
+        known = [labelled]
+        with suppress(UserError):  # a broken EvalDataset stops only the runs that use it
+            known.append(self.student.dataset("EvalDataset"))
+        extended = self.student.task.add_unlabelled(labelled, path, self.predictor, known)
+        if len(extended) == len(labelled):
+            raise UserError(f"{path}: holds nothing but training and validation examples. Name new ones.")
+        log.info("The teacher has labelled the %d new examples of %s.", len(extended) - len(labelled), path)
+        return extended
 
     def init_from_teacher(self, student: nn.Layer) -> None:
         """Start the student from the teacher's weights, with the chosen ones of its repeated layers."""
@@ -198,7 +209,7 @@ def _differences(key: str, ours: Any, theirs: Any) -> Iterator[str]:
             yield from _differences(f"{key}.{name}", ours[name], theirs[name])
 
 
-def _pixel_table(owner: Any) -> Array:
+def _pixel_table(owner: Reader | Processor) -> Array:
     """[256, 3]: what a reader or a processor makes of each byte."""
     steps = [*owner.sample_transforms, *owner.batch_transforms]
     unchanged = NormalizeImage(is_scale=False, norm_type="none")
