@@ -102,11 +102,8 @@ class Predictor(Runner):
         """
         model = self.with_options(threshold, **options)
         reading = Reading(stride, fps, duration, reconnects, self.processor.stretch)
-        runner = (
-            Tracked(model, build_tracker(None if track is True else track))
-            if track
-            else model.for_selection()
-        )
+        tracker = build_tracker(None if track is True else track) if track else None
+        runner = model.for_selection() if tracker is None else Tracked(model, tracker)
         if is_video(source):
             frames = runner.run_video(open_video(source, reading))
         else:
@@ -134,7 +131,8 @@ class Predictor(Runner):
 
     def run(self, samples: Iterable[Sample]) -> Iterator[Any]:
         if slicing := self.slicing:
-            return Sliced(self.with_options(slice_infer=False), slicing).run(samples)
+            unsliced = replace(self.processor, slicing=None)  # type: ignore[type-var]
+            return Sliced(self._using(unsliced), slicing).run(samples)
         return self._run_whole(samples)
 
     def run_video(self, video: Video) -> Iterator[Frame]:
