@@ -100,12 +100,13 @@ def infer(
         reconnects: Tries at a camera or a stream that is cut off, before giving up.
     """
     options = check_options(options)
-    threshold = options.pop("threshold", None)  # the writer's to apply, as it may save more than it draws
+    threshold = options.pop("threshold", None)
     folder = Path(output_dir).expanduser()
     inputs = _Inputs.of(infer_img, infer_dir, infer_list, infer_video, infer_file, infer_text)
-    least_drawn = threshold if draw_threshold is None else draw_threshold
     lists = [inputs.infer_list] if inputs.infer_list else []
-    wanted = OutputOptions(folder, visualize, least_drawn, save_results, save_threshold, save_labels, lists)
+    wanted = OutputOptions(
+        folder, visualize, draw_threshold, save_results, save_threshold, save_labels, lists
+    )
     reading, is_video = Reading(stride, fps, duration, reconnects), inputs.infer_video is not None
     if reading != Reading() and not is_video:
         raise UserError("--stride, --fps, --duration and --reconnects go with --infer_video. Leave them out.")
@@ -123,6 +124,10 @@ def infer(
     for flag in given if takes_pictures else [*given, *wanted.given]:
         if flag not in _flags_of(task):
             raise _no_input(task, f"--{flag} is not for a model of {type(task).__name__}. ")
+    if not takes_pictures:
+        predictor = predictor.with_options(threshold)
+    elif draw_threshold is None:  # a writer applies it, as it can even for a model that has no threshold
+        wanted = replace(wanted, draw_threshold=threshold)
 
     if benchmark:
         return time_stages(predictor, inputs.for_benchmark(model, folder))

@@ -115,7 +115,7 @@ class Search(Tiling, total=False):
     image_size: Annotated[
         int | Sequence[int] | None,
         "The side, or the height and width, at which the network sees an image or a tile.",
-        _pairs(f"{_SIDES} 1 to {MAX_SIDE} pixels", Integral, 1, MAX_SIDE),
+        _pairs(f"{_SIDES} at least 1 pixel and at most {MAX_SIDE}", Integral, 1, MAX_SIDE),
     ]
     iou: Annotated[float | None, "The overlap above which NMS drops the lesser of two boxes.", SHARES]
 

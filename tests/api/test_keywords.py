@@ -50,6 +50,7 @@ def test_a_missing_extra_is_one_line_of_advice(monkeypatch, call, absent, extra)
         ("export", {"format": "tflite"}, "Choose from mnn, triton"),
         ("export", {"opset": 9}, "Choose from 11, "),
         ("infer", {"draw_threshold": 40}, "from 0 to 1, not 40"),
+        ("infer", {"threshold": 40}, "threshold takes a number from 0 to 1, not 40"),
         ("infer", {"save_threshold": float("nan")}, "from 0 to 1, not nan"),
         ("infer", {"save_labels": "csv"}, "Pass --save_labels voc or"),
         ("infer", {"infer_img": "a.jpg", "infer_video": "a.mp4"}, "both name the input"),

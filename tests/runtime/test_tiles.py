@@ -54,9 +54,10 @@ def test_predict_and_stream_slice_unless_told_otherwise(tiled, expected):
         assert model.with_options(slice_size=200).slicing == replace(model.slicing, slice_size=200)
 
 
-def test_only_such_a_bundle_stores_the_setting(tiled, tmp_path):
+def test_a_bundle_stores_the_setting(tiled, tmp_path):
     Bundle.open(FIXTURE).description.write(tmp_path)
-    assert (tmp_path / "infer_cfg.yml").read_text() == (FIXTURE / "infer_cfg.yml").read_text()
+    assert Bundle.open(tmp_path).description == Bundle.open(FIXTURE).description
+    assert "  slicing: null\n" in (tmp_path / "infer_cfg.yml").read_text()
     assert "slice_size: [160, 176]" in (tiled[1] / "infer_cfg.yml").read_text()
     notes = {note.key: note.value for note in build_with_nms(Bundle.open(tiled[1])).metadata_props}
     assert json.loads(notes["slicing"])["slice_size"] == [160, 176]

@@ -89,7 +89,8 @@ def test_eval_gives_a_checkpoint_the_threshold_that_it_lacks(run, shapes, tmp_pa
 
 
 def test_infer_takes_an_image_a_folder_and_a_list_and_keeps_the_trained_names(run, shapes, tmp_path):
-    photo = next(shapes.rglob("*.[jp][pn]g")).read_bytes()
+    model = ppcore.load(run.final)  # it has learnt so little that it finds nothing in some photos
+    photo = next(path for path in sorted(shapes.rglob("*.[jp][pn]g")) if model.predict(path, 0)).read_bytes()
     files = {"a (2).jpg": photo, "deep/b.JPG": photo, "._a.jpg": b"\0", "list.txt": ".\\deep\\B.jpg\r\n\r\n"}
     write_files(tmp_path, files | {"stock.txt": "person\nbicycle\ncar\nmotorcycle"})
     inputs = {
