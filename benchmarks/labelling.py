@@ -29,7 +29,7 @@ from ppcore.metrics.voc import rank_detections
 from ppcore.report.review import LabelResult
 from ppcore.report.text import text_table
 
-Rows = Iterator[tuple[str, dict[str, float]]]
+Scores = Iterator[tuple[str, dict[str, float]]]
 
 
 class Trial:
@@ -43,7 +43,7 @@ class Trial:
         for name, image in self.images.items():
             shutil.copyfile(image.path, self.work / "photos" / name)
 
-    def labels(self) -> Rows:
+    def labels(self) -> Scores:
         """Precision and recall are the sure boxes'. AP takes in the doubtful ones too."""
         from_words = self.label("words")
         yield "words, every photo", self.against_truth(from_words, list(self.images))
@@ -55,7 +55,7 @@ class Trial:
             yield "words and examples", {"examples": len(chosen)} | self.against_truth(result, rest)
             yield "  as it estimated", _estimated(result)
 
-    def words(self) -> Rows:
+    def words(self) -> Scores:
         folders = {
             "from words": self.label("words").folder,
             "true boxes": self.folder_of("true", self.images),
@@ -63,13 +63,13 @@ class Trial:
         for draw in range(self.args.draws):
             yield from ((title, self.student(folder, draw)) for title, folder in folders.items())
 
-    def few(self) -> Rows:
+    def few(self) -> Scores:
         for draw in range(self.args.draws):
             examples = self.folder_of(f"examples{draw}", self.few_of_each(draw))
             yield "examples alone", self.student(examples, draw, effort=1)
             yield "with model labels", self.student(self.label(f"few{draw}", examples).folder, draw)
 
-    def ask(self) -> Rows:
+    def ask(self) -> Scores:
         for draw in range(self.args.draws):
             chosen = self.few_of_each(draw)
             first = self.label(f"few{draw}", self.folder_of(f"examples{draw}", chosen))

@@ -11,7 +11,7 @@ from ppcore.metrics.coco import COCO_KEYS, image_numbers, scored_rows, xywh
 from ppcore.ops.rotated import rectangles_of
 from ppcore.structures import Array, Detections
 
-Rows = list[dict[str, Any]]
+CocoRecords = list[dict[str, Any]]
 
 DEFAULT_SIGMA = 0.1
 """For keypoints whose set gives none: as lenient as COCO is with hips."""
@@ -26,28 +26,28 @@ class Scoring(NamedTuple):
     name: str  # starts its scores' names, and names its result file
     iou_type: str
     keys: Sequence[str]
-    of_labels: Callable[[LabelledImage], Rows]
-    of_predictions: Callable[[Detections], Rows]
+    of_labels: Callable[[LabelledImage], CocoRecords]
+    of_predictions: Callable[[Detections], CocoRecords]
 
 
-def _true_masks(image: LabelledImage) -> Rows:
+def _true_masks(image: LabelledImage) -> CocoRecords:
     return [{"segmentation": each} for each in coco_segmentations(image)]
 
 
-def _masks(found: Detections) -> Rows:
+def _masks(found: Detections) -> CocoRecords:
     return [{"segmentation": each} for each in found.columns["masks"].tolist()]
 
 
-def _rectangles(found: Detections) -> Rows:
+def _rectangles(found: Detections) -> CocoRecords:
     pairs = zip(xywh(found.boxes).tolist(), rectangles_of(found.columns["corners"]).tolist(), strict=True)
     return [{"bbox": box, "obb": rectangle} for box, rectangle in pairs]
 
 
-def _keypoints(found: Detections) -> Rows:
+def _keypoints(found: Detections) -> CocoRecords:
     return [{"keypoints": points.ravel().tolist()} for points in found.columns["keypoints"]]
 
 
-def _true_keypoints(image: LabelledImage) -> Rows:
+def _true_keypoints(image: LabelledImage) -> CocoRecords:
     counts: Array = np.count_nonzero(image.objects.columns["keypoints"][..., 2], axis=1)
     return [
         row | {"num_keypoints": n} for row, n in zip(_keypoints(image.objects), counts.tolist(), strict=True)
@@ -82,14 +82,14 @@ def shape_scores(dataset: LabelledImages, found: Sequence[Detections], shape: Sh
     return {f"{scoring.name}_{key}": value for key, value in scores.items()}
 
 
-def shape_results(dataset: LabelledImages, found: Sequence[Detections], shape: ShapeKind) -> Rows:
+def shape_results(dataset: LabelledImages, found: Sequence[Detections], shape: ShapeKind) -> CocoRecords:
     """The rows of `mask.json`, `obb.json` or `keypoint.json`."""
     return _rows(found, [image.image_id for image in dataset.images], dataset.category_ids, SCORINGS[shape])
 
 
 def _rows(
     found: Sequence[Detections], image_ids: Sequence[int | str], category_ids: Sequence[int], scoring: Scoring
-) -> Rows:
+) -> CocoRecords:
     return [
         {"image_id": image_id, "category_id": category_ids[class_id], **shape, "score": score}
         for image_id, objects in zip(image_ids, found, strict=True)
@@ -99,9 +99,9 @@ def _rows(
     ]
 
 
-def _as_coco(dataset: LabelledImages, numbers: Sequence[int], scoring: Scoring) -> dict[str, Rows]:
-    images: Rows = []
-    objects: Rows = []
+def _as_coco(dataset: LabelledImages, numbers: Sequence[int], scoring: Scoring) -> dict[str, CocoRecords]:
+    images: CocoRecords = []
+    objects: CocoRecords = []
     for number, image in zip(numbers, dataset.images, strict=True):
         images.append({"id": number, "width": image.width, "height": image.height})
         columns = (each.tolist() for each in (image.class_ids, xywh(image.boxes), image.areas, image.crowd))

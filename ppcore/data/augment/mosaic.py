@@ -80,7 +80,7 @@ class Mosaic(Augmentation):
             )
         return Picture(pixels, *size).store(store_labels(sample, labels[box_areas(labels.boxes) > 0]))
 
-    def _fitted(self, sample: Sample, factor: float = 1.0) -> tuple[Picture, Detections]:
+    def _fit_within(self, sample: Sample, factor: float = 1.0) -> tuple[Picture, Detections]:
         picture = Picture.of(sample)
         factor *= min(self._size[0] / picture.height, self._size[1] / picture.width)
         size = max(int(picture.height * factor), 1), max(int(picture.width * factor), 1)
@@ -93,7 +93,7 @@ class Mosaic(Augmentation):
         y, x = (int(side * rng.uniform(0.25, 0.75)) for side in (height, width))
         canvas, parts = np.full((height, width, 3), _GREY[0], np.uint8), []
         for sample, (is_above, is_left) in zip(samples, product((True, False), repeat=2), strict=True):
-            tile, labels = self._fitted(sample)
+            tile, labels = self._fit_within(sample)
             top, left = y - tile.height * is_above, x - tile.width * is_left
             seen = tile.cropped(-left, -top, width - left, height - top)
             canvas[seen.top :, seen.left :][: seen.pixels.shape[0], : seen.pixels.shape[1]] = seen.pixels
@@ -113,7 +113,7 @@ class Mosaic(Augmentation):
     def _overlay(self, sample: Sample, rng: np.random.Generator) -> tuple[Array, Detections]:
         """The fifth image: rescaled, perhaps mirrored, and cut at random if that made it too large."""
         factor, (height, width) = rng.uniform(*self.mixup_scale), self._size
-        picture, labels = self._fitted(sample, factor)
+        picture, labels = self._fit_within(sample, factor)
         left, top = (int(side * max(factor - 1, 0) * rng.random()) for side in (width, height))
         view = Affine.flip(int(width * factor)) if rng.random() < 0.5 else Affine()
         view = view.then(Affine.shift(-left, -top))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ppcore.data.checking.checked import CheckedSet
-from ppcore.data.checking.probe import Probe
+from ppcore.data.checking.probe import ImageProbe
 from ppcore.data.checking.problems import Cause, Problem, Problems
 from ppcore.data.dataset import KeypointLayout, LabelledImage, LabelledImages
 from ppcore.data.files.disk import stamp_of
@@ -46,7 +46,7 @@ class CheckCache:
         except _DAMAGED:
             return None
 
-    def probes(self) -> dict[str, Probe]:
+    def probes(self) -> dict[str, ImageProbe]:
         """The images as they were last seen, so that editing a label does not decode them all again."""
         try:
             with np.load(self.file) as stored:
@@ -54,7 +54,7 @@ class CheckCache:
                     _from_json(stored["probed"]), stored["probes"].tolist(), stored["thumbnails"], strict=True
                 )
                 return {
-                    path: Probe(
+                    path: ImageProbe(
                         stamp, digest, ImageFacts(width, height, turn, thumbnail.tobytes(), bool(is_flat))
                     )
                     for path, (stamp, digest, width, height, turn, is_flat), thumbnail in rows
@@ -62,7 +62,7 @@ class CheckCache:
         except _DAMAGED:
             return {}
 
-    def store(self, checked: CheckedSet, stamps: Mapping[str, int], probes: Mapping[str, Probe]) -> None:
+    def store(self, checked: CheckedSet, stamps: Mapping[str, int], probes: Mapping[str, ImageProbe]) -> None:
         header = {
             "root": str(checked.root),
             "format": checked.format,

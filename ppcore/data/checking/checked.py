@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ppcore.data.checking.probe import Probe
+from ppcore.data.checking.probe import ImageProbe
 from ppcore.data.checking.problems import Problem, Problems
 from ppcore.data.classes import listed, note_left_out
 from ppcore.data.dataset import LabelledImage, LabelledImages
@@ -27,7 +27,7 @@ class CheckedSet:
     format: str
     splits: dict[str, LabelledImages]
     problems: Problems
-    probes: Callable[[], Mapping[str, Probe]] = dict  # by path; fetched only to compare with another set
+    probes: Callable[[], Mapping[str, ImageProbe]] = dict  # by path; fetched only to compare with another set
     parts: Sequence[tuple[Path, Sequence[str]]] = ()  # the root and classes of each set that was joined
 
     @property

@@ -17,15 +17,17 @@ from ppcore.media.image import ImageFacts, probe_image
 _CHUNK = 64
 
 
-class Probe(NamedTuple):
+class ImageProbe(NamedTuple):
     stamp: int
     digest: int  # of the file's bytes
     facts: ImageFacts
 
 
-def probe_images(paths: Iterable[Path], disk: Disk, earlier: dict[str, Probe]) -> dict[str, Probe | str]:
+def probe_images(
+    paths: Iterable[Path], disk: Disk, earlier: dict[str, ImageProbe]
+) -> dict[str, ImageProbe | str]:
     """A probe for each image that exists, or why it cannot be decoded."""
-    results: dict[str, Probe | str] = {}
+    results: dict[str, ImageProbe | str] = {}
     pending = []
     for path in dict.fromkeys(paths):
         stamp, known = disk.stamp(path), earlier.get(str(path))
@@ -34,7 +36,7 @@ def probe_images(paths: Iterable[Path], disk: Disk, earlier: dict[str, Probe]) -
         elif stamp != ABSENT:
             pending.append((path, stamp))
 
-    def probe_chunk(start: int) -> dict[str, Probe | str]:
+    def probe_chunk(start: int) -> dict[str, ImageProbe | str]:
         return {str(path): _probe(path, stamp) for path, stamp in pending[start : start + _CHUNK]}
 
     pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
@@ -48,10 +50,10 @@ def probe_images(paths: Iterable[Path], disk: Disk, earlier: dict[str, Probe]) -
     return results
 
 
-def _probe(path: Path, stamp: int) -> Probe | str:
+def _probe(path: Path, stamp: int) -> ImageProbe | str:
     try:
         raw = read_bytes(path)
         digest = int.from_bytes(hashlib.sha256(raw).digest()[:8], "little", signed=True)
-        return Probe(stamp, digest, probe_image(raw, str(path)))
+        return ImageProbe(stamp, digest, probe_image(raw, str(path)))
     except UserError as error:
         return str(error)

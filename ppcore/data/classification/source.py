@@ -10,7 +10,7 @@ from typing import Literal
 from ppcore.config import register
 from ppcore.data.checking.cache import CheckCache
 from ppcore.data.checking.checked import CheckedSet
-from ppcore.data.checking.probe import Probe, probe_images
+from ppcore.data.checking.probe import ImageProbe, probe_images
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.checking.stray_images import note_unread_images, note_unused_images
 from ppcore.data.classes import ClassChanges
@@ -97,11 +97,11 @@ def check_classes(
         return CheckedSet(places[0], "unknown", {}, problems)
     names = list(dict.fromkeys(name for part in parts for name in part.class_names))
     images: dict[str, dict[Path, LabelledImage]] = {split: {} for split in _SPLITS}
-    probes: dict[str, Probe] = {}
+    probes: dict[str, ImageProbe] = {}
     for part in parts:
-        outcomes = _probed(part)
-        probes |= {path: probe for path, probe in outcomes.items() if isinstance(probe, Probe)}
-        verified = _verified(part, outcomes, names)
+        outcomes = _probe_labelled_images(part)
+        probes |= {path: probe for path, probe in outcomes.items() if isinstance(probe, ImageProbe)}
+        verified = _verify_splits(part, outcomes, names)
         for name, split in with_validation(part.disk.root, verified, probes, problems, split_by).items():
             images[name] |= {image.path: image for image in split.images}
     splits = {name: ClassedImages.of(list(own.values()), names) for name, own in images.items() if own}
@@ -140,7 +140,7 @@ def _read(path: Path, problems: Problems, encoding: str | None = None) -> _Part:
     kind = _LISTS
     if place.is_dir() and all(label.split == "test" for label in labels) and not problems.has_errors:
         kind, labels, names = (_FOLDERS, own, []) if (own := read_folders(disk)) else (kind, labels, names)
-    labels = _in_one_spelling(_settled(labels, disk), problems)
+    labels = _in_one_spelling(_assign_splits(labels, disk), problems)
     used = {label.name for label in labels if label.split != "test"}
     names = names or sorted(used, key=lambda name: (len(name) * name.isdigit(), name))
     if kind == _FOLDERS and all(map(is_layout_folder, names)) and (len(names) < 2 or _has_shapes(disk)):
@@ -175,7 +175,7 @@ def _has_shapes(disk: Disk) -> bool:
     )
 
 
-def _settled(labels: Sequence[Label], disk: Disk) -> list[Label]:
+def _assign_splits(labels: Sequence[Label], disk: Disk) -> list[Label]:
     """With every label in train, val or test. What is in no split is for training."""
     if labels and all(label.split == "test" for label in labels):
         disk.problems.add(Cause.ASSIGNED_SPLIT, "the only split, test, is used for val")
@@ -197,19 +197,19 @@ def _in_one_spelling(labels: Sequence[Label], problems: Problems) -> list[Label]
     return [label._replace(name=respelt.get(label.name, label.name)) for label in labels]
 
 
-def _probed(part: _Part) -> dict[str, Probe | str]:
+def _probe_labelled_images(part: _Part) -> dict[str, ImageProbe | str]:
     """Only the images' probes are cached, as the labels cost little to read again."""
     cache = CheckCache(str(part.disk.root), "classes")
     earlier = cache.probes()
     outcomes = probe_images((label.image for label in part.labels), part.disk, earlier)
-    probes = {path: probe for path, probe in outcomes.items() if isinstance(probe, Probe)}
+    probes = {path: probe for path, probe in outcomes.items() if isinstance(probe, ImageProbe)}
     if probes != earlier:
         cache.store(CheckedSet(part.disk.root, part.format, {}, Problems()), {}, probes)
     return outcomes
 
 
-def _verified(
-    part: _Part, outcomes: Mapping[str, Probe | str], class_names: Sequence[str]
+def _verify_splits(
+    part: _Part, outcomes: Mapping[str, ImageProbe | str], class_names: Sequence[str]
 ) -> dict[str, ClassedImages]:
     problems, numbers = part.disk.problems, {name: index for index, name in enumerate(class_names)}
     splits = {}
@@ -218,7 +218,7 @@ def _verified(
         kept: dict[Path, LabelledImage] = {}
         for label in labels:
             probe, number = outcomes.get(str(label.image)), numbers[label.name]
-            if not isinstance(probe, Probe):
+            if not isinstance(probe, ImageProbe):
                 skipped += 1
                 cause = Cause.UNREADABLE_IMAGE if probe else Cause.MISSING_IMAGE
                 problems.add(cause, probe or f"{label.origin}: tried {label.image}")
@@ -236,7 +236,9 @@ def _verified(
     return splits
 
 
-def _compare(splits: Mapping[str, ClassedImages], probes: Mapping[str, Probe], problems: Problems) -> None:
+def _compare(
+    splits: Mapping[str, ClassedImages], probes: Mapping[str, ImageProbe], problems: Problems
+) -> None:
     """Find the problems that depend on all the images and classes together."""
     originals, of_boxes = find_originals(splits, probes), Problems()
     compare_splits(splits, probes, of_boxes)

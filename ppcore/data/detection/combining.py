@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from ppcore.data.checking.checked import CheckedSet, relabelled, with_classes
-from ppcore.data.checking.probe import Probe
+from ppcore.data.checking.probe import ImageProbe
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.classes import ClassChanges
 from ppcore.data.dataset import LabelledImage, LabelledImages
@@ -20,14 +20,14 @@ from ppcore.data.splits.images import BETWEEN_SPLITS, compare_splits
 _OF_THE_WHOLE_SET = (*BETWEEN_SPLITS, Cause.CLASS_NOT_IN_SET, Cause.SIMILAR_CLASSES)
 
 
-def joined(parts: Sequence[CheckedSet]) -> CheckedSet:
+def join_sets(parts: Sequence[CheckedSet]) -> CheckedSet:
     """Each split of every part, with the classes matched by name, in the order in which they first appear."""
     if len(parts) == 1:
         return parts[0]
     problems = Problems(*(problem for part in parts for problem in part.problems))
 
     @cache
-    def probes() -> Mapping[str, Probe]:
+    def probes() -> Mapping[str, ImageProbe]:
         return {path: probe for part in parts for path, probe in part.probes().items()}
 
     root = Path(os.path.commonpath([part.root for part in parts]))
@@ -41,7 +41,7 @@ def joined(parts: Sequence[CheckedSet]) -> CheckedSet:
         pieces = [with_classes(part.splits[name], names, part.root) for part in parts if name in part.splits]
         if pieces := [with_layout(piece, layout) for piece in pieces]:
             whole.splits[name] = replace(pieces[0], images=_joined_images(pieces, problems))
-    return reviewed(whole)
+    return recheck_set(whole)
 
 
 def _joined_images(pieces: Sequence[LabelledImages], problems: Problems) -> list[LabelledImage]:
@@ -76,10 +76,10 @@ def with_changes(checked: CheckedSet, changes: ClassChanges) -> CheckedSet:
     names = list(dict.fromkeys(filter(None, labels)))
     splits = {name: relabelled(split, labels, names) for name, split in checked.splits.items()}
     parts = [(root, list(filter(None, map(changes.new_name, own)))) for root, own in checked.parts]
-    return reviewed(replace(checked, splits=splits, parts=parts))
+    return recheck_set(replace(checked, splits=splits, parts=parts))
 
 
-def reviewed(checked: CheckedSet) -> CheckedSet:
+def recheck_set(checked: CheckedSet) -> CheckedSet:
     """With the problems found anew that depend on all the images and classes together."""
     problems = Problems(*(problem for problem in checked.problems if problem.cause not in _OF_THE_WHOLE_SET))
     if "all" not in checked.splits:

@@ -72,7 +72,7 @@ def merged_layout(layouts: Iterable[KeypointLayout]) -> KeypointLayout | None:
     )
 
 
-def rearranged(points: Array, own: KeypointLayout, layout: KeypointLayout) -> Array:
+def reorder_keypoints(points: Array, own: KeypointLayout, layout: KeypointLayout) -> Array:
     """[K, 3] in the order of a layout that has all of their names."""
     if own.names == layout.names:
         return points

@@ -14,7 +14,7 @@ from ppcore.data.checking.checked import CheckedSet, log_once, log_problems, wit
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.classes import UNCHANGED, ClassChanges
 from ppcore.data.dataset import LabelledImages, ShapeKind
-from ppcore.data.detection.combining import joined, with_changes
+from ppcore.data.detection.combining import join_sets, with_changes
 from ppcore.data.detection.formats.coco import read_coco
 from ppcore.data.detection.formats.voc import read_voc
 from ppcore.data.detection.model_labels import with_model_labels
@@ -69,7 +69,7 @@ def check_folders(
 ) -> CheckedSet:
     """Check each set on its own, with its own splits and class list, and add them up."""
     distinct = {_existing(path).resolve(): path for path in paths}
-    return joined(
+    return join_sets(
         [check_folder(path, needs_images, encoding=encoding, split_by=split_by) for path in distinct.values()]
     )
 
@@ -178,13 +178,13 @@ class _AnnotationFile(DetectionSource):
         )
         checked = with_model_labels(checked)
         if not checked.problems.has_errors:
-            checked.splits = {self.split: self._sampled(checked.splits[self.split])}
+            checked.splits = {self.split: self._take_sample(checked.splits[self.split])}
         return checked
 
     def _read(self, disk: Disk) -> RawAnnotations:
         raise NotImplementedError
 
-    def _sampled(self, split: LabelledImages) -> LabelledImages:
+    def _take_sample(self, split: LabelledImages) -> LabelledImages:
         images = split.images[: self.sample_num] if self.sample_num > 0 else split.images
         empty = [index for index, image in enumerate(images) if not len(image.boxes)]
         allowed = len(empty) if self.allow_empty else 0

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ppcore.data.checking.cache import CheckCache
 from ppcore.data.checking.checked import CheckedSet
-from ppcore.data.checking.probe import Probe, probe_images
+from ppcore.data.checking.probe import ImageProbe, probe_images
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.checking.stray_images import note_unread_images, note_unused_images
 from ppcore.data.detection.read.annotations import RawAnnotations
@@ -49,7 +49,7 @@ def check(
         raw.reread_names_as_chinese()
     named = {entry.image for entries in raw.splits.values() for entry in entries if entry.image}
     outcomes = probe_images(sorted(named, key=str), disk, cache.probes())
-    probes = {path: probe for path, probe in outcomes.items() if isinstance(probe, Probe)}
+    probes = {path: probe for path, probe in outcomes.items() if isinstance(probe, ImageProbe)}
     splits = verify(raw, outcomes, problems, needs_images)
     # One split alone may well have no boxes: a test set to predict on.
     main = next(iter(splits.values()), None)

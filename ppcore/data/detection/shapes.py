@@ -10,7 +10,7 @@ import numpy as np
 
 from ppcore.data.dataset import KeypointLayout, LabelledImage, LabelledImages, ShapeKind
 from ppcore.data.detection import geometry
-from ppcore.data.detection.keypoints import rearranged
+from ppcore.data.detection.keypoints import reorder_keypoints
 from ppcore.data.detection.shape import Holds, Shape
 from ppcore.errors import UserError
 from ppcore.ops.run_lengths import fill_rings, flat_points
@@ -105,7 +105,7 @@ def with_layout(split: LabelledImages, layout: KeypointLayout | None) -> Labelle
         def repacked(shape: Shape) -> bytes:
             points = shape.keypoints
             return (
-                shape if points is None else shape._replace(keypoints=rearranged(points, own, layout))
+                shape if points is None else shape._replace(keypoints=reorder_keypoints(points, own, layout))
             ).packed()
 
         images = [replace(each, packed_shapes=tuple(map(repacked, shapes_of(each)))) for each in images]

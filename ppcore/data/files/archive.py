@@ -44,7 +44,7 @@ def unpack(archive: Path, folder: Path) -> None:
     """Unpack into `folder`. Every member is vetted before the first is written."""
     try:
         with _members(archive) as members:
-            for member in _vetted(members, archive):
+            for member in _vet_members(members, archive):
                 target = folder / member.name
                 target.parent.mkdir(parents=True, exist_ok=True)
                 if source := member.open():
@@ -73,7 +73,7 @@ def unpack_to_cache(archive: Path) -> Path:
     return folder
 
 
-def _vetted(members: Iterator[_Member], archive: Path) -> list[_Member]:
+def _vet_members(members: Iterator[_Member], archive: Path) -> list[_Member]:
     most_bytes = max(_GIGABYTE, MAX_EXPANSION * archive.stat().st_size)
     vetted, total = [], 0
     for member in islice(members, MAX_MEMBERS + 1):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ppcore.data.checking.probe import Probe
+from ppcore.data.checking.probe import ImageProbe
 from ppcore.data.dataset import LabelledImages
 from ppcore.structures import Array
 
@@ -15,7 +15,9 @@ _NEIGHBOURS = 24
 _LARGEST_GROUP = 8  # more look-alikes than this are a fixed camera's frames, not copies
 
 
-def find_originals(splits: Mapping[str, LabelledImages], probes: Mapping[str, Probe]) -> dict[Path, Path]:
+def find_originals(
+    splits: Mapping[str, LabelledImages], probes: Mapping[str, ImageProbe]
+) -> dict[Path, Path]:
     """For each image, the one that stands for all its copies."""
     paths = [image.path for split in splits.values() for image in split.images if str(image.path) in probes]
     if not paths:
@@ -38,11 +40,11 @@ def _look_alike_groups(thumbnails: Array) -> Array:
         difference = (np.maximum(ours, theirs) - np.minimum(ours, theirs)).max(axis=1)
         places = np.flatnonzero(difference <= _MOST_DIFFERENCE)
         pairs += zip(order[places].tolist(), order[places + step].tolist(), strict=True)
-    groups = np.array(connected(len(thumbnails), pairs))
+    groups = np.array(connected_components(len(thumbnails), pairs))
     return np.where(np.bincount(groups)[groups] <= _LARGEST_GROUP, groups, np.arange(len(groups)))
 
 
-def connected(count: int, pairs: Iterable[tuple[int, int]]) -> list[int]:
+def connected_components(count: int, pairs: Iterable[tuple[int, int]]) -> list[int]:
     """For each of `count` items, the one that stands for all that these pairs link it to."""
     parent = list(range(count))
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TypeAlias
 
 from ppcore.data.checking.checked import with_distinct_ids
-from ppcore.data.checking.probe import Probe
+from ppcore.data.checking.probe import ImageProbe
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.dataset import LabelledImage, LabelledImages
-from ppcore.data.splits.duplicates import connected, find_originals
+from ppcore.data.splits.duplicates import connected_components, find_originals
 from ppcore.data.splits.holdout import SplitBy, hold_out
-from ppcore.data.splits.neighbours import Frame, find_neighbours, frame_of
+from ppcore.data.splits.neighbours import SeriesPlace, find_neighbours, series_place
 
 VALIDATION_SHARE = 0.2
 _NO_OBJECTS = -1  # balanced like any class
@@ -28,7 +28,7 @@ Group: TypeAlias = list[LabelledImage]
 def with_validation(
     root: Path,
     splits: Mapping[str, LabelledImages],
-    probes: Mapping[str, Probe],
+    probes: Mapping[str, ImageProbe],
     problems: Problems,
     split_by: SplitBy = "auto",
 ) -> dict[str, LabelledImages]:
@@ -80,17 +80,17 @@ def _in_hash_order(groups: Sequence[Group]) -> list[Group]:
     return sorted(groups, key=lambda group: hashlib.sha256(bytes(Path(group[0].path.name))).digest())
 
 
-def _related(copies: Sequence[Group], probes: Mapping[str, Probe], *, by_folder: bool) -> list[Group]:
+def _related(copies: Sequence[Group], probes: Mapping[str, ImageProbe], *, by_folder: bool) -> list[Group]:
     """The groups joined wherever they share a video or a folder, or have neighbours in each other."""
     owner = {image.path: index for index, group in enumerate(copies) for image in group}
     links = [(path, other) for path, other, _ in find_neighbours(sorted(owner), probes)]
     first_of: dict[object, Path] = {}
     for path in owner:
-        if (frame := frame_of(path)) and frame.is_video:
+        if (frame := series_place(path)) and frame.is_video:
             links.append((path, first_of.setdefault(frame.series, path)))
         if by_folder:
             links.append((path, first_of.setdefault(path.parent, path)))
-    roots = connected(len(copies), ((owner[path], owner[other]) for path, other in links))
+    roots = connected_components(len(copies), ((owner[path], owner[other]) for path, other in links))
     joined: defaultdict[int, Group] = defaultdict(list)
     for root, group in zip(roots, copies, strict=True):
         joined[root] += group
@@ -107,7 +107,9 @@ def _runs(group: Group, total: int) -> list[Group]:
     """A group cut, in the order of its frames, into runs of a tenth of the set. A frame stays whole."""
     frames = defaultdict(list)
     for image in group:
-        frames[frame_of(image.path) or Frame((image.path.name.partition(".rf.")[0],), 0, False)].append(image)
+        frames[
+            series_place(image.path) or SeriesPlace((image.path.name.partition(".rf.")[0],), 0, False)
+        ].append(image)
     runs: list[Group] = [[]]
     for frame in sorted(frames):
         if len(runs[-1]) >= total * VALIDATION_SHARE / 2:
@@ -117,7 +119,7 @@ def _runs(group: Group, total: int) -> list[Group]:
 
 
 def compare_splits(
-    splits: Mapping[str, LabelledImages], probes: Mapping[str, Probe], problems: Problems
+    splits: Mapping[str, LabelledImages], probes: Mapping[str, ImageProbe], problems: Problems
 ) -> None:
     """Report pictures that are in two splits or nearly so, and classes that train or val lacks."""
     originals = find_originals(splits, probes)
@@ -140,7 +142,10 @@ def compare_splits(
 
 
 def _report_neighbours(
-    splits: Mapping[str, LabelledImages], probes: Mapping[str, Probe], reported: Set[Path], problems: Problems
+    splits: Mapping[str, LabelledImages],
+    probes: Mapping[str, ImageProbe],
+    reported: Set[Path],
+    problems: Problems,
 ) -> None:
     """Once for each image outside train that has a neighbour in it."""
     side = {image.path: name for name, split in splits.items() for image in split.images}

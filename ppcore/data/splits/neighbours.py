@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppcore.data.checking.probe import Probe
+from ppcore.data.checking.probe import ImageProbe
 from ppcore.data.files.naming import SPLIT_WORDS, without_roles
 from ppcore.data.splits.duplicates import LEAST_CONTRAST
 from ppcore.media.image import THUMBNAIL_SIDE
@@ -27,7 +27,7 @@ _COPY, _BURST = 0.9, 0.7
 _BLOCK = 1024  # an image is compared with at least this many, and with all of a set of twice that size
 
 
-class Frame(NamedTuple):
+class SeriesPlace(NamedTuple):
     """An image's place in a numbered series, as its name tells it."""
 
     series: tuple[str, ...]
@@ -35,14 +35,14 @@ class Frame(NamedTuple):
     is_video: bool
 
 
-def frame_of(path: Path) -> Frame | None:
+def series_place(path: Path) -> SeriesPlace | None:
     if not (numbered := _NUMBERED.fullmatch(_EXPORTED.sub("", path.stem).lower())):
         return None
     prefix = numbered[1]
     is_named = bool(re.search(r"[^\W_]", prefix.replace("frame", "")))
     # Every video has a frame_1, so there the folder tells them apart.
     folder = () if is_named else tuple(p for p in without_roles(path.parent) if p not in SPLIT_WORDS)
-    return Frame((*folder, prefix), int(numbered[2]), bool(_OF_A_VIDEO.search(prefix)))
+    return SeriesPlace((*folder, prefix), int(numbered[2]), bool(_OF_A_VIDEO.search(prefix)))
 
 
 class Neighbours(NamedTuple):
@@ -51,7 +51,7 @@ class Neighbours(NamedTuple):
     relation: str  # completes "first is ... second"
 
 
-def find_neighbours(paths: Sequence[Path], probes: Mapping[str, Probe]) -> list[Neighbours]:
+def find_neighbours(paths: Sequence[Path], probes: Mapping[str, ImageProbe]) -> list[Neighbours]:
     """Pairs that chain up every run of related images. Not each two of a run are a pair."""
     edges = _edges(paths, probes)
     found = [Neighbours(paths[a], paths[b], how) for a, b, how in _in_series(paths, edges)]
@@ -61,7 +61,7 @@ def find_neighbours(paths: Sequence[Path], probes: Mapping[str, Probe]) -> list[
 def _in_series(paths: Sequence[Path], edges: Array) -> Iterator[tuple[int, int, str]]:
     series, sources = defaultdict(list), dict[str, int]()
     for index, path in enumerate(paths):
-        if frame := frame_of(path):
+        if frame := series_place(path):
             series[frame.series, frame.is_video].append((frame.number, index))
         source = _EXPORTED.sub("", path.stem)
         if source != path.stem and (first := sources.setdefault(source, index)) != index:
@@ -76,7 +76,7 @@ def _in_series(paths: Sequence[Path], edges: Array) -> Iterator[tuple[int, int, 
                 yield index, other, "the shot next to, and much like,"
 
 
-def _edges(paths: Sequence[Path], probes: Mapping[str, Probe]) -> Array:
+def _edges(paths: Sequence[Path], probes: Mapping[str, ImageProbe]) -> Array:
     """[N, D] float16 unit vectors, or zeros where a picture is blank or was not opened."""
     side = THUMBNAIL_SIDE
     thumbnails = [probes[str(p)].facts.thumbnail if str(p) in probes else bytes(side**2) for p in paths]

@@ -16,7 +16,7 @@ from ppcore.ops.nms import MultiClassNMS
 from ppcore.structures import Array
 from ppcore.workflows.label.labeller import Labeller, Sight
 from ppcore.workflows.label.objects import SAME_OBJECT, Objects, logit, objects_in, sigmoid, within
-from ppcore.workflows.label.probe import Probe, Rows
+from ppcore.workflows.label.probe import LinearProbe, ProbeExamples
 
 MIXES = {0.5: "names and examples", 0.0: "names", 1.0: "examples"}
 """The probe's share in a class's logit. A later one is chosen only if it has a clear lead."""
@@ -34,7 +34,7 @@ class Policy:
 
     mixes: Array  # [C]
     cuts: Array  # [C]: the thresholds, as logits
-    probe: Probe | None = None
+    probe: LinearProbe | None = None
 
     def objects(self, sight: Sight, named: Array) -> Objects:
         """`named` are the labeller's own logits."""
@@ -82,10 +82,10 @@ def taught(
     named = [own_logits(labeller, sight, count) for _, sight in examples]
     learnt, probe = named, None
     if labeller.learns:
-        rows = [Rows.of(*example, logits) for example, logits in zip(examples, named, strict=True)]
-        probe = Probe.fit(rows)
+        rows = [ProbeExamples.of(*example, logits) for example, logits in zip(examples, named, strict=True)]
+        probe = LinearProbe.fit(rows)
         unseen = {
-            fold: Probe.fit([each for each, own in zip(rows, folds, strict=True) if own != fold])
+            fold: LinearProbe.fit([each for each, own in zip(rows, folds, strict=True) if own != fold])
             for fold in set(folds)
         }
         learnt = [unseen[fold](sight.features) for (_, sight), fold in zip(examples, folds, strict=True)]

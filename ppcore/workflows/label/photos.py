@@ -58,7 +58,7 @@ def photos_at(source: Path, frame_gap: float) -> list[Photo]:
 def _frames(video: Path, gap: float) -> list[Photo]:
     folder = cache_dir() / "frames" / short_hash(ascii((video, stamp_of(video))).encode())
     photos, frames = [], tqdm(frames_of(video), "thinning frames", leave=False, disable=None)
-    for frame in thinned(frames, gap):
+    for frame in drop_close_frames(frames, gap):
         name = Path(f"{video.stem}_{frame.index:06d}.jpg")
         if not (folder / name).is_file():
             write_image(folder / name, frame.image)
@@ -67,7 +67,7 @@ def _frames(video: Path, gap: float) -> list[Photo]:
     return photos
 
 
-def thinned(frames: Iterable[Frame], gap: float) -> Iterator[Frame]:
+def drop_close_frames(frames: Iterable[Frame], gap: float) -> Iterator[Frame]:
     """The frames that are unlike every kept one. Within `gap` seconds of the last, it takes far more."""
     kept: list[Array] = []
     last = 0.0

@@ -18,7 +18,7 @@ _DECAY = 3.0
 _STEPS = 40
 
 
-class Rows(NamedTuple):
+class ProbeExamples(NamedTuple):
     """The tokens of one image that the probe learns from."""
 
     tokens: Array  # [R, D]
@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     weights: Array  # [R]: how many of the image's tokens each stands for
 
     @classmethod
-    def of(cls, image: LabelledImage, sight: Sight, logits: Array) -> "Rows":
+    def of(cls, image: LabelledImage, sight: Sight, logits: Array) -> "ProbeExamples":
         """`logits` [N, C] are those of the prompts, which say what background is deceptive."""
         fits = overlaps(sight.boxes, image.boxes) * ~image.crowd
         targets = np.zeros(logits.shape, np.float32)
@@ -43,12 +43,12 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Probe:
+class LinearProbe:
     weights: Array  # [D, C]
     biases: Array  # [C]
 
     @classmethod
-    def fit(cls, images: Sequence[Rows]) -> Self:
+    def fit(cls, images: Sequence[ProbeExamples]) -> Self:
         from scipy.optimize import minimize
 
         tokens, targets, counts = (

@@ -10,7 +10,7 @@ from ppcore.data.dataset import KeypointLayout
 from ppcore.data.detection.geometry import as_points
 from ppcore.data.detection.keypoints import keypoint_layout, parse_keypoints
 from ppcore.data.detection.read.annotations import Box, Entry, bounds, parse_number, parse_size
-from ppcore.data.detection.read.object_flags import marked, marks_of
+from ppcore.data.detection.read.object_flags import apply_flags, marks_of
 from ppcore.data.detection.read.set_file import SetFile
 from ppcore.data.detection.shape import Shape
 from ppcore.data.files.class_list import PLACEHOLDERS
@@ -244,7 +244,7 @@ def _attach_boxes(
             shape = _with_keypoints(record.shape, layouts, category)
             box = Box(names[category], *record.corners, where, area=_area(record.area), shape=shape)
             try:
-                entry.boxes += filter(None, [marked(box, record.marks or {}, path, disk.problems)])
+                entry.boxes += filter(None, [apply_flags(box, record.marks or {}, path, disk.problems)])
             except ValueError as error:
                 disk.problems.add(Cause.BAD_ANNOTATION, f"{path}{where}: {error}")
     if is_too_many(orphans, len(records)):

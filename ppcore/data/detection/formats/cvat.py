@@ -12,8 +12,8 @@ from ppcore.data.checking.problems import Cause
 from ppcore.data.detection.geometry import as_points, ellipse
 from ppcore.data.detection.keypoints import keypoint_layout
 from ppcore.data.detection.read.annotations import Box, Entry, bounds, parse_flag, parse_number, parse_size
-from ppcore.data.detection.read.object_flags import marked, marks_of
-from ppcore.data.detection.read.parts import Part, assembled
+from ppcore.data.detection.read.object_flags import apply_flags, marks_of
+from ppcore.data.detection.read.parts import Part, assemble_objects
 from ppcore.data.detection.read.set_file import SetFile
 from ppcore.data.detection.shape import Shape
 from ppcore.data.files.class_names import clean_name
@@ -92,7 +92,7 @@ def _objects(image: Element, path: Path, disk: Disk) -> list[Box]:
         )
         group = element.attributes.get("group_id", "").lstrip("0") or None
         try:
-            if (box := _box(element)) and (box := marked(box, marks, path, disk.problems)):
+            if (box := _box(element)) and (box := apply_flags(box, marks, path, disk.problems)):
                 part = Part(box, group, is_piece=element.tag == "polygon")
                 (skeletons if element.tag == "skeleton" else parts).append(part)
         except ValueError as error:
@@ -103,7 +103,7 @@ def _objects(image: Element, path: Path, disk: Disk) -> list[Box]:
             parts[place] = Part(parts[place].box._replace(shape=skeleton.box.shape))
         else:
             parts.append(skeleton)
-    return assembled(parts, [], path, disk.problems)
+    return assemble_objects(parts, [], path, disk.problems)
 
 
 def _box(element: Element) -> Box | None:

@@ -24,8 +24,8 @@ from ppcore.data.detection.read.annotations import (
     parse_size,
     parse_word,
 )
-from ppcore.data.detection.read.object_flags import marked, marks_of
-from ppcore.data.detection.read.parts import Part, Point, assembled
+from ppcore.data.detection.read.object_flags import apply_flags, marks_of
+from ppcore.data.detection.read.parts import Part, Point, assemble_objects
 from ppcore.data.detection.shape import Shape
 from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.disk import Disk
@@ -53,11 +53,11 @@ def read_labelme(path: Path, disk: Disk) -> Entry:
         try:
             if kind in ("point", "points"):
                 points.append(_point(fields, where, group, bool(parse_flag(marks.get("difficult")))))
-            elif box := marked(_box(fields, kind, where), marks, path, disk.problems):
+            elif box := apply_flags(_box(fields, kind, where), marks, path, disk.problems):
                 parts.append(Part(box, group, is_piece=kind in ("polygon", "")))
         except ValueError as error:
             disk.problems.add(Cause.BAD_ANNOTATION, f"{path}{where}: {error}")
-    entry.boxes = assembled(parts, points, path, disk.problems)
+    entry.boxes = assemble_objects(parts, points, path, disk.problems)
     return entry
 
 

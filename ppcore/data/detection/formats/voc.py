@@ -12,7 +12,7 @@ from ppcore.data.checking.problems import Cause
 from ppcore.data.detection.formats.writing import Labelled, first_side_angle, score_field
 from ppcore.data.detection.geometry import as_points
 from ppcore.data.detection.read.annotations import Box, Entry, parse_number, parse_size
-from ppcore.data.detection.read.object_flags import marked, marks_of, turned
+from ppcore.data.detection.read.object_flags import apply_flags, marks_of, rotate_box
 from ppcore.data.detection.shape import Shape
 from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.disk import Disk
@@ -36,7 +36,7 @@ def read_voc(path: Path, disk: Disk) -> Entry:
     entry = Entry(path, stated_name=root.text_at("filename"), stated_size=size)
     for element in _objects(root):
         try:
-            if box := marked(_box(element), _marks(element), path, disk.problems):
+            if box := apply_flags(_box(element), _marks(element), path, disk.problems):
                 entry.boxes.append(box)
         except ValueError as error:
             disk.problems.add(Cause.BAD_ANNOTATION, f"{path}:{element.line}: {error}")
@@ -66,7 +66,9 @@ def _box(element: Element) -> Box:
         if not rotated.find("cx"):
             return Box.around(name, _outline([rotated])._replace(is_rotated_box=True), where)
         x, y, width, height, radians = _numbers(rotated, _ROTATED, name)
-        return turned(Box(name, x - width / 2, y - height / 2, x + width / 2, y + height / 2, where), radians)
+        return rotate_box(
+            Box(name, x - width / 2, y - height / 2, x + width / 2, y + height / 2, where), radians
+        )
     polygons = element.all("polygon")
     if (corners := element.find("bndbox")) and corners.children:
         x1, y1, x2, y2 = _numbers(corners, _CORNERS, name)

@@ -32,7 +32,7 @@ def marks_of(attributes: Any, *, by_cvat: bool = False) -> dict[str, Any]:
     return marks
 
 
-def marked(box: Box, marks: Mapping[str, Any], origin: Path, problems: Problems) -> Box | None:
+def apply_flags(box: Box, marks: Mapping[str, Any], origin: Path, problems: Problems) -> Box | None:
     """The object as its marks make it, if it is there at all. Raises ValueError with the reason."""
     if not marks and box.name != _IGNORED_LABEL:
         return box
@@ -52,11 +52,11 @@ def marked(box: Box, marks: Mapping[str, Any], origin: Path, problems: Problems)
     if box.name == _IGNORED_LABEL:
         return None
     if (degrees := parse_number(marks.get(_CVAT_ROTATION, 0))) % 360 and _is_plain(box):
-        box = turned(box, math.radians(degrees))
+        box = rotate_box(box, math.radians(degrees))
     return box._replace(difficult="difficult" in flags, crowd=bool(flags & {"crowd", "ignore"}))
 
 
-def turned(box: Box, radians: float) -> Box:
+def rotate_box(box: Box, radians: float) -> Box:
     """The rotated box that an upright one becomes, clockwise about its centre."""
     corners = turned_corners(box[1:5], radians)
     x1, y1, x2, y2 = bounds(corners.reshape(-1).tolist())

@@ -28,7 +28,9 @@ class Point(NamedTuple):
     group: str | None = None
 
 
-def assembled(parts: Sequence[Part], points: Sequence[Point], origin: Path, problems: Problems) -> list[Box]:
+def assemble_objects(
+    parts: Sequence[Part], points: Sequence[Point], origin: Path, problems: Problems
+) -> list[Box]:
     """A point belongs to the one object of its group, or with no group to the one rectangle around it."""
     objects: list[Part] = []
     places: dict[tuple[str, str], int] = {}

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ppcore.data.checking.checked import category_ids_for
-from ppcore.data.checking.probe import Probe
+from ppcore.data.checking.probe import ImageProbe
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.dataset import KeypointLayout, LabelledImage, LabelledImages
 from ppcore.data.detection.keypoints import merged_layout
@@ -26,7 +26,7 @@ Pairs = list[tuple[Entry, ImageFacts]]
 
 
 def verify(
-    raw: RawAnnotations, probes: Mapping[str, Probe | str], problems: Problems, needs_images: bool = True
+    raw: RawAnnotations, probes: Mapping[str, ImageProbe | str], problems: Problems, needs_images: bool = True
 ) -> dict[str, LabelledImages]:
     """The usable splits. Without `needs_images`, a stated size stands in for an absent image."""
     _number_images(raw)
@@ -39,7 +39,7 @@ def verify(
     layout = _keypoint_layout(raw, classes.names)
     splits = {}
     for name, pairs in kept.items():
-        images = [_labelled(entry, facts, classes, layout, problems) for entry, facts in pairs]
+        images = [_verify_image(entry, facts, classes, layout, problems) for entry, facts in pairs]
         written = sum(len(entry.boxes) for entry, _ in pairs)
         skipped = written - sum(len(image.boxes) for image in images)
         if name != "test" and is_too_many(skipped, written):
@@ -72,7 +72,7 @@ def _number_images(raw: RawAnnotations) -> None:
 def _with_images(
     split: str,
     entries: Sequence[Entry],
-    probes: Mapping[str, Probe | str],
+    probes: Mapping[str, ImageProbe | str],
     problems: Problems,
     needs_images: bool,
 ) -> Pairs:
@@ -104,7 +104,9 @@ def _shapes(entry: Entry) -> set[tuple[object, ...]]:
     return {box[:5] for box in entry.boxes}
 
 
-def _facts(entry: Entry, probe: Probe | str | None, needs_images: bool) -> ImageFacts | tuple[Cause, str]:
+def _facts(
+    entry: Entry, probe: ImageProbe | str | None, needs_images: bool
+) -> ImageFacts | tuple[Cause, str]:
     origin = entry.listed_at or entry.origin
     if probe is None and (needs_images or not entry.stated_size):
         if entry.image:
@@ -158,7 +160,7 @@ def _unique_index(names: Sequence[str], spell: Callable[[str], str]) -> dict[str
     return {spell(name): index for index, name in enumerate(names) if counts[spell(name)] == 1}
 
 
-def _labelled(
+def _verify_image(
     entry: Entry, facts: ImageFacts, classes: _Classes, layout: KeypointLayout | None, problems: Problems
 ) -> LabelledImage:
     width, height = facts.width, facts.height

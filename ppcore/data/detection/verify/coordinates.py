@@ -18,7 +18,7 @@ def to_upright_pixels(pairs: Sequence[tuple[Entry, ImageFacts]], problems: Probl
     for entry, facts in pairs:
         real, stated = (facts.width, facts.height), entry.stated_size
         if entry.is_relative:
-            entry.boxes = [_scaled(box, *real) for box in entry.boxes]
+            entry.boxes = [_scale_box(box, *real) for box in entry.boxes]
         elif stated is None or stated == real:
             continue
         elif facts.orientation >= 5 and stated == real[::-1] and entry.boxes:
@@ -37,7 +37,7 @@ def to_upright_pixels(pairs: Sequence[tuple[Entry, ImageFacts]], problems: Probl
         if all_fit_stored == all_fit_upright:
             problems.add(Cause.UNKNOWN_FRAME, _sizes(entry, facts))
         elif all_fit_stored:
-            entry.boxes = [_turned(box, facts) for box in entry.boxes]
+            entry.boxes = [_turn_box(box, facts) for box in entry.boxes]
             problems.add(Cause.TURNED_BOXES, _sizes(entry, facts))
         else:
             problems.add(Cause.WRONG_SIZE, _sizes(entry, facts))
@@ -55,14 +55,14 @@ def _fit(boxes: Sequence[Box], width: int, height: int) -> bool:
     )
 
 
-def _scaled(box: Box, width: int, height: int) -> Box:
+def _scale_box(box: Box, width: int, height: int) -> Box:
     shape = box.shape and box.shape.moved(Affine.scale(width, height), (height, width))
     return box._replace(
         x1=box.x1 * width, y1=box.y1 * height, x2=box.x2 * width, y2=box.y2 * height, shape=shape
     )
 
 
-def _turned(box: Box, facts: ImageFacts) -> Box:
+def _turn_box(box: Box, facts: ImageFacts) -> Box:
     turn = Affine(xx=0, xy=1, yx=1, yy=0)
     if facts.orientation in (6, 7):
         turn = turn.then(Affine.flip(facts.width))

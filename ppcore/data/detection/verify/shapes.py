@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from ppcore.data.dataset import KeypointLayout
-from ppcore.data.detection.keypoints import rearranged
+from ppcore.data.detection.keypoints import reorder_keypoints
 from ppcore.data.detection.shape import Shape
 from ppcore.ops.run_lengths import RunLengths
 from ppcore.structures import Affine, Size
@@ -23,7 +23,7 @@ def verified_shape(shape: Shape, box: Sequence[float], size: Size, layout: Keypo
         shape = shape._replace(rings=(), mask=None, is_rotated_box=False, fault=str(error))
     if shape.keypoints is None or not (shape.layout and layout):
         return shape
-    points = rearranged(shape.keypoints, shape.layout, layout)
+    points = reorder_keypoints(shape.keypoints, shape.layout, layout)
     outside = np.any((points[:, :2] < -_SLACK) | (points[:, :2] > np.add(size[::-1], _SLACK)), axis=1)
     if outside.any():
         shape = shape._replace(fault=f"its keypoint '{layout.names[outside.argmax()]}' is outside the image")
