@@ -17,7 +17,7 @@ demo: $(VENV)/.$(USER_EXTRA)
 		--infer_list output/shapes/valid.txt --output_dir $(DEMO)/predictions
 
 test: $(VENV)/.$(DEV_EXTRA)
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/.$(DEV_EXTRA)
 	$(BIN)/ruff check .

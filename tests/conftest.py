@@ -5,11 +5,34 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from dataset.shapes.generate import generate
 from tests.support import lacking
 
-pytest_plugins = [f"tests.support.{name}" for name in ("classes", "exports", "lines", "texts")]
+pytest_plugins = [f"tests.support.{name}" for name in ("classes", "converting", "exports", "lines", "texts")]
+
+
+def pytest_collection_modifyitems(items):
+    """Long files go first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: item.get_closest_marker("long") is None)
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    """`made_once(name, fill)` gives a folder that `fill` has filled, in whichever worker asked first."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def made_once(name, fill):
+        with FileLock(root / f"{name}.lock"):
+            if not (done := root / f"{name}.done").exists():
+                (root / name).mkdir(exist_ok=True)
+                fill(root / name)
+                done.touch()
+        return root / name
+
+    return made_once
 
 
 @pytest.fixture(scope="session")
@@ -50,6 +73,6 @@ def chromium():
 
 
 @pytest.fixture(scope="session")
-def shapes(tmp_path_factory):
+def shapes(made_once):
     """A VOC folder of 16 training and 21 validation images."""
-    return generate(tmp_path_factory.mktemp("shapes"), train=16, valid=21, size=64)
+    return made_once("shapes", lambda folder: generate(folder, train=16, valid=21, size=64))

@@ -13,6 +13,7 @@ import ppcore
 from dataset.shapes.generate import generate
 from ppcore.media.video import VideoWriter
 from tests.support import ROOT, TINY_DETECTOR
+from tests.support.bundles import FIXTURE, SCENE
 
 
 @pytest.fixture(autouse=True)
@@ -54,25 +55,29 @@ def test_the_readme():
 
 
 def test_the_fixed_interface():
-    frame = cv2.imread("street.jpg")
-
     checked = ppcore.check("photos/")
     run = ppcore.train("quick", data=["photos/", "more/"], name="v2")
     metrics = ppcore.evaluate(run.best, data="photos/").metrics
     bundle = ppcore.export(run.best, output_dir="out")
-    verbs = ppcore.quantize, ppcore.prune, ppcore.distill, ppcore.compress, ppcore.convert, ppcore.compare
 
     model = ppcore.load(bundle)
-    found = model.predict(frame, bgr=True, classes=["cone"], threshold=0.4, image_size=640)
     frames = [(frame.index, frame.time, frame.image, frame.prediction) for frame in model.stream("clip.mp4")]
 
     assert (
         checked.usable and checked.classes == list(model.class_names) and isinstance(checked.problems, list)
     )
-    assert run.best.parent == Path("output/v2") and bundle == Path("out/v2") and all(map(callable, verbs))
+    assert run.best.parent == Path("output/v2") and bundle == Path("out/v2")
     assert "mAP" in metrics and not Path("metrics.json").exists()
-    assert set(found.labels) <= {"cone"} and (found.scores >= 0.4).all()
     assert [(index, round(time, 3)) for index, time, _, _ in frames] == [(0, 0), (1, 0.1), (2, 0.2)]
     assert all(
         image.shape == (64, 64, 3) and isinstance(each, ppcore.Detections) for *_, image, each in frames
     )
+
+
+def test_the_keywords_of_predict_work_together():
+    model, frame = ppcore.load(FIXTURE), cv2.imread(str(SCENE))
+    every = model.predict(SCENE, threshold=0, image_size=160)
+    of_class = every[every.class_ids == every.class_ids[0]]
+    cut = float(of_class.scores[:2].mean())
+    found = model.predict(frame, bgr=True, classes=every.labels[:1], threshold=cut, image_size=160)
+    assert len(set(every.labels)) > 1 and found.to_dicts() == of_class[:1].to_dicts()

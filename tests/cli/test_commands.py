@@ -152,5 +152,8 @@ def test_paddledetections_own_config_trains_evaluates_and_predicts(shared, tmp_p
         done = run(tool(name, *common, *more), cwd=tmp_path)
         assert done.returncode == 0, done.output
     assert np.isfinite(metric_lines(tmp_path / "output/yolov3_mobilenet_v1_roadsign")[-1]["loss"])
-    assert 0 <= json.loads((tmp_path / "metrics.json").read_text())["mAP"] <= 1
+    listed = (data / "valid.txt").read_text().splitlines()[:2]
+    labels = "".join((data / line.split()[1]).read_text() for line in listed)
+    scored = {key for key in json.loads((tmp_path / "metrics.json").read_text()) if key.startswith("mAP/")}
+    assert scored == {f"mAP/{name}" for name in re.findall("<name>(.+)</name>", labels)}
     assert {"road0.jpg", "bbox.json"} <= {path.name for path in (tmp_path / "output").iterdir()}

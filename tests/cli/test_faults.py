@@ -78,7 +78,7 @@ def test_an_export_that_runs_out_of_room_says_so(tmp_path, monkeypatch):
     ],
 )
 def test_an_absurd_size_is_refused(call):
-    with pytest.raises(UserError, match="at most 10000"):
+    with pytest.raises(UserError, match=r"(at most|1 to) 10000\b"):
         call()
 
 

@@ -6,6 +6,7 @@ import ppcore
 from ppcore.cli.main import main
 from ppcore.engine.schedule import RunLength
 from ppcore.experiment.checked_config import CheckedConfig
+from tests.support import metric_lines
 from tests.support.outline import outline
 
 READERS = """
@@ -123,7 +124,14 @@ def test_old_yolov3_keeps_its_model_its_data_and_its_schedule_in_steps(old_file)
 def test_a_converted_file_trains_and_evaluates(old_file, shapes, tmp_path):
     overrides = {"max_iters": 1, "pretrain_weights": None, "save_dir": tmp_path, "YOLOv3.neck": "LCPAN"}
     run = ppcore.train(converted(old_file(YOLOV3)), shapes, {**overrides, "MobileNet.scale": 0.25})
-    assert 0 <= run.metrics["mAP"] <= 1
+    assert [(line["step"], line["lr"]) for line in metric_lines(run.folder) if "lr" in line] == [
+        (1, 0)
+    ]  # warm-up
+    assert {key for key in run.metrics if key.startswith("mAP/")} == {
+        "mAP/circle",
+        "mAP/square",
+        "mAP/triangle",
+    }
 
 
 @pytest.mark.parametrize(

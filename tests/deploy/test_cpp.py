@@ -18,6 +18,8 @@ from ppcore.structures import Detections
 from tests.support import ROOT, lacking, run
 from tests.support.bundles import FIXTURE, POST_PROCESSES, SCENE, assert_same_boxes, with_processor
 
+pytestmark = pytest.mark.long
+
 NMS = POST_PROCESSES["clipped"].nms
 
 

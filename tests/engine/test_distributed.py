@@ -11,6 +11,8 @@ from ppcore.cli.main import main
 from tests.support import TINY_DETECTOR, assert_same_tensors, lacking, metric_lines, run, tensors, tool
 from tests.support.ranks import isolated, launch
 
+pytestmark = pytest.mark.long
+
 PLUGIN = """
 import os, signal
 import ppcore
@@ -61,12 +63,33 @@ with ranks.explaining_failures(), ranks.no_timeout():
         os._exit(9)
 """
 
+# Gloo's limit of 30 seconds is compiled in, so this fails if a slow save finds any rank in a collective.
 SLOW_SAVE = """
-import time
+import os, time
+from pathlib import Path
+from ppcore.engine import distributed
 from ppcore.engine.run_folder import RunFolder
 
-save = RunFolder.save
-RunFolder.save = lambda *arguments: time.sleep(33) or save(*arguments)
+def watched(collective):
+    def call(*arguments, **options):
+        (mark := Path(f"waiting_{os.getpid()}_{collective.__name__}")).touch()
+        collective(*arguments, **options)
+        mark.unlink()
+    return call
+
+for name in ("all_reduce", "all_gather_object", "broadcast", "broadcast_object_list"):
+    setattr(distributed.dist, name, watched(getattr(distributed.dist, name)))
+distributed.fused_allreduce_gradients = watched(distributed.fused_allreduce_gradients)
+
+def slow_save(*arguments, save=RunFolder.save):
+    distributed._SILENCE_SECONDS = 3
+    time.sleep(4)
+    if any(Path().glob("waiting_*")):
+        raise TimeoutError("a rank waits in a collective")
+    Path("saved_slowly").touch()
+    return save(*arguments)
+
+RunFolder.save = slow_save
 """
 
 
@@ -206,3 +229,4 @@ def test_a_slow_save_does_not_trip_the_collectives_timeout(table, tmp_path):
         tmp_path, "train", "-c", "housing", "--data", table, "--plugin", "slow.py", "-o", "max_iters=1"
     )
     assert done.returncode == 0, done.output
+    assert (tmp_path / "saved_slowly").exists()

@@ -29,6 +29,8 @@ from tests.support import run, tool
 from tests.support.bundles import CHECKPOINT, SCENE, assert_same_boxes
 from tests.support.lifelike_weights import write_lifelike_checkpoint
 
+pytestmark = pytest.mark.long
+
 BACKENDS = ["onnxruntime", "openvino", "paddle", "mnn"]
 
 

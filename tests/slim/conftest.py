@@ -21,10 +21,11 @@ def mlp(table, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def detector(shapes, tmp_path_factory):
+def detector(shapes, made_once):
     """Briefly trained: enough for its norms to have statistics and its scores to differ."""
     settings = {"epoch": 4, "snapshot_epoch": 4, "ResNet.num_stages": 1, "ResNet.return_idx": [0]}
-    return fit(TINY_DETECTOR, shapes, tmp_path_factory.mktemp("detector"), settings).final
+    folder = made_once("slim_detector", lambda folder: fit(TINY_DETECTOR, shapes, folder, settings))
+    return folder / "tiny_detector/model_final.pdparams"
 
 
 @pytest.fixture(scope="session")

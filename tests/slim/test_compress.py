@@ -16,6 +16,8 @@ from ppcore.workflows.slim.benchmark import BundleEvaluator
 from ppcore.workflows.slim.search_state import SearchState, TimeLimit
 from tests.support.slim import command, report_in
 
+pytestmark = pytest.mark.long
+
 
 def test_an_interrupted_search_continues_and_chooses_without_the_validation_set(
     detector, shapes, tmp_path, monkeypatch, capsys

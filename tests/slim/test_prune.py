@@ -16,6 +16,8 @@ from ppcore.weights.load import arrays_of, assign, match
 from tests.support import assert_same_tensors, tensors
 from tests.support.slim import SMALL_MLP, command, fit, image_batch, report_in
 
+pytestmark = pytest.mark.long
+
 
 class Tangle(nn.Layer):
     """A residual add, a concatenation, a depthwise convolution and a gate; and two layers that must stay."""

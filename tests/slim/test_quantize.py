@@ -15,6 +15,8 @@ from ppcore.workflows.slim.benchmark import export_float
 from tests.support import TINY_DETECTOR, assert_same_tensors, metric_lines, tensors
 from tests.support.slim import SMALL_MLP, command, fit, report_in
 
+pytestmark = pytest.mark.long
+
 RUNTIME = Runtime(threads=1)
 FEEDS = [{"x": x} for x in np.random.default_rng(0).normal(size=(8, 1, 8, 12, 12)).astype("float32")]
 

@@ -11,24 +11,29 @@ from tests.support.bundles import CHECKPOINT, FIXTURE
 
 
 @pytest.fixture(scope="session")
-def exported(tmp_path_factory, shapes):
+def exported(made_once, shapes):
     """The trained detector, freshly exported in every format."""
-    folder = tmp_path_factory.mktemp("exported")
-    flags = ["--data", str(shapes), "--output_dir", str(folder), "--with_nms", "--format", "mnn", "triton"]
-    assert main(["export", "--weights", str(CHECKPOINT), *flags]) == 0
-    return folder / "shapes"
+    flags = ["--weights", str(CHECKPOINT), "--data", str(shapes), "--with_nms", "--format", "mnn", "triton"]
+
+    def export(folder):
+        assert main(["export", *flags, "--output_dir", str(folder)]) == 0
+
+    return made_once("exported", export) / "shapes"
 
 
 @pytest.fixture(scope="session")
-def regression(tmp_path_factory):
+def regression(made_once):
     """A regression model's checkpoint, its bundle and its table, which has a text column."""
-    folder = tmp_path_factory.mktemp("regression")
+    folder = made_once("regression", _train_and_export_regression)
+    return folder / "housing/best_model.pdparams", folder / "bundles/housing", folder / "table.csv"
+
+
+def _train_and_export_regression(folder):
     header, *rows = write_table(folder / "table.csv").read_text().splitlines()
     lines = [f"name,{header}", *(f"{('north', 'südlich')[n % 2]},{row}" for n, row in enumerate(rows))]
     (folder / "table.csv").write_text("\n".join(lines), encoding="utf-8")
     run = ppcore.train("housing", folder / "table.csv", {"max_iters": 20, "save_dir": str(folder)})
     assert main(["export", "--weights", str(run.best), "--output_dir", str(folder / "bundles")]) == 0
-    return run.best, folder / "bundles/housing", folder / "table.csv"
 
 
 @pytest.fixture

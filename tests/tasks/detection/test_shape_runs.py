@@ -13,6 +13,8 @@ import ppcore
 from ppcore.metrics.shapes import DEFAULT_SIGMA
 from ppcore.ops.rotated import corners_of
 
+pytestmark = pytest.mark.long
+
 TINY = {
     "pretrain_weights": None,
     "ResNet.num_stages": 1,

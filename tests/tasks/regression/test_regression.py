@@ -11,6 +11,8 @@ from ppcore.tasks.regression.task import RegressionTask
 from ppcore.weights.files import read_weights
 from tests.support import write_table
 
+pytestmark = pytest.mark.long
+
 
 def least_squares_rmse(path):
     """On the same split, with missing values at the mean and text one-hot encoded."""

@@ -14,6 +14,8 @@ from ppcore.runtime.bundle import Bundle
 from ppcore.runtime.server.app import Limits, create_app
 from tests.support import assert_same_tensors, metric_lines, tensors
 
+pytestmark = pytest.mark.long
+
 QUICKLY = {"LearningRate.base_lr": 0.02, "log_iter": 6, "TextEncoder.dropout": 0.02, "keep_checkpoints": 9}
 
 
