@@ -19,7 +19,7 @@ from ppcore.experiment.request import Request
 from ppcore.files import absolute
 from ppcore.media.address import Address
 from ppcore.media.folders import images_in
-from ppcore.media.frames import Reading, open_video
+from ppcore.media.frames import FrameOptions, open_video
 from ppcore.media.video import VIDEO_SUFFIXES
 from ppcore.outputs import is_drawing, replacing
 from ppcore.processors.options import Options, check_options, takes_options
@@ -63,7 +63,7 @@ def infer(
     stride: int = 1,
     fps: float | None = None,
     duration: float | None = None,
-    reconnects: int = Reading.reconnects,
+    reconnects: int = FrameOptions.reconnects,
     backend: str | None = None,
     providers: Sequence[str] = (),
     threads: int | None = None,
@@ -107,8 +107,8 @@ def infer(
     wanted = OutputOptions(
         folder, visualize, draw_threshold, save_results, save_threshold, save_labels, lists
     )
-    reading, is_video = Reading(stride, fps, duration, reconnects), inputs.infer_video is not None
-    if reading != Reading() and not is_video:
+    reading, is_video = FrameOptions(stride, fps, duration, reconnects), inputs.infer_video is not None
+    if reading != FrameOptions() and not is_video:
         raise UserError("--stride, --fps, --duration and --reconnects go with --infer_video. Leave them out.")
     request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
     runtime = chosen_runtime(backend, providers, threads)

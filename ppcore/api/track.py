@@ -17,7 +17,7 @@ from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
 from ppcore.experiment.opening import open_model
 from ppcore.experiment.request import Request
-from ppcore.media.frames import Frame, Reading, Video, open_video
+from ppcore.media.frames import Frame, FrameOptions, Video, open_video
 from ppcore.processors.options import Options, check_options, takes_options
 from ppcore.runtime.wrappers import Tracked
 from ppcore.tasks.detection.tracking_output import Tracking, TrackingOutput
@@ -53,7 +53,7 @@ def track(
     stride: int = 1,
     fps: float | None = None,
     duration: float | None = None,
-    reconnects: int = Reading.reconnects,
+    reconnects: int = FrameOptions.reconnects,
     backend: str | None = None,
     providers: Sequence[str] = (),
     threads: int | None = None,
@@ -84,7 +84,7 @@ def track(
     options = check_options(options)
     threshold = options.pop("threshold", None)
     require_choice("anchor", anchor, get_args(Anchor))
-    lines, zones, reading = lines_of(line), zones_of(zone), Reading(stride, fps, duration, reconnects)
+    lines, zones, reading = lines_of(line), zones_of(zone), FrameOptions(stride, fps, duration, reconnects)
     request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
     request, chosen = _split_off_tracker(request, tracker, has_model=detections is None)
     runtime = chosen_runtime(backend, providers, threads)
@@ -142,7 +142,7 @@ def _split_off_tracker(
 
 
 def _from_file(
-    stored: StoredDetections, source: Source | None, reading: Reading, scorer: TrackScorer | None
+    stored: StoredDetections, source: Source | None, reading: FrameOptions, scorer: TrackScorer | None
 ) -> tuple[Video, Iterator[Frame]]:
     """The video, and its frames with the file's boxes."""
     path, last = stored.file.path, int(stored.file.frames[-1])
@@ -168,7 +168,7 @@ def _from_file(
     return video, frames()
 
 
-def _without_images(path: Path, indices: range, reading: Reading, fps: float) -> Video:
+def _without_images(path: Path, indices: range, reading: FrameOptions, fps: float) -> Video:
     nothing = np.zeros((0, 0, 3), np.uint8)
     frames = reading.within_duration(Frame(index, index / fps, nothing) for index in indices)
     return Video(str(path), path.stem, frames, fps / reading.stride, len(indices))

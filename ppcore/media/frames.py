@@ -43,7 +43,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Reading:
+class FrameOptions:
     """Which frames of a source are read.
 
     Args:
@@ -93,9 +93,9 @@ class Video:
     files: Sequence[Path] = ()  # those that are read
 
 
-def open_video(source: str | int | os.PathLike[str], reading: Reading | None = None) -> Video:
+def open_video(source: str | int | os.PathLike[str], reading: FrameOptions | None = None) -> Video:
     """A video file, a folder or a glob of frames, a camera's number, or an RTSP or HTTP address."""
-    reading = reading or Reading()
+    reading = reading or FrameOptions()
     connect: Callable[[], VideoReader | Camera]
     files = []
     if (number := _camera_number(source)) is not None:
@@ -142,9 +142,9 @@ def is_video(source: Any) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES and path.is_file()
 
 
-def frames_of(source: Any, bgr: bool = False, reading: Reading | None = None) -> Iterator[Frame]:
+def frames_of(source: Any, bgr: bool = False, reading: FrameOptions | None = None) -> Iterator[Frame]:
     """What `Predictor.stream` goes over. A source that is not there is refused at once."""
-    reading = reading or Reading()
+    reading = reading or FrameOptions()
     if is_video(source):
         return open_video(source, reading).frames
     if reading.duration and not reading.fps:
@@ -175,7 +175,7 @@ def image_frames(sources: Iterable[Any], bgr: bool = False, stretch: Stretch = N
         raise UserError("\n".join(faults))
 
 
-def _still_frames(sources: Iterable[Any], reading: Reading, bgr: bool = False) -> Iterator[Frame]:
+def _still_frames(sources: Iterable[Any], reading: FrameOptions, bgr: bool = False) -> Iterator[Frame]:
     def placed(frame: Frame) -> Frame:
         index = frame.index * reading.stride
         return replace(frame, index=index, time=index / reading.fps if reading.fps else None)

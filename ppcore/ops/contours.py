@@ -11,7 +11,7 @@ from ppcore.structures.masks import Patch
 _TOLERANCE = 0.75  # pixels: just enough to straighten a slanted edge's steps
 
 
-def traced(patch: Patch) -> list[Array]:
+def trace_outline(patch: Patch) -> list[Array]:
     """A ring around each part, along its pixels' outer edges. A hole is part of its ring."""
     import cv2
 
@@ -33,10 +33,10 @@ def traced(patch: Patch) -> list[Array]:
 
 def as_one_ring(rings: Sequence[Array]) -> Array:
     """Joined by cuts of no width where they are nearest, for formats that have one ring an object."""
-    return reduce(_bridged, rings)
+    return reduce(_bridge, rings)
 
 
-def _bridged(ring: Array, other: Array) -> Array:
+def _bridge(ring: Array, other: Array) -> Array:
     here = int(np.square(ring - other.mean(axis=0)).sum(axis=1).argmin())
     there = int(np.square(other - ring[here]).sum(axis=1).argmin())
     return np.concatenate([ring[: here + 1], other[there:], other[: there + 1], ring[here:]])

@@ -20,7 +20,7 @@ _LEAST_CONTRAST = 0.02  # so that the noise in a blank image is not taken for in
 
 
 @dataclass(frozen=True)
-class Reading:
+class RecognisedText:
     """The text in one image."""
 
     text: str
@@ -88,30 +88,30 @@ class LineProcessor(ImageProcessor):
         batch = super().preprocess(samples)
         return {key: batch[key] for key in ("image", "valid_ratio")}
 
-    def postprocess(self, decoded: dict[str, Array], batch: Batch) -> list[Reading]:
+    def postprocess(self, decoded: dict[str, Array], batch: Batch) -> list[RecognisedText]:
         if "sar_probabilities" in decoded:
             return [read_sar(steps, self.characters) for steps in decoded["sar_probabilities"]]
         return [read_ctc(steps, self.characters) for steps in decoded["probabilities"]]
 
-    def select(self, prediction: Reading) -> Reading:
-        return prediction if prediction.score >= self.threshold else Reading("", prediction.score)
+    def select(self, prediction: RecognisedText) -> RecognisedText:
+        return prediction if prediction.score >= self.threshold else RecognisedText("", prediction.score)
 
 
-def read_ctc(probabilities: Array, characters: Sequence[str]) -> Reading:
+def read_ctc(probabilities: Array, characters: Sequence[str]) -> RecognisedText:
     """From [steps, 1 + characters]: the best class at each step, less repeats and then blanks."""
     best = probabilities.argmax(axis=1)
     kept = (best != BLANK) & (np.diff(best, prepend=BLANK) != 0)
     return _reading(best[kept] - 1, probabilities.max(axis=1)[kept], characters)
 
 
-def read_sar(probabilities: Array, characters: Sequence[str]) -> Reading:
+def read_sar(probabilities: Array, characters: Sequence[str]) -> RecognisedText:
     """From [steps, characters + unknown + end]: the best class at each step, up to the first end."""
     best = probabilities.argmax(axis=1)
     kept = (np.cumsum(best == len(characters) + 1) == 0) & (best < len(characters))
     return _reading(best[kept], probabilities.max(axis=1)[kept], characters)
 
 
-def _reading(indices: Array, scores: Array, characters: Sequence[str]) -> Reading:
-    return Reading(
+def _reading(indices: Array, scores: Array, characters: Sequence[str]) -> RecognisedText:
+    return RecognisedText(
         "".join(characters[index] for index in indices), float(scores.mean()) if len(scores) else 0.0
     )

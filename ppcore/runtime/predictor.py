@@ -11,7 +11,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from ppcore.errors import UserError
-from ppcore.media.frames import Frame, Reading, Video, frames_of, is_video, open_video
+from ppcore.media.frames import Frame, FrameOptions, Video, frames_of, is_video, open_video
 from ppcore.media.image import as_image
 from ppcore.processors.base import Processor
 from ppcore.processors.options import check_options, takes_options
@@ -84,7 +84,7 @@ class Predictor(Runner):
         stride: int = 1,
         fps: float | None = None,
         duration: float | None = None,
-        reconnects: int = Reading.reconnects,
+        reconnects: int = FrameOptions.reconnects,
         **options: Any,
     ) -> Iterator[Frame]:
         """Predict frame by frame, as the frames are asked for.
@@ -101,7 +101,7 @@ class Predictor(Runner):
             reconnects: Tries at a camera or a stream that is cut off, before giving up.
         """
         model = self.with_options(threshold, **options)
-        reading = Reading(stride, fps, duration, reconnects, self.processor.stretch)
+        reading = FrameOptions(stride, fps, duration, reconnects, self.processor.stretch)
         tracker = build_tracker(None if track is True else track) if track else None
         runner = model.for_selection() if tracker is None else Tracked(model, tracker)
         if is_video(source):

@@ -25,7 +25,7 @@ import ppcore
 from ppcore.cli.main import main
 from ppcore.errors import RunError, UserError
 from ppcore.media.address import Address
-from ppcore.media.frames import Reading, open_video
+from ppcore.media.frames import FrameOptions, open_video
 from ppcore.media.live_feed import LiveFeed
 from tests.support import lacking
 from tests.support.bundles import FIXTURE
@@ -105,7 +105,7 @@ def test_a_stream_is_read_cut_and_picked_up_again(server, caplog):
 
 
 def test_a_slow_reader_gets_new_frames_and_a_lost_stream_is_given_up(server, caplog):
-    frames = open_video(server.url, Reading(reconnects=1)).frames
+    frames = open_video(server.url, FrameOptions(reconnects=1)).frames
     first = next(frames)
     time.sleep(1.5)
     assert next(frames).time - first.time > 1
@@ -124,7 +124,7 @@ def test_frames_dropped_at_the_start_do_not_use_up_the_duration(server, monkeypa
         return take(feed)
 
     monkeypatch.setattr(LiveFeed, "_next", take_the_first_late)
-    times = [frame.time for frame in open_video(server.url, Reading(duration=0.3)).frames]
+    times = [frame.time for frame in open_video(server.url, FrameOptions(duration=0.3)).frames]
     assert times and times[0] > 0.3 and times[-1] < times[0] + 0.3
 
 

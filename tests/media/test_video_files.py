@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 import ppcore
 from ppcore.cli.main import main
 from ppcore.errors import UserError
-from ppcore.media.frames import Reading, frames_of, open_video
+from ppcore.media.frames import FrameOptions, frames_of, open_video
 from ppcore.media.image import write_image
 from ppcore.media.video import VideoReader, VideoWriter
 from ppcore.runtime.predictor import Predictor
@@ -57,7 +57,7 @@ def test_a_stride_keeps_the_numbers_and_times_of_the_source(tmp_path, name, capl
             write_image(tmp_path / name / f"{index}.png", image)
     else:
         write_clip(tmp_path / name, greys(12))
-    video = open_video(name, Reading(stride=3, fps=25 if name == "frames" else None, duration=0.3))
+    video = open_video(name, FrameOptions(stride=3, fps=25 if name == "frames" else None, duration=0.3))
     seen = [(frame.index, round(frame.time, 3), round(frame.image.mean() / 10)) for frame in video.frames]
     assert seen == [(0, 0, 0), (3, 0.12, 3), (6, 0.24, 6)] and not caplog.text
 

@@ -10,7 +10,7 @@ from ppcore.config import register
 from ppcore.data.augment.base import Augmentation, Context, check_probability, check_range
 from ppcore.data.augment.masks import drawn_mask, masked_labels
 from ppcore.data.augment.picture import Picture
-from ppcore.ops.contours import traced
+from ppcore.ops.contours import trace_outline
 from ppcore.ops.labels import store_labels
 from ppcore.structures import Affine, Array, Detections, Sample
 from ppcore.structures.masks import Masks, Patch
@@ -98,5 +98,5 @@ def _with_mask(original: Detections, mask: Array) -> Detections:
         original.scores,
         original.class_ids,
         masks=None if original.compact_masks is None else Masks((patch,), mask.shape[:2]),
-        polygons=None if original.polygons is None else [traced(patch)],
+        polygons=None if original.polygons is None else [trace_outline(patch)],
     )

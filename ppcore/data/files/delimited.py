@@ -25,7 +25,7 @@ def read_delimited(path: Path, encoding: str | None = None) -> str:
     return re.sub(r'\A"?sep=."?[,;\t]*(?=\n)', "", read_text(path, encoding))
 
 
-def composed(text: str) -> str:
+def compose_accents(text: str) -> str:
     """With a letter and its accent as one character (NFC), where macOS and some exports write two."""
     return unicodedata.normalize("NFC", text)
 

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from pathlib import Path
 
-from ppcore.data.files.delimited import composed
+from ppcore.data.files.delimited import compose_accents
 from ppcore.errors import UserError
 from ppcore.files import read_text
 
@@ -15,7 +15,7 @@ def read_dictionary(path: Path, encoding: str | None = None) -> list[str]:
     """One character a line. As in PaddleOCR every line is a class, even an empty or a repeated one."""
     entries = read_text(path.expanduser(), encoding).removesuffix("\n").split("\n")
     entries = [entry.strip(" \t") or entry[:1] for entry in entries]
-    entries = [composed(entry) if len(entry) > 1 else entry for entry in entries]
+    entries = [compose_accents(entry) if len(entry) > 1 else entry for entry in entries]
     if 2 * sum(len(entry) == 1 for entry in entries) <= len(entries):
         raise UserError(f"{path}: is not a dictionary. Write one character on each line.")
     seen: Counter[str] = Counter()

@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from ppcore.data.checking.problems import Problems
-from ppcore.data.files.delimited import composed, read_delimited
+from ppcore.data.files.delimited import compose_accents, read_delimited
 from ppcore.data.files.disk import Disk, portable
 from ppcore.errors import UserError
 from ppcore.media.image import IMAGE_SUFFIXES
@@ -27,7 +27,7 @@ _SPLIT_CELL = re.compile(
 _BOXES = '[{"transcription"'
 
 
-class Entry(NamedTuple):
+class ListedLine(NamedTuple):
     name: str  # the image's path, as it is written
     text: str
     place: str  # the list and the line in it
@@ -47,7 +47,7 @@ def _head(file: Path) -> str:
         return opened.read(4096).replace(b"\0", b"").decode(errors="replace")
 
 
-def read_entries(path: Path, delimiter: str, encoding: str | None = None) -> Iterator[Entry]:
+def read_entries(path: Path, delimiter: str, encoding: str | None = None) -> Iterator[ListedLine]:
     """An entry for each image. Its text is empty if the line has none."""
     whole = read_delimited(path, encoding)
     if split := _SPLIT_CELL.search(whole):
@@ -60,11 +60,13 @@ def read_entries(path: Path, delimiter: str, encoding: str | None = None) -> Ite
     for entry in _unquoted(_without_titles(written)):
         if entry.text.startswith(_BOXES):
             raise UserError(f"{entry.place}: has boxes, for text detection. Give a list of cropped lines.")
-        text = re.sub("[\xa0\u202f]", " ", composed(entry.text))  # no picture shows a space not breaking
-        yield from (Entry(name, text, entry.place) for name in _names(entry.name))
+        text = re.sub(
+            "[\xa0\u202f]", " ", compose_accents(entry.text)
+        )  # no picture shows a space not breaking
+        yield from (ListedLine(name, text, entry.place) for name in _names(entry.name))
 
 
-def _entry(line: str, delimiter: str, place: str) -> Entry:
+def _entry(line: str, delimiter: str, place: str) -> ListedLine:
     name, found, text = line.partition(delimiter)
     if not found and (loose := _LOOSE_LINE.fullmatch(line)):
         name, separator, text = loose.groups()
@@ -72,10 +74,10 @@ def _entry(line: str, delimiter: str, place: str) -> Entry:
             log.warning("%s: a typed-out \\t is taken for the tab after each path.", place.rpartition(":")[0])
     name, text = name.strip(), text.partition("\t")[0].strip()
     is_swapped = _NAMES_IMAGE.search(text) and not _NAMES_IMAGE.search(name) and "/" not in name
-    return Entry(text, name, place) if is_swapped else Entry(name, text, place)
+    return ListedLine(text, name, place) if is_swapped else ListedLine(name, text, place)
 
 
-def _without_titles(entries: list[Entry]) -> list[Entry]:
+def _without_titles(entries: list[ListedLine]) -> list[ListedLine]:
     """Less the lines above the first that names an image, such as a header."""
     first = next((index for index, entry in enumerate(entries[:10]) if _NAMES_IMAGE.search(entry.name)), 0)
     for title in entries[:first]:
@@ -83,7 +85,7 @@ def _without_titles(entries: list[Entry]) -> list[Entry]:
     return entries[first:]
 
 
-def _unquoted(entries: list[Entry]) -> list[Entry]:
+def _unquoted(entries: list[ListedLine]) -> list[ListedLine]:
     """Without a spreadsheet's quoting. A text may have quotes of its own, so the whole list has to agree."""
     with_quotes = [entry for entry in entries if '"' in entry.text]
     broken = [entry for entry in with_quotes if not _QUOTED.fullmatch(entry.text)]
@@ -117,7 +119,7 @@ class ImageFinder:
         self._disk = Disk(folders[0].absolute(), Problems())
         self._has_told = False
 
-    def find(self, entry: Entry) -> Path:
+    def find(self, entry: ListedLine) -> Path:
         """The image, or else the first path that was tried."""
         plain = [folder / entry.name.replace("\\", "/") for folder in self.folders]
         if found := next(filter(os.path.isfile, plain), None):

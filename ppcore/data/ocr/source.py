@@ -10,7 +10,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from ppcore.config import register
-from ppcore.data.ocr.lists import Entry, ImageFinder, read_entries
+from ppcore.data.ocr.lists import ImageFinder, ListedLine, read_entries
 from ppcore.data.splits.holdout import Split, check_share, side_of, split_of_each
 from ppcore.errors import UserError
 from ppcore.files import read_bytes
@@ -156,7 +156,7 @@ class SimpleDataSet:
             )
         return LabelledLines(sorted(lines, key=lambda line: line.aspect), self.lists[0])
 
-    def _entries(self, path: Path, omissions: Omissions) -> Iterator[Entry]:
+    def _entries(self, path: Path, omissions: Omissions) -> Iterator[ListedLine]:
         for entry in read_entries(path, self.delimiter, self.encoding):
             if entry.text:
                 yield entry
@@ -164,7 +164,7 @@ class SimpleDataSet:
                 omissions.add("there is no text after the path and a tab", entry.place)
 
 
-def _name(entry: Entry) -> str:
+def _name(entry: ListedLine) -> str:
     return entry.name
 
 

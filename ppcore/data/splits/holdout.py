@@ -112,13 +112,13 @@ def identity_of(path: Path) -> dict[str, Any]:
 
 
 def learnt_from(paths: Iterable[Path], earlier: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """The fact that `settled` reads, with the files that a model's `earlier` facts name."""
+    """The fact that `resolve_unseen` reads, with the files that a model's `earlier` facts name."""
     known = as_list((earlier or {}).get("learnt_from", []))
     fresh = [identity for identity in map(identity_of, dict.fromkeys(paths)) if identity not in known]
     return {"learnt_from": one_or_list([*known, *fresh])}
 
 
-def settled(
+def resolve_unseen(
     split: Split | Sequence[Split], paths: Sequence[Path], facts: Mapping[str, Any] | None
 ) -> Split | list[Split]:
     """`unseen` is the held-out side of a file that a model learnt from, and all of any other.
@@ -126,11 +126,11 @@ def settled(
     Files with one split between them are one set, which is known by its first.
     """
     if not isinstance(split, str):
-        return [_settled(own, path, facts) for own, path in zip(split, paths, strict=True)]
-    return _settled(split, paths[0], facts)
+        return [_resolve_unseen(own, path, facts) for own, path in zip(split, paths, strict=True)]
+    return _resolve_unseen(split, paths[0], facts)
 
 
-def _settled(split: Split, path: Path, facts: Mapping[str, Any] | None) -> Split:
+def _resolve_unseen(split: Split, path: Path, facts: Mapping[str, Any] | None) -> Split:
     if split != "unseen":
         return split
     known = as_list((facts or {}).get("learnt_from", {}))

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Rows:
+class TableSplit:
     """One split of a table."""
 
     rows: Sequence[Row]
@@ -79,7 +79,7 @@ class CSVDataSet:
     def paths(self) -> list[Path]:
         return [Path(path).expanduser() for path in as_list(self.path)]
 
-    def load(self, targets: Sequence[str] = (), text_columns: Collection[str] = ()) -> Rows:
+    def load(self, targets: Sequence[str] = (), text_columns: Collection[str] = ()) -> TableSplit:
         """Read the split. A trained model passes the targets and the text columns that it knows."""
         as_text = {*self.text_columns, *text_columns}
         tables = {path: read_table(path, self.decimal, as_text, self.encoding) for path in self.paths}
@@ -98,7 +98,7 @@ class CSVDataSet:
         features = [name for name in first.columns if name not in (*targets, *self.ignore_columns)]
         rows = [tables[path].rows[index] for path, index in chosen]
         lines = [tables[path].line_numbers[index] for path, index in chosen]
-        return Rows(rows, features, targets, lines, [path for path, _ in chosen])
+        return TableSplit(rows, features, targets, lines, [path for path, _ in chosen])
 
     def _chosen(self, path: Path, table: Table, targets: Sequence[str], split: Split) -> list[int]:
         usable = [i for i, row in enumerate(table.rows) if all(row[name] is not None for name in targets)]

@@ -10,7 +10,7 @@ from typing import Any
 
 from ppcore.data.files.delimited import (
     Line,
-    composed,
+    compose_accents,
     header_and_body,
     likeliest_delimiter,
     read_delimited,
@@ -47,8 +47,12 @@ class TextRow:
     text_pair: str | None = None
     label: str = ""
 
-    def composed(self) -> "TextRow":
-        return replace(self, text=composed(self.text), text_pair=self.text_pair and composed(self.text_pair))
+    def compose_accents(self) -> "TextRow":
+        return replace(
+            self,
+            text=compose_accents(self.text),
+            text_pair=self.text_pair and compose_accents(self.text_pair),
+        )
 
     @property
     def place(self) -> str:
@@ -106,7 +110,7 @@ def read_texts(
             "Name it, or the two of a pair, with -o text_columns=[NAME]."
         )
     firsts, seconds = values[texts[0]], values[texts[1]] if texts[1:] else [""] * len(body)
-    labels = list(map(composed, values[label])) if label else [""] * len(body)
+    labels = list(map(compose_accents, values[label])) if label else [""] * len(body)
     rows = [TextRow(path, line, firsts[i], seconds[i] or None, labels[i]) for i, (line, _) in enumerate(body)]
     return TextFile(rows, columns, [cells for _, cells in body])
 

@@ -12,7 +12,7 @@ import numpy as np
 from ppcore.config import register
 from ppcore.data.augment import Augmentation, Context
 from ppcore.data.classes import ClassChanges, listed, note_left_out
-from ppcore.data.files.delimited import composed
+from ppcore.data.files.delimited import compose_accents
 from ppcore.data.several import as_list
 from ppcore.data.splits.holdout import Split, check_share, side_of, split_of_each
 from ppcore.data.text.files import TextRow, first_place, read_texts
@@ -68,7 +68,7 @@ class Texts:
 
     def _ids(self, class_names: Sequence[str]) -> list[int]:
         """A label is a class's name, in any case. If no name is a number, it may be a class's index."""
-        class_names = list(map(composed, class_names))
+        class_names = list(map(compose_accents, class_names))
         known = {name.casefold(): index for index, name in enumerate(class_names)}
         known |= {name: index for index, name in enumerate(class_names)}
         if not any(name.isdecimal() for name in class_names):
@@ -132,7 +132,7 @@ class TextDataSet:
         for path, split in zip(self.paths, split_of_each(self.split, len(self.paths)), strict=True):
             file = read_texts(path, text_columns, label_column, labelled=labelled, encoding=self.encoding)
             side = side_of(_usable(file.rows, labelled), lambda row: row.text, split, self.val_fraction, path)
-            chosen += map(TextRow.composed, side)  # only now: the split goes by the text as it is written
+            chosen += map(TextRow.compose_accents, side)  # only now: the split goes by the text as written
         chosen.sort(key=lambda row: len(row.text) + len(row.text_pair or ""))
         return Texts(self.paths[0], chosen, needs_masking=not labelled)
 

@@ -31,7 +31,7 @@ from ppcore.metrics.detection import (
 )
 from ppcore.metrics.shapes import SCORINGS
 from ppcore.metrics.voc import MapType
-from ppcore.ops.contours import traced
+from ppcore.ops.contours import trace_outline
 from ppcore.processors.detection import DetectionProcessor
 from ppcore.processors.slicing import Slicing
 from ppcore.runtime.predictor import Predictor
@@ -259,7 +259,7 @@ def _as_labels(found: Detections, shape: ShapeKind, others: LabelledImages) -> D
         return labels
     if shape == "mask" and (masks := found.compact_masks) is not None:
         if others.has_crowd_masks:
-            labels = replace(labels, polygons=Polygons.of(map(traced, masks)))
+            labels = replace(labels, polygons=Polygons.of(map(trace_outline, masks)))
         else:
             labels = replace(labels, compact_masks=masks)
         return labels[np.array([bool(patch.runs) for patch in masks], bool)]

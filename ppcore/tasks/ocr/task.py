@@ -19,11 +19,11 @@ from ppcore.data.ocr.dictionary import read_dictionary
 from ppcore.data.ocr.lists import label_lists_in
 from ppcore.data.ocr.source import LabelledLine, LabelledLines, Omissions, SimpleDataSet
 from ppcore.data.reader import Reader
-from ppcore.data.splits.holdout import assign_files, learnt_from, settled, sources_for
+from ppcore.data.splits.holdout import assign_files, learnt_from, resolve_unseen, sources_for
 from ppcore.errors import UserError
 from ppcore.media.image import encode_image, read_image
 from ppcore.metrics.ocr import error_share, score_lines
-from ppcore.processors.ocr import LineProcessor, Reading, RecResizeImg
+from ppcore.processors.ocr import LineProcessor, RecognisedText, RecResizeImg
 from ppcore.report.markup import Markup, section, table, tag
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array, Sample
@@ -91,7 +91,7 @@ class LineRecognitionTask(Task):
             raise UserError(
                 f"A line recogniser reads a SimpleDataSet, not {type(source).__name__}. Pass --data PATH."
             )
-        dataset = replace(source, split=settled(source.split, source.lists, facts)).load()
+        dataset = replace(source, split=resolve_unseen(source.split, source.lists, facts)).load()
         _report_right_to_left(dataset)
         if facts:
             dataset = dataset.spelt_with(facts["class_names"])
@@ -216,9 +216,9 @@ class _LineEvaluator(Evaluator):
         super().__init__(dataset)
         self.ignore_space = ignore_space
         self.pairs: list[tuple[str, str]] = []  # each label and its reading, as they are compared
-        self.wrong: list[tuple[LabelledLine, Reading]] = []
+        self.wrong: list[tuple[LabelledLine, RecognisedText]] = []
 
-    def update(self, index: int, prediction: Reading) -> None:
+    def update(self, index: int, prediction: RecognisedText) -> None:
         line = self.dataset.lines[index]
         truth, found = (
             text.replace(" ", "") if self.ignore_space else text for text in (line.text, prediction.text)
@@ -264,7 +264,7 @@ def _ctc_steps(plans: Mapping[str, Plan]) -> int:
     return resize.arguments["image_shape"][2] // stride
 
 
-def _sections(wrong: Sequence[tuple[LabelledLine, Reading]]) -> list[Markup]:
+def _sections(wrong: Sequence[tuple[LabelledLine, RecognisedText]]) -> list[Markup]:
     rows: list[list[object]] = [
         [
             _picture(line.image),

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ppcore.data.tabular.source import Rows
+from ppcore.data.tabular.source import TableSplit
 from ppcore.tasks.evaluation import Evaluation, Evaluator
 
 
 class RegressionEvaluator(Evaluator):
     """Keeps only the sums of each target's errors."""
 
-    def __init__(self, dataset: Rows) -> None:
+    def __init__(self, dataset: TableSplit) -> None:
         super().__init__(dataset)
         self.truth = np.array([[row[name] for name in dataset.targets] for row in dataset.rows], float)
         self.squared, self.absolute = np.zeros((2, len(dataset.targets)))

@@ -15,9 +15,9 @@ from ppcore.config.plan import Plan
 from ppcore.data.dataset import Dataset
 from ppcore.data.reader import Reader
 from ppcore.data.several import as_list, one_or_list
-from ppcore.data.splits.holdout import Split, learnt_from, settled, split_of_each
+from ppcore.data.splits.holdout import Split, learnt_from, resolve_unseen, split_of_each
 from ppcore.data.tabular.cells import DecimalMark
-from ppcore.data.tabular.source import CSVDataSet, Rows
+from ppcore.data.tabular.source import CSVDataSet, TableSplit
 from ppcore.data.tabular.table import read_table, write_table
 from ppcore.errors import UserError
 from ppcore.processors.rows import RowProcessor, folded
@@ -56,16 +56,16 @@ class RegressionTask(Task):
             "num_targets": None,
         }
 
-    def load(self, source: Any, facts: Facts | None) -> Rows:
+    def load(self, source: Any, facts: Facts | None) -> TableSplit:
         if not isinstance(source, CSVDataSet):
             raise UserError(f"Regression reads a CSVDataSet, not {type(source).__name__}. Pass --data FILE.")
         if facts is None:
             return source.load()
-        dataset = _loaded(source, _settled(source, facts), facts)
+        dataset = _load_splits(source, _resolve_splits(source, facts), facts)
         _processor(facts).log_remarks(dataset.rows, dataset.places)
         return dataset
 
-    def learn_facts(self, dataset: Rows, plans: Mapping[str, Plan]) -> Facts:
+    def learn_facts(self, dataset: TableSplit, plans: Mapping[str, Plan]) -> Facts:
         log.info("Predicting %s from %s.", ", ".join(dataset.targets), ", ".join(dataset.features))
         fitted = RowProcessor.fit(dataset.rows, dataset.features, dataset.targets)
         for name, known in fitted.categories.items():
@@ -93,7 +93,7 @@ class RegressionTask(Task):
             raise UserError(f"{type(reader).__name__}: regression takes no transforms. Remove them.")
         return _processor(facts)
 
-    def for_training(self, dataset: Rows, facts: Facts) -> Dataset:
+    def for_training(self, dataset: TableSplit, facts: Facts) -> Dataset:
         rows = _processor(facts)
         return [{"features": rows.features(row), "targets": rows.scaled_targets(row)} for row in dataset.rows]
 
@@ -116,7 +116,9 @@ class RegressionTask(Task):
     def inputs_in(self, path: Path) -> Sequence[Any]:
         return read_table(path, self.decimal, encoding=self.encoding).rows
 
-    def add_unlabelled(self, labelled: Rows, path: Path, teacher: Predictor, known: Sequence[Rows]) -> Rows:
+    def add_unlabelled(
+        self, labelled: TableSplit, path: Path, teacher: Predictor, known: Sequence[TableSplit]
+    ) -> TableSplit:
         def inputs(row: Any) -> str:
             return repr([row.get(name) for name in labelled.features])
 
@@ -136,7 +138,7 @@ class RegressionTask(Task):
         means = {name: mean for name, (mean, _) in facts["numbers"].items()}
         return means | {name: known[0] for name, known in facts["categories"].items()}
 
-    def evaluator(self, dataset: Rows, facts: Facts) -> RegressionEvaluator:
+    def evaluator(self, dataset: TableSplit, facts: Facts) -> RegressionEvaluator:
         return RegressionEvaluator(dataset)
 
 
@@ -144,21 +146,23 @@ def _processor(facts: Facts) -> RowProcessor:
     return RowProcessor(**{field.name: facts[field.name] for field in fields(RowProcessor)})
 
 
-def _loaded(source: CSVDataSet, split: Split | Sequence[Split], facts: Facts) -> Rows:
+def _load_splits(source: CSVDataSet, split: Split | Sequence[Split], facts: Facts) -> TableSplit:
     return replace(source, split=split).load(list(facts["targets"]), facts["categories"])
 
 
-def _settled(source: CSVDataSet, facts: Facts) -> Split | list[Split]:
+def _resolve_splits(source: CSVDataSet, facts: Facts) -> Split | list[Split]:
     """A table is split by the order of its rows, so an edited one has no held-out side left to go by.
 
     A model knows its table by the checksum, or by the mean of its targets, which is all that some store.
     """
     splits, known = split_of_each(source.split, len(source.paths)), as_list(facts.get("learnt_from", []))
-    by_checksum = settled(splits, source.paths, {"learnt_from": [{**file, "name": None} for file in known]})
+    by_checksum = resolve_unseen(
+        splits, source.paths, {"learnt_from": [{**file, "name": None} for file in known]}
+    )
     if "unseen" not in splits or "val" in by_checksum:
         return by_checksum
     with suppress(UserError):  # too few rows to have trained on
-        rows = _loaded(source, "train", facts).rows
+        rows = _load_splits(source, "train", facts).rows
         means = [np.array([row[name] for row in rows], float).mean() for name in facts["targets"]]
         if np.allclose(means, [mean for mean, _ in facts["targets"].values()], rtol=1e-9, atol=0):
             return splits

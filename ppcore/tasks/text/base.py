@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from ppcore.config.plan import Plan
 from ppcore.data.reader import Reader
-from ppcore.data.splits.holdout import assign_files, learnt_from, settled, sources_for
+from ppcore.data.splits.holdout import assign_files, learnt_from, resolve_unseen, sources_for
 from ppcore.data.tabular.table import write_table
 from ppcore.data.text.files import TEXT_SUFFIXES, TextRow, first_place, read_texts
 from ppcore.data.text.source import TextDataSet, Texts
@@ -71,7 +71,7 @@ class TextTask(Task):
             raise UserError(
                 f"A text model reads a TextDataSet, not {type(source).__name__}. Pass --data PATH."
             )
-        source = replace(source, split=settled(source.split, source.paths, facts))
+        source = replace(source, split=resolve_unseen(source.split, source.paths, facts))
         return source.load(self.text_columns, self.label_column, labelled=self.is_labelled)
 
     def learn_facts(self, dataset: Texts, plans: Mapping[str, Plan]) -> Facts:
@@ -147,7 +147,7 @@ class TextTask(Task):
     def infer_file(self, predictor: Predictor, path: Path, output_dir: Path) -> Path:
         """Write the file again as CSV, with the prediction and its score in two more columns."""
         file, samples = read_texts(path, self.text_columns, labelled=False, encoding=self.encoding), []
-        for row in map(TextRow.composed, file.rows):
+        for row in map(TextRow.compose_accents, file.rows):
             try:
                 samples.append(predictor.processor.sample({"text": row.text, "text_pair": row.text_pair}))
             except UserError as error:

@@ -14,7 +14,7 @@ from ppcore.data.dataset import LabelledImage
 from ppcore.metrics.voc import Ranking, match_image, rank
 from ppcore.ops.nms import MultiClassNMS
 from ppcore.structures import Array
-from ppcore.workflows.label.labeller import Labeller, Sight
+from ppcore.workflows.label.labeller import Labeller, Proposals
 from ppcore.workflows.label.objects import SAME_OBJECT, Objects, logit, objects_in, sigmoid, within
 from ppcore.workflows.label.probe import LinearProbe, ProbeExamples
 
@@ -30,16 +30,16 @@ _UNRANKED = -13.0  # the logit of a class that the labeller lacks
 
 @dataclass(frozen=True)
 class Policy:
-    """How a photo's sight becomes objects."""
+    """How a photo's proposals become objects."""
 
     mixes: Array  # [C]
     cuts: Array  # [C]: the thresholds, as logits
     probe: LinearProbe | None = None
 
-    def objects(self, sight: Sight, named: Array) -> Objects:
+    def objects(self, proposals: Proposals, named: Array) -> Objects:
         """`named` are the labeller's own logits."""
-        learnt = self.probe(sight.features) if self.probe else named
-        return objects_in(sight.boxes, sight.size, _mixed(named, learnt, self.mixes), self.cuts)
+        learnt = self.probe(proposals.features) if self.probe else named
+        return objects_in(proposals.boxes, proposals.size, _mixed(named, learnt, self.mixes), self.cuts)
 
 
 class Tally(NamedTuple):
@@ -62,15 +62,15 @@ class _Example(NamedTuple):
         return np.array([self.image.height, self.image.width])
 
 
-def own_logits(labeller: Labeller, sight: Sight, count: int) -> Array:
+def own_logits(labeller: Labeller, proposals: Proposals, count: int) -> Array:
     """[N, count]. Classes that only the examples have come last, and are never found."""
-    logits = labeller.logits(sight)
+    logits = labeller.logits(proposals)
     return np.pad(logits, [(0, 0), (0, count - logits.shape[1])], constant_values=_UNRANKED)
 
 
 def taught(
     labeller: Labeller,
-    examples: Sequence[tuple[LabelledImage, Sight]],
+    examples: Sequence[tuple[LabelledImage, Proposals]],
     count: int,
     fixed: Mapping[int, float],
 ) -> tuple[Policy, Tally | None]:
@@ -79,7 +79,7 @@ def taught(
     if len(examples) < 2:
         return _with_fixed(default, fixed), None
     folds = _folds([image for image, _ in examples], count)
-    named = [own_logits(labeller, sight, count) for _, sight in examples]
+    named = [own_logits(labeller, proposals, count) for _, proposals in examples]
     learnt, probe = named, None
     if labeller.learns:
         rows = [ProbeExamples.of(*example, logits) for example, logits in zip(examples, named, strict=True)]
@@ -88,10 +88,12 @@ def taught(
             fold: LinearProbe.fit([each for each, own in zip(rows, folds, strict=True) if own != fold])
             for fold in set(folds)
         }
-        learnt = [unseen[fold](sight.features) for (_, sight), fold in zip(examples, folds, strict=True)]
+        learnt = [
+            unseen[fold](proposals.features) for (_, proposals), fold in zip(examples, folds, strict=True)
+        ]
     scored = [
-        _Example(image, sight.boxes, by_name, by_probe, fold)
-        for (image, sight), by_name, by_probe, fold in zip(examples, named, learnt, folds, strict=True)
+        _Example(image, proposals.boxes, by_name, by_probe, fold)
+        for (image, proposals), by_name, by_probe, fold in zip(examples, named, learnt, folds, strict=True)
     ]
     matches = {mix: [_matched(each, mix) for each in scored] for mix in (MIXES if probe else [0.0])}
 

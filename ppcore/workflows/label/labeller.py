@@ -26,7 +26,7 @@ from ppcore.workflows.label.photos import Photo, short_hash
 log = logging.getLogger(__name__)
 
 
-class Sight(NamedTuple):
+class Proposals(NamedTuple):
     """What a model saw in one photo."""
 
     size: Array  # the photo's height and width
@@ -61,10 +61,10 @@ class Labeller(ABC):
         return TrainedLabeller(model)
 
     @abstractmethod
-    def look(self, image: Array) -> Sight: ...
+    def look(self, image: Array) -> Proposals: ...
 
     @abstractmethod
-    def logits(self, sight: Sight) -> Array:
+    def logits(self, proposals: Proposals) -> Array:
         """[N, C], for each of `class_names`."""
 
     def look_at_all(self, photos: Sequence[Photo]) -> list[Photo]:
@@ -84,18 +84,18 @@ class Labeller(ABC):
             raise UserError("\n".join(faults.values()))
         return [photo for photo in photos if photo.digest not in faults]
 
-    def sight(self, photo: Photo) -> Sight:
+    def proposals(self, photo: Photo) -> Proposals:
         """From the cache. An entry that is lost or damaged is made again."""
         damaged = OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile
         with suppress(*damaged), self._file(photo).open("rb") as file:
-            return Sight(**np.load(file))
+            return Proposals(**np.load(file))
         return self._remember(photo, read_image(photo.path))
 
-    def _remember(self, photo: Photo, image: Array) -> Sight:
-        sight = self.look(image)
+    def _remember(self, photo: Photo, image: Array) -> Proposals:
+        proposals = self.look(image)
         with write_atomically(self._file(photo)) as file:
-            np.savez(file, **sight._asdict())
-        return sight
+            np.savez(file, **proposals._asdict())
+        return proposals
 
     def _file(self, photo: Photo) -> Path:
         return self.folder / f"{photo.digest}.npz"
@@ -115,7 +115,7 @@ class PromptedLabeller(Labeller):
         super().__init__(model, steps["sample_transforms"], steps["batch_transforms"], backbone)
         self.network, self.fast = model.network, model.settings.fast_kernels
 
-    def look(self, image: Array) -> Sight:
+    def look(self, image: Array) -> Proposals:
         import paddle
 
         from ppcore.kernels import fast_kernels, to_device
@@ -125,13 +125,13 @@ class PromptedLabeller(Labeller):
             found = self.network(to_device(batch))
         tokens, boxes = found.tokens.numpy()[0], found.boxes.numpy()[0]
         boxes = boxes / np.tile(batch["scale_factor"][0, ::-1], 2)
-        return Sight(np.array(image.shape[:2]), boxes, tokens.astype(np.float16), tokens.mean(axis=0))
+        return Proposals(np.array(image.shape[:2]), boxes, tokens.astype(np.float16), tokens.mean(axis=0))
 
-    def logits(self, sight: Sight) -> Array:
+    def logits(self, proposals: Proposals) -> Array:
         import paddle
 
         with paddle.no_grad():
-            return self.network.class_head(paddle.to_tensor(sight.features.astype(np.float32))).numpy()
+            return self.network.class_head(paddle.to_tensor(proposals.features.astype(np.float32))).numpy()
 
 
 class TrainedLabeller(Labeller):
@@ -142,12 +142,12 @@ class TrainedLabeller(Labeller):
     def __init__(self, model: LoadedModel) -> None:
         super().__init__(model, as_plain(model.predictor().processor))
 
-    def look(self, image: Array) -> Sight:
+    def look(self, image: Array) -> Proposals:
         (found,) = self.predictor.run([self.predictor.processor.sample(image)])
         scores = np.zeros((len(found), len(self.class_names)), np.float32)
         scores[np.arange(len(found)), found.class_ids] = found.scores
         thumbnail = cv2.resize(image, (8, 8), interpolation=cv2.INTER_AREA)
-        return Sight(np.array(image.shape[:2]), found.boxes, scores, thumbnail.ravel())
+        return Proposals(np.array(image.shape[:2]), found.boxes, scores, thumbnail.ravel())
 
-    def logits(self, sight: Sight) -> Array:
-        return logit(sight.features)
+    def logits(self, proposals: Proposals) -> Array:
+        return logit(proposals.features)

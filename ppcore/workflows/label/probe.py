@@ -9,7 +9,7 @@ import numpy as np
 from ppcore.data.dataset import LabelledImage
 from ppcore.ops.overlaps import overlaps
 from ppcore.structures import Array
-from ppcore.workflows.label.labeller import Sight
+from ppcore.workflows.label.labeller import Proposals
 from ppcore.workflows.label.objects import sigmoid
 
 _POOR_FIT, _GOOD_FIT = 0.4, 0.8  # between these IoUs, a token's target rises from 0 to 1
@@ -26,12 +26,12 @@ class ProbeExamples(NamedTuple):
     weights: Array  # [R]: how many of the image's tokens each stands for
 
     @classmethod
-    def of(cls, image: LabelledImage, sight: Sight, logits: Array) -> "ProbeExamples":
+    def of(cls, image: LabelledImage, proposals: Proposals, logits: Array) -> "ProbeExamples":
         """`logits` [N, C] are those of the prompts, which say what background is deceptive."""
-        fits = overlaps(sight.boxes, image.boxes) * ~image.crowd
+        fits = overlaps(proposals.boxes, image.boxes) * ~image.crowd
         targets = np.zeros(logits.shape, np.float32)
         np.maximum.at(targets.T, image.class_ids, ((fits.T - _POOR_FIT) / (_GOOD_FIT - _POOR_FIT)).clip(0, 1))
-        in_crowd = (overlaps(sight.boxes, image.boxes, of_first=True)[:, image.crowd] > 0.5).any(axis=1)
+        in_crowd = (overlaps(proposals.boxes, image.boxes, of_first=True)[:, image.crowd] > 0.5).any(axis=1)
         is_object = targets.any(axis=1)
         background = np.flatnonzero(~is_object & ~in_crowd)
         hard, rest = np.split(background[np.argsort(-logits[background].max(axis=1))], [_BACKGROUND // 2])
@@ -39,7 +39,7 @@ class ProbeExamples(NamedTuple):
         weights = np.ones(len(targets), np.float32)
         weights[drawn] = len(rest) / max(len(drawn), 1)
         rows = np.concatenate([np.flatnonzero(is_object), hard, drawn])
-        return cls(sight.features[rows], targets[rows], weights[rows])
+        return cls(proposals.features[rows], targets[rows], weights[rows])
 
 
 @dataclass(frozen=True)

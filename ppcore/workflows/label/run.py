@@ -79,7 +79,7 @@ def _label_photos(
     readable = labeller.look_at_all([*(photo for photo, _ in known.values()), *unlabelled])
     if not (unlabelled := [photo for photo in readable if photo.digest not in known]):
         raise UserError("Every photo is one of the examples, so there is nothing to label. Name more photos.")
-    seen = [(image, labeller.sight(photo)) for photo, image in known.values()]
+    seen = [(image, labeller.proposals(photo)) for photo, image in known.values()]
     policy, tally = taught(labeller, seen, len(names), fixed)
 
     with _staged(folder) as stage:
@@ -90,7 +90,7 @@ def _label_photos(
         labels, doubts, summaries = _write_labels(labeller, policy, unlabelled, writer)
         writer.close()
         write_record(stage, labels)
-        familiar = np.reshape([sight.summary for _, sight in seen], (-1, summaries.shape[1]))
+        familiar = np.reshape([proposals.summary for _, proposals in seen], (-1, summaries.shape[1]))
         asked = [labels[row] for row in most_useful(doubts, summaries, familiar, job.ask)]
         asked_names = [each.image.path.relative_to(stage) for each in asked]
         lines = "".join(f"{name.as_posix()}\n" for name in asked_names)
@@ -145,15 +145,15 @@ def _write_labels(
     """Also returns each photo's doubt and summary."""
     labels, doubts, summaries, names = [], [], [], tuple(writer.class_names)
     for photo in tqdm(photos, "labelling", unit="photo", leave=False, disable=None):
-        sight = labeller.sight(photo)
-        *parts, doubt = policy.objects(sight, own_logits(labeller, sight, len(names)))
+        proposals = labeller.proposals(photo)
+        *parts, doubt = policy.objects(proposals, own_logits(labeller, proposals, len(names)))
         sure, doubtful = (replace(writer.rounded(part), class_names=names) for part in parts)
-        height, width = sight.size.tolist()
+        height, width = proposals.size.tolist()
         image = LabelledImage.from_prediction(photo.path, 0, (height, width), sure)
         image = writer.put(_IMAGES / photo.name, replace(image, is_model_labelled=True), sure.scores)
         labels.append(ModelLabels(image, sure, doubtful))
         doubts.append(doubt)
-        summaries.append(sight.summary)
+        summaries.append(proposals.summary)
     return labels, np.array(doubts), np.array(summaries)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ppcore.data.dataset import LabelledImage
-from ppcore.ops.contours import traced
+from ppcore.ops.contours import trace_outline
 from ppcore.structures import Array, Detections
 
 
@@ -25,7 +25,7 @@ def score_field(scores: Array | None, row: int) -> dict[str, float]:
 def outline_of(one: Detections) -> list[Array]:
     """The outline of a row, if it has one."""
     if one.compact_masks:
-        return traced(one.compact_masks.patches[0])
+        return trace_outline(one.compact_masks.patches[0])
     if one.polygons:
         return list(one.polygons.outlines[0])
     return [] if one.corners is None else [one.corners[0]]
