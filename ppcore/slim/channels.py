@@ -27,7 +27,7 @@ _KEEP_CHANNELS = {
 }
 
 
-class Slot(NamedTuple):
+class TensorAxis(NamedTuple):
     """One axis of one of the model's tensors."""
 
     tensor: str
@@ -38,7 +38,7 @@ class Slot(NamedTuple):
 class Group:
     """Channels that lie in the same slots. For each slot, [channels, copies] says where."""
 
-    places: dict[Slot, Array]
+    places: dict[TensorAxis, Array]
 
     @property
     def width(self) -> int:
@@ -102,7 +102,7 @@ class _Tracer:
     def __init__(self, model: nn.Layer) -> None:
         self.state = model.state_dict()
         self.names = {tensor.name: name for name, tensor in reversed(self.state.items())}
-        self.slots: dict[Slot, Array] = {}
+        self.slots: dict[TensorAxis, Array] = {}
         self.count = _PINNED + 1
         self.ties: list[Array] = [np.zeros((2, 1), int)]
         self.flows: dict[int, _Flow] = {}  # by value
@@ -146,7 +146,7 @@ class _Tracer:
         ends = np.concatenate(self.ties, axis=1)
         ties = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(self.count, self.count))
         families = connected_components(ties, directed=False)[1]
-        members: dict[int, dict[Slot, list[int]]] = defaultdict(lambda: defaultdict(list))
+        members: dict[int, dict[TensorAxis, list[int]]] = defaultdict(lambda: defaultdict(list))
         for slot, channels in self.slots.items():
             for index, family in enumerate(families[channels].tolist()):
                 members[family][slot].append(index)
@@ -165,7 +165,7 @@ class _Tracer:
         return self.names.get(source.attrs()["parameter_name"]) if _kind(source) == "parameter" else None
 
     def _slot(self, tensor: str, axis: int) -> Array:
-        slot, width = Slot(tensor, axis), self.state[tensor].shape[axis]
+        slot, width = TensorAxis(tensor, axis), self.state[tensor].shape[axis]
         if slot not in self.slots:
             self.slots[slot] = np.arange(self.count, self.count + width)
             self.count += width

@@ -14,7 +14,7 @@ from paddle import Tensor, nn
 
 from ppcore.engine.model_backend import LiveModel
 from ppcore.errors import UserError, did_you_mean, raise_together
-from ppcore.slim.channels import Channels, Group, Slot, trace_channels
+from ppcore.slim.channels import Channels, Group, TensorAxis, trace_channels
 from ppcore.slim.distillation import evaluating
 from ppcore.slim.drift import drift
 from ppcore.slim.refitting import refit
@@ -130,7 +130,7 @@ def _counts_for_ratio(
 def _counts_by_layer(model: nn.Layer, groups: Sequence[Group], channels: Channels, settings: Prune) -> Array:
     counts, faults = np.zeros(len(groups), int), []
     layers = {
-        name.removesuffix(".weight"): Slot(name, found.axis) for name, found in channels.filters.items()
+        name.removesuffix(".weight"): TensorAxis(name, found.axis) for name, found in channels.filters.items()
     }
     by_creation = _convolutions_by_creation(model)
     for written, share in (settings.layers or {}).items():
@@ -242,7 +242,7 @@ def _ordered(group: Group, order: Array) -> Group:
     return Group({slot: places[order] for slot, places in group.places.items()})
 
 
-def _first_channels(groups: Sequence[Group], counts: Array) -> dict[Slot, Array]:
+def _first_channels(groups: Sequence[Group], counts: Array) -> dict[TensorAxis, Array]:
     parts = defaultdict(list)
     for group, count in zip(groups, counts, strict=True):
         for slot, places in group.places.items() if count else ():

@@ -15,7 +15,7 @@ import paddle.nn.functional as F
 import scipy.linalg
 from paddle import Tensor, nn
 
-from ppcore.slim.channels import Slot
+from ppcore.slim.channels import TensorAxis
 from ppcore.slim.distillation import evaluating
 from ppcore.structures import Array, Batch
 
@@ -30,7 +30,7 @@ def samples_to_refit_on(batch: Batch) -> int:
     return min(max(_MOST_VALUES // values, 2), _MOST_SAMPLES)
 
 
-def refit(pruned: nn.Layer, whole: nn.Layer, removed: Mapping[Slot, Array], batch: Batch) -> None:
+def refit(pruned: nn.Layer, whole: nn.Layer, removed: Mapping[TensorAxis, Array], batch: Batch) -> None:
     """Adjust, in place, the model that was `whole` until `removed` was cut from it.
 
     Layers are fitted as the batch reaches them, so each also makes up for the errors before it. One that runs
@@ -41,7 +41,7 @@ def refit(pruned: nn.Layer, whole: nn.Layer, removed: Mapping[Slot, Array], batc
 
     def record(path: str, layer: nn.Layer, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         if path not in wanted:
-            lost = removed.get(Slot(f"{path}.weight", _output_axis(layer)), np.zeros(0, int))
+            lost = removed.get(TensorAxis(f"{path}.weight", _output_axis(layer)), np.zeros(0, int))
             wanted[path] = np.delete(_output_rows(layer, output), lost, axis=1)
 
     def fit(path: str, layer: nn.Layer, inputs: tuple[Tensor, ...]) -> None:
@@ -62,9 +62,9 @@ def refit(pruned: nn.Layer, whole: nn.Layer, removed: Mapping[Slot, Array], batc
     run(pruned, nn.Layer.register_forward_pre_hook, fit)
 
 
-def _lost_inputs(path: str, layer: nn.Layer, removed: Mapping[Slot, Array]) -> bool:
+def _lost_inputs(path: str, layer: nn.Layer, removed: Mapping[TensorAxis, Array]) -> bool:
     is_plain = type(layer) is nn.Linear or (type(layer) is nn.Conv2D and _pads_evenly_with_zeros(layer))
-    return is_plain and Slot(f"{path}.weight", 1 - _output_axis(layer)) in removed
+    return is_plain and TensorAxis(f"{path}.weight", 1 - _output_axis(layer)) in removed
 
 
 def _pads_evenly_with_zeros(layer: nn.Conv2D) -> bool:

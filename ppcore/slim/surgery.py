@@ -8,7 +8,7 @@ from paddle import ParamAttr, Tensor, nn
 
 from ppcore.errors import UserError
 from ppcore.modeling.model import Model
-from ppcore.slim.channels import Slot
+from ppcore.slim.channels import TensorAxis
 from ppcore.structures import Array
 
 Widths: TypeAlias = Mapping[str, Sequence[int | None]]
@@ -17,7 +17,7 @@ Widths: TypeAlias = Mapping[str, Sequence[int | None]]
 _STATISTICS = ("_mean", "_variance")
 
 
-def cut(model: nn.Layer, removed: Mapping[Slot, Array]) -> Widths:
+def cut(model: nn.Layer, removed: Mapping[TensorAxis, Array]) -> Widths:
     """Remove these indices from the model's tensors."""
     state = model.state_dict()
     arrays = {slot.tensor: state[slot.tensor].numpy() for slot in removed}

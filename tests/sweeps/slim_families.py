@@ -22,7 +22,7 @@ from ppcore.experiment.opening import open_checkpoint
 from ppcore.kernels import to_device
 from ppcore.processors.collate import Transform, make_batch
 from ppcore.processors.transforms import Decode, Permute, Resize
-from ppcore.slim.channels import Slot, trace_channels
+from ppcore.slim.channels import TensorAxis, trace_channels
 from ppcore.slim.drift import drift
 from ppcore.slim.settings import Prune
 from ppcore.slim.surgery import cut
@@ -38,7 +38,7 @@ RATIO, SIZE = 0.3, 160
 def change_from_cutting_zeros(model: nn.Layer, batch: Batch) -> float:
     """Zero the layers that write one channel in sixteen, but not those that read them, and cut them."""
     channels, arrays = trace_channels(model, batch), arrays_of(model)
-    removed: dict[Slot, Array] = {}
+    removed: dict[TensorAxis, Array] = {}
     for group in channels.groups:
         for slot, places in group.places.items():
             indices = places[5::16].ravel()
