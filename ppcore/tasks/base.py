@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeAlias
 
@@ -26,6 +27,7 @@ Facts: TypeAlias = Mapping[str, Any]
 """What a model knows of its data, such as class names or scaling. It is JSON, stored with the weights."""
 
 SPLIT_KEYS = {"train": "TrainDataset", "val": "EvalDataset"}
+_OF_THE_WHOLE_SET = ("class_names", "category_ids", "features", "targets")
 
 InputKind: TypeAlias = Literal["images", "video", "file", "text"]
 
@@ -142,6 +144,24 @@ class Task(ABC):
         raise UserError(
             f"{type(self).__name__} cannot use --unlabeled. Add the examples to the training set."
         )
+
+    def subset(self, dataset: Any, indices: Sequence[int]) -> Dataset:
+        """Some of a set's examples, for slimming. By default, each field with one value for each is cut."""
+        columns = (
+            {field.name: getattr(dataset, field.name) for field in fields(dataset)}
+            if is_dataclass(dataset)
+            else {}
+        )
+        cut = {
+            name: [values[index] for index in indices]
+            for name, values in columns.items()
+            if isinstance(values, Sequence) and len(values) == len(dataset) and name not in _OF_THE_WHOLE_SET
+        }
+        if not cut:
+            raise UserError(
+                f"{type(self).__name__} cannot take a part of its data, as slimming must. Define its subset."
+            )
+        return replace(dataset, **cut)
 
     def for_training(self, dataset: Any, facts: Facts) -> Dataset:
         """The set as the training reader should see it."""

@@ -29,6 +29,10 @@ STUDENT = SMALL_MLP | {"MLP.hidden": [8]}
 FEATURES = [{"MeanSquare": {"student": "hidden"}}, {"MeanSquare": {"student": "outputs"}}]
 
 
+def examples_of(lesson):
+    return lesson.add_unlabelled(lesson.student.dataset("TrainDataset"))
+
+
 def set_up(config, data, overrides):
     student, _ = resolve_for_training(
         CheckedConfig.of(compose_config(config, data=data, overrides=overrides)), {}
@@ -119,24 +123,26 @@ def test_the_teacher_labels_new_images_and_never_the_validation_set(detector, sh
     new = shutil.copy(next(shapes.rglob("*.[jp][pn]g")), tmp_path / "more")
     lesson = set_up(TINY_DETECTOR, shapes, {"Distill": {"teacher": str(detector), "unlabeled": "more"}})
     object.__setattr__(lesson.predictor.processor, "threshold", 0.0)
-    examples, found = lesson.examples(), ppcore.load(detector).predict(new, threshold=0)
+    examples, found = examples_of(lesson), ppcore.load(detector).predict(new, threshold=0)
     assert len(examples) == 17
     assert len(found)
     np.testing.assert_allclose(examples[16]["gt_bbox"], found.boxes, atol=1e-4)
     with pytest.raises(UserError, match="nothing but training and validation examples"):
-        set_up(TINY_DETECTOR, shapes, {"Distill": {"teacher": str(detector), "unlabeled": shapes}}).examples()
+        examples_of(
+            set_up(TINY_DETECTOR, shapes, {"Distill": {"teacher": str(detector), "unlabeled": shapes}})
+        )
 
 
 def test_the_teacher_labels_texts_and_rows(bert, texts, mlp, table, tmp_path):
     (tmp_path / "more.txt").write_text("a very film\nthe film is\n")
     settings = {"pretrain_weights": str(bert), "Distill": {"teacher": str(bert), "unlabeled": "more.txt"}}
-    row = set_up("bert_finetune", texts, settings).examples().rows[-1]
+    row = examples_of(set_up("bert_finetune", texts, settings)).rows[-1]
     assert row.label == ppcore.load(bert).predict(row.text).label
 
     write_table(tmp_path / "more.csv", rows=5, seed=1)
-    rows = (
-        set_up("housing", table, {"Distill": {"teacher": str(mlp), "unlabeled": "more.csv"}}).examples().rows
-    )
+    rows = examples_of(
+        set_up("housing", table, {"Distill": {"teacher": str(mlp), "unlabeled": "more.csv"}})
+    ).rows
     assert rows[-1]["y"] == pytest.approx(ppcore.load(mlp).predict(rows[-1])["y"])
 
 

@@ -80,3 +80,8 @@ def test_a_new_process_serves_it():
         finally:
             server.terminate()
     assert answer.json()["predictions"] == [{"level": pytest.approx(0.625, abs=CLOSE)}]
+
+
+def test_a_set_that_cannot_be_cut_is_not_taken_for_its_own_held_out_part(capsys):
+    assert main(["compress", *COMMANDS["export"][1:], "--minutes", "0"]) == 2
+    assert "Define its subset" in capsys.readouterr().err

@@ -4,9 +4,8 @@ import os
 import platform
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -35,22 +34,6 @@ def export_float(config: Config, output_dir: Path) -> tuple[Bundle, list[Learnt]
         loaded = open_checkpoint(CheckedConfig.of(config), ALONE)
         learnt = remove_rounding(loaded.network)
         return export_checkpoint(loaded, output_dir, Choices()), learnt
-
-
-def subset(dataset: Any, indices: Sequence[int]) -> Dataset:
-    """Some examples of any task's data set: each field that has a value for every example is cut."""
-    columns = {field.name: getattr(dataset, field.name) for field in fields(dataset)}
-    return replace(
-        dataset,
-        **{
-            name: [values[index] for index in indices]
-            for name, values in columns.items()
-            if isinstance(values, Sequence) and len(values) == len(dataset) and name not in _OF_THE_WHOLE_SET
-        },
-    )
-
-
-_OF_THE_WHOLE_SET = ("class_names", "category_ids", "features", "targets")
 
 
 def drawn(dataset: Dataset, count: int, seed: int = 0) -> list[int]:

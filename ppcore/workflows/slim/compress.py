@@ -32,7 +32,7 @@ from ppcore.runtime.bundle import Bundle
 from ppcore.signals import handling_signals
 from ppcore.slim.pruning import OutOfReach
 from ppcore.slim.settings import SECTIONS
-from ppcore.workflows.slim.benchmark import BundleEvaluator, drawn, export_float, size_of, subset
+from ppcore.workflows.slim.benchmark import BundleEvaluator, drawn, export_float, size_of
 from ppcore.workflows.slim.finetune import add_slim_settings, shorten, start_from
 from ppcore.workflows.slim.quantize import quantize, write_bundle
 from ppcore.workflows.slim.search_state import SearchState, TimeLimit
@@ -104,9 +104,11 @@ class _Search:
                 f"There are {len(examples)} training examples, too few to hold any out. Add more."
             )
         held_out = drawn(examples, min(math.ceil(_HELD_OUT_SHARE * len(examples)), _MOST_HELD_OUT), seed=2)
-        self.held_out = subset(examples, held_out)
-        self.examples = subset(examples, sorted(set(range(len(examples))) - set(held_out)))
-        self.learnt = subset(self.examples, drawn(self.examples, max(len(held_out), _LEAST_LEARNT)))
+        self.held_out = source.task.subset(examples, held_out)
+        self.examples = source.task.subset(examples, sorted(set(range(len(examples))) - set(held_out)))
+        self.learnt = source.task.subset(
+            self.examples, drawn(self.examples, max(len(held_out), _LEAST_LEARNT))
+        )
         self.candidates: list[_Candidate] = []
         self.notes: list[str] = []
         self.memory = 0.0  # what the original gains by having seen the held-out examples

@@ -28,7 +28,7 @@ from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import DESCRIPTION, ONNX, TRITON, Bundle
 from ppcore.slim.int8 import Quantizer
 from ppcore.slim.scales import Learnt
-from ppcore.workflows.slim.benchmark import BundleEvaluator, drawn, export_float, subset
+from ppcore.workflows.slim.benchmark import BundleEvaluator, drawn, export_float
 from ppcore.workflows.slim.finetune import plan_fine_tuning, start_from
 from ppcore.workflows.train.run import train
 
@@ -82,7 +82,7 @@ def quantize(
 
     in_float, drops = 0, dict[int, float]()  # what is lost, by the number of layers in float
     if not learnt:
-        checked = subset(examples, drawn(examples, _CHECKED_SAMPLES))
+        checked = evaluator.task.subset(examples, drawn(examples, _CHECKED_SAMPLES))
         reference = evaluator.score(source, checked)
         while True:
             with TemporaryDirectory() as trial:
