@@ -2,7 +2,7 @@
 _BASE_: [quick]
 
 pretrain_weights: null
-YOLOv3:
+Detector:
   backbone: MobileNet
 MobileNet:
   scale: 0.5

@@ -4,12 +4,11 @@ _BASE_: [../runtime.yml]
 # ResNet-18 trained on ImageNet, from the timm project (Apache-2.0).
 pretrain_weights: hf://timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
 
-architecture: YOLOv3
-YOLOv3:
+architecture: Detector
+Detector:
   backbone: ResNet
   neck: LightFPN
-  yolo_head: PointHead
-  post_process: null
+  head: PointHead
 
 ResNet:
   depth: 18

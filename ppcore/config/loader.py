@@ -9,6 +9,7 @@ from pathlib import Path
 from ppcore.config.merge import merge
 from ppcore.config.node import Node, Origin
 from ppcore.config.parse import parse_yaml
+from ppcore.config.upgrading import upgrade_config
 from ppcore.config.value import Config
 from ppcore.errors import UserError, did_you_mean
 
@@ -22,7 +23,7 @@ def read_config(name: str | Path) -> Config:
     root = Node.of({}, Origin(str(path)))
     for layer in _layers(path, (), itertools.count()):
         root = merge(root, layer)
-    return Config(replace(root, origin=Origin(str(path))), path.stem)
+    return Config(replace(upgrade_config(root), origin=Origin(str(path))), path.stem)
 
 
 def shipped_configs() -> dict[str, Path]:

@@ -84,6 +84,5 @@ class Validation(Callback):
 
     def restore(self, state: dict[str, Any]) -> None:
         if state["score"] == self.score:
-            self.best, self.best_step = state["best"], state["best_step"]
-            self.start = state.get("start")
+            self.start, self.best, self.best_step = state["start"], state["best"], state["best_step"]
             self.since_gain, self.latest = state["since_gain"], state["latest"]

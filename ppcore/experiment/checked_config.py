@@ -19,6 +19,7 @@ from ppcore.config.planner import Planner
 from ppcore.config.plugins import load_plugins
 from ppcore.config.reflect import arguments_of
 from ppcore.config.registry import register_packages, registered
+from ppcore.config.upgrading import outdated_settings
 from ppcore.data.splits.holdout import split_as_trained
 from ppcore.errors import UserError, missing_extra, raise_together
 from ppcore.experiment.settings import Settings
@@ -63,6 +64,7 @@ class CheckedConfig:
         register_all()
         refuse_lacking_family(config)
         refuse_slim_file(config)
+        raise_together(outdated_settings(config))
         as_written = restate(config)
         config, retired_faults = drop_retired(as_written)
         config = _later_choice_wins(config)

@@ -1,6 +1,5 @@
 """The weights that a new model starts from."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ppcore.errors import UserError
@@ -8,7 +7,7 @@ from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.slim_plan import SlimPlan
 from ppcore.modeling.model import Model
-from ppcore.weights.fetch import DownloadError, fetch
+from ppcore.weights.fetch import DownloadError, fetch, find_local
 from ppcore.weights.files import Weights, read_description, read_weights
 from ppcore.weights.load import load_leniently
 
@@ -21,8 +20,8 @@ class Pretrained(NamedTuple):
 
 def describe_pretrained(checked: CheckedConfig) -> dict[str, Any]:
     """What `pretrain_weights` says of itself, if it is a checkpoint of ppcore's on this machine."""
-    path = Path(checked.settings.pretrain_weights or "").expanduser()
-    return read_description(path) if path.is_file() else {}
+    path = checked.settings.pretrain_weights and find_local(checked.settings.pretrain_weights)
+    return read_description(path) if path else {}
 
 
 def load_pretrained(experiment: Experiment, model: Model) -> Pretrained:

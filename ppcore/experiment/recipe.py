@@ -3,16 +3,18 @@
 A value is open if it was last set in a base of the file that names the recipe, or nowhere.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ppcore.config import Config
 from ppcore.config.merge import inherit
 from ppcore.config.node import Node, Origin, OriginKind
 from ppcore.config.plan import Plan
+from ppcore.config.planner import Planner
+from ppcore.config.registry import registered
 from ppcore.data.dataset import Dataset
-from ppcore.experiment.checked_config import CheckedConfig
-from ppcore.tasks.recipe import Choice, Recipe, choices_in
+from ppcore.experiment.checked_config import SECTIONS, CheckedConfig
+from ppcore.tasks.recipe import Choice, Recipe
 
 
 def apply_recipe(
@@ -24,9 +26,8 @@ def apply_recipe(
     """
     if "recipe" not in checked.plans:
         return checked, []
-    if is_same_family(checked.config, pretrained):
-        network = [plan.cls.__name__ for plan in checked.plans["architecture"].walk()]
-        checked = CheckedConfig.of(_inherit(checked.config, checked.plans["recipe"], pretrained, network))
+    if (inherited := _inherit(checked, pretrained, ["architecture"])) is not checked.config:
+        checked = CheckedConfig.of(inherited)
     recipe: Recipe = checked.parts["recipe"]
     layer = checked.plans["recipe"].origin.layer
     own = {key: value for key, value, origin in _settings(checked) if origin.layer >= layer}
@@ -44,7 +45,7 @@ def apply_recipe(
         if (settings := {key: value for key, value in choice.settings.items() if is_open(key)})
     ]
     values = {key: value for choice in choices for key, value in choice.settings.items()}
-    return CheckedConfig.of(_without_recipe(checked).override(values, "the recipe")), choices
+    return CheckedConfig.of(_without_recipe(checked.config, checked).override(values, "the recipe")), choices
 
 
 def is_same_family(config: Config, description: Mapping[str, Any]) -> bool:
@@ -57,25 +58,42 @@ def restore_choices(checked: CheckedConfig, description: Mapping[str, Any]) -> C
     """The config with a checkpoint's settings in place of its recipe, to use or resume that checkpoint."""
     if "recipe" not in checked.plans:
         return checked
-    config = _without_recipe(checked)
-    if is_same_family(config, description):  # otherwise, loading its weights will say what does not fit
-        choices = choices_in(description.get("facts", {}))
-        chosen = {key.partition(".")[0] for choice in choices for key in choice.settings}
-        sections = {plan.cls.__name__ for plan in _plans(checked)} & {*checked.config, *chosen}
-        keys = [*checked.parts["recipe"].run_keys, *sorted(sections)]
-        config = _inherit(config, checked.plans["recipe"], description, keys)
-    return CheckedConfig.of(config)
+    config = _inherit(checked, description, ["architecture", *SECTIONS], checked.parts["recipe"].run_keys)
+    return CheckedConfig.of(_without_recipe(config, checked))
 
 
-def _inherit(config: Config, recipe: Plan, description: Mapping[str, Any], keys: list[str]) -> Config:
-    layer, own = recipe.origin.layer, config.root.entries
-    stored = Node.of(description["config"], Origin("the checkpoint", None, layer, OriginKind.CHECKPOINT))
-    entries = {**own, **{key: inherit(own.get(key), stored.entries.get(key), layer) for key in keys}}
-    return Config(config.root.with_entries({key: node for key, node in entries.items() if node}), config.name)
+def _inherit(
+    checked: CheckedConfig, description: Mapping[str, Any], parts: Sequence[str], keys: Sequence[str] = ()
+) -> Config:
+    """The checkpoint's `parts`, with their sections, and its `keys`, wherever the config leaves them open."""
+    config, layer = checked.config, checked.plans["recipe"].origin.layer
+    origin = Origin("the checkpoint", None, layer, OriginKind.CHECKPOINT)
+    stored = Config(Node.of(description.get("config", {}), origin), config.name)
+    if stored.get("architecture") != config["architecture"]:
+        return config  # loading its weights will say what does not fit
+
+    planner, own = Planner(stored), config.root.entries
+    ours = _class_names(checked.plans[part] for part in parts)
+    theirs = _class_names(
+        planner.plan_class(registered[part]) if part in SECTIONS else planner.plan_key(part) for part in parts
+    )
+    taken = {
+        key: inherit(own.get(key), stored.root.entries.get(key), layer) for key in [*keys, *ours, *theirs]
+    }
+    entries = {key: node for key, node in {**own, **taken}.items() if node}
+    result = Config(config.root.with_entries(entries), config.name)
+    if not is_same_family(result, description):  # the user has chosen other parts
+        return config
+    # The file that names the recipe may have tuned a part that the checkpoint's own has now replaced.
+    return result.without(*(key for key in ours if key not in theirs and config.origin(key).layer == layer))
 
 
-def _without_recipe(checked: CheckedConfig) -> Config:
-    return checked.config.without("recipe", checked.plans["recipe"].cls.__name__)
+def _class_names(plans: Iterable[Plan | None]) -> list[str]:
+    return [plan.cls.__name__ for whole in plans if whole for plan in whole.walk()]
+
+
+def _without_recipe(config: Config, checked: CheckedConfig) -> Config:
+    return config.without("recipe", checked.plans["recipe"].cls.__name__)
 
 
 def _plans(checked: CheckedConfig) -> Iterator[Plan]:

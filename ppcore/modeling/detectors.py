@@ -46,6 +46,28 @@ class OneStageDetector(Model):
 
 
 @register
+class Detector(OneStageDetector):
+    """Any backbone and neck, under a head that holds its own loss and NMS. The quick models are these.
+
+    Args:
+        backbone: Extracts features from the image.
+        neck: Mixes the backbone's levels.
+        head: Predicts boxes and scores, and holds the loss and the NMS.
+    """
+
+    __inject__ = ("backbone", "neck", "head")
+
+    def __init__(
+        self, backbone: nn.Layer = "ResNet", neck: nn.Layer | None = "LightFPN", head: nn.Layer = "PointHead"
+    ) -> None:
+        super().__init__(backbone, neck, "head", head)
+        if hasattr(head, "use_post_process"):
+            raise ValueError(
+                f"the head {type(head).__name__} needs a post_process. Use architecture: YOLOv3."
+            )
+
+
+@register
 class YOLOv3(OneStageDetector):
     """The YOLO family: YOLOv3, PP-YOLO and PP-YOLOE.
 
@@ -90,18 +112,10 @@ class PPYOLOE(YOLOv3):
 
 
 @register
-class PicoDet(OneStageDetector):
-    """PicoDet, a detector for phones and small CPUs.
-
-    Args:
-        backbone: Extracts features from the image.
-        neck: Mixes the backbone's levels.
-        head: Predicts boxes and scores, and holds the loss and the NMS.
-    """
-
-    __inject__ = ("backbone", "neck", "head")
+class PicoDet(Detector):
+    """PicoDet, a detector for phones and small CPUs."""
 
     def __init__(
         self, backbone: nn.Layer = "LCNet", neck: nn.Layer | None = "LCPAN", head: nn.Layer = "PicoHeadV2"
     ) -> None:
-        super().__init__(backbone, neck, "head", head)
+        super().__init__(backbone, neck, head)

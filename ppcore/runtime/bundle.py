@@ -19,6 +19,7 @@ from ppcore.config.planner import Planner
 from ppcore.config.plugins import load_plugins
 from ppcore.config.reflect import arguments_of
 from ppcore.config.registry import register_packages, registered
+from ppcore.config.upgrading import upgrade_bundle
 from ppcore.errors import UserError, missing_extra, raise_together
 from ppcore.files import read_bytes
 
@@ -154,7 +155,7 @@ def _read_description(folder: Path) -> Config:
             f"is not a bundle: it holds no {DESCRIPTION}" if folder.exists() else "there is no such folder"
         )
         raise UserError(f"{folder}: {fault}. Make a bundle with: ppcore export --weights CHECKPOINT")
-    config = Config(parse_yaml(path), folder.name)
+    config = Config(upgrade_bundle(parse_yaml(path)), folder.name)
     version = config.get("format_version")
     if not isinstance(version, int):
         raise UserError(

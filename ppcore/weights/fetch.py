@@ -100,15 +100,16 @@ def _require_weights(path: Path) -> None:
         raise ConnectionError(f"the {path.stat().st_size} bytes that arrived are not whole weights") from None
 
 
+def find_local(location: str | Path) -> Path | None:
+    """The file on this machine that is named with or without its suffix, or by its folder."""
+    path = Path(location).expanduser()
+    inside = (path / name for name in ("model_final.pdparams", *HUB_FILES))
+    return next(filter(Path.is_file, [path, Path(f"{path}.pdparams"), *inside]), None)
+
+
 def _local(path: Path) -> Path:
-    candidates = [
-        path,
-        Path(f"{path}.pdparams"),
-        *(path / name for name in ("model_final.pdparams", *HUB_FILES)),
-    ]
-    for candidate in candidates:
-        if candidate.is_file():
-            return candidate
+    if found := find_local(path):
+        return found
     neighbours = map(str, path.parent.glob("*.pdparams"))
     hint = did_you_mean(str(path), neighbours) or " Check the path, or train first."
     raise UserError(f"{path}: there is no such weights file.{hint}")

@@ -17,13 +17,12 @@ from typing import Any
 
 import numpy as np
 
+from ppcore.config.upgrading import CHECKPOINT_FORMAT, upgrade_contents, upgrade_description
 from ppcore.errors import UserError
 from ppcore.files import read_bytes, write_atomically
 from ppcore.structures import Array
 from ppcore.weights.pickles import NUMPY_STAND_INS, require_modest
 from ppcore.weights.torch_files import is_torch_file, read_torch
-
-FORMAT_VERSION = 1
 
 _MARK = b"ppcore\r\n"
 _FOOTER = struct.Struct("<QI8s")  # the description's length, a CRC-32 of all before the footer, the mark
@@ -66,7 +65,7 @@ def write_stored(path: Path, contents: Mapping[str, Any], description: Mapping[s
     stream = io.BytesIO()
     _PortablePickler(stream, protocol=4).dump(dict(contents))
     body = stream.getbuffer()
-    text = json.dumps({"format_version": FORMAT_VERSION, **description}).encode()
+    text = json.dumps({"format_version": CHECKPOINT_FORMAT, **description}).encode()
     with write_atomically(path) as file:
         file.write(body)
         file.write(text + _FOOTER.pack(len(text), zlib.crc32(text, zlib.crc32(body)), _MARK))
@@ -85,7 +84,7 @@ def read_stored(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
             description = json.loads(raw[end : -_FOOTER.size])
         except (ValueError, RecursionError):
             raise DamagedFileError(path, "its description is unreadable") from None
-        if description["format_version"] > FORMAT_VERSION:
+        if description["format_version"] > CHECKPOINT_FORMAT:
             raise UserError(f"{path}: was written by a newer ppcore. Upgrade ppcore to read it.")
     stream = io.BytesIO(raw)
     try:
@@ -97,7 +96,9 @@ def read_stored(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         raise DamagedFileError(path, str(error) or type(error).__name__) from None
     if stream.tell() != end or not isinstance(contents, dict):
         raise DamagedFileError(path, "it does not end where it should")
-    return contents, description
+    if not description:
+        return contents, description
+    return upgrade_contents(contents, description), upgrade_description(description)
 
 
 def read_description(path: Path) -> dict[str, Any]:
@@ -108,7 +109,7 @@ def read_description(path: Path) -> dict[str, Any]:
             length, _, mark = _FOOTER.unpack(file.read())
             file.seek(-_FOOTER.size - length, io.SEEK_END)
             description = json.loads(file.read(length)) if mark == _MARK else {}
-        return description if description["format_version"] <= FORMAT_VERSION else {}
+        return upgrade_description(description) if description["format_version"] <= CHECKPOINT_FORMAT else {}
     except (OSError, ValueError, OverflowError, KeyError, TypeError, RecursionError):
         return {}
 

@@ -90,7 +90,7 @@ def test_a_python_program_is_spared_paddles_stock_warnings():
 def test_a_plugin_trains_and_is_listed(shapes, tmp_path, capsys):
     (tmp_path / "my_parts.py").write_text(PLUGIN.format(name="OneStep"))
     plugin = ["--plugin", tmp_path / "my_parts.py"]
-    settings = ["-o", "YOLOv3.backbone=OneStep", "OneStep.width=12", "epoch=1", f"save_dir={tmp_path}"]
+    settings = ["-o", "Detector.backbone=OneStep", "OneStep.width=12", "epoch=1", f"save_dir={tmp_path}"]
     assert command("train", "-c", TINY_DETECTOR, "--data", shapes, *plugin, *settings) == 0
     assert command("inspect", "--weights", tmp_path / "tiny_detector/model_final", "--params", *plugin) == 0
     assert command("inspect", "--modules", "OneStep", *plugin) == 0

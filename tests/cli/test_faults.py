@@ -17,8 +17,8 @@ from ppcore.errors import RunError
 from ppcore.exporter import converters
 from tests.support import ROOT, TINY_DETECTOR, run
 from tests.support.bundles import CHECKPOINT, FIXTURE, SCENE
+from tests.support.stored import STORED
 
-STORED = ROOT / "tests/released/stored"
 TABLE_MODEL, TABLE = STORED / "runs/housing/model_final.pdparams", STORED / "data/table.csv"
 
 

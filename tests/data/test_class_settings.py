@@ -8,9 +8,9 @@ import pytest
 import ppcore
 from ppcore.cli.main import main
 from ppcore.weights.files import read_description
-from tests.released.program import STORED
 from tests.support import TINY_DETECTOR
 from tests.support.datasets import write_files, write_set
+from tests.support.stored import STORED
 
 NAMES = ("car", "bus", "lorry", "7")
 PHOTOS, SHAPES = STORED / "data/photos", STORED / "runs/shapes/model_final.pdparams"
@@ -92,7 +92,7 @@ def with_stars(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("model", [SHAPES, STORED.parents[1] / "deploy/fixtures/v1"])
+@pytest.mark.parametrize("model", [SHAPES, STORED / "shapes/v1"])
 def test_a_class_that_the_model_lacks_is_named_and_left_out(model, with_stars, capsys):
     whole = ppcore.evaluate(model, data=PHOTOS, overrides=ALL).metrics
     stars = sum(file.read_text().count("star") for file in with_stars.glob("annotations/*"))
@@ -123,7 +123,7 @@ def test_text_labels(tmp_path, capsys):
     rows = "text,label\n" + "".join(f"film {n},{label}\n" for n, label in enumerate(labels.elements()))
     write_files(tmp_path, {"set/train.csv": rows, "set/dev.csv": rows, "test.csv": rows + "a,meh\n"})
     settings = {
-        "pretrain_weights": STORED.parents[1] / "text/references/BertForSequenceClassification",
+        "pretrain_weights": STORED.parents[1] / "modeling/text/references/BertForSequenceClassification",
         "rename_classes": {"great": "good"},
         "drop_classes": ["spam"],
     }

@@ -142,7 +142,7 @@ def test_two_ranks_give_a_backbones_gradients_even_if_they_use_different_tensors
         "--plugin",
         "by_sample.py",
         "-o",
-        "YOLOv3.yolo_head=BySample",
+        "Detector.head=BySample",
     ]
     common += ["freeze=[backbone.conv1, '*._mean']", "max_iters=2", "OptimizerBuilder.optimizer={type: SGD}"]
     done = two_ranks(tmp_path, "train", *common, "TrainReader.batch_size=1", "save_dir=two")
@@ -151,7 +151,7 @@ def test_two_ranks_give_a_backbones_gradients_even_if_they_use_different_tensors
         run(tool("train", *common, "TrainReader.batch_size=2", "save_dir=one"), cwd=tmp_path).returncode == 0
     )
     one, two = (tensors(tmp_path / name / "tiny_detector/model_final.pdparams") for name in ("one", "two"))
-    assert sum(one[f"yolo_head.gains.{label}"].item() != 1 for label in range(3)) > 1
+    assert sum(one[f"head.gains.{label}"].item() != 1 for label in range(3)) > 1
     for name in one:
         np.testing.assert_allclose(two[name], one[name], atol=1e-6)
 

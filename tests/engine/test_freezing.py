@@ -55,7 +55,7 @@ def test_each_form_gives_dotted_patterns(spec, patterns):
 
 def test_the_nested_example_leaves_exactly_those_tensors_unchanged(shapes, tmp_path, capsys):
     (tmp_path / "freeze.yml").write_text(EXAMPLE)
-    common = ["-c", str(TINY_DETECTOR), "--data", str(shapes), "-o", "YOLOv3.backbone=NamedBackbone"]
+    common = ["-c", str(TINY_DETECTOR), "--data", str(shapes), "-o", "Detector.backbone=NamedBackbone"]
     common += ["OptimizerBuilder.optimizer.weight_decay=0.5"]
     frozen = [*common, "--advanced_config", str(tmp_path / "freeze.yml")]
     start, end = (tmp_path / name / "tiny_detector/model_final.pdparams" for name in ("start", "end"))

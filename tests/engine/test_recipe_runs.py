@@ -49,7 +49,7 @@ def test_a_users_own_values_win(shapes, tmp_path, as_file):
 
 def test_nothing_is_chosen_for_parts_that_were_swapped_out_or_without_a_recipe(shapes):
     plain = [{"Decode": {}}, {"Resize": {"target_size": 96, "keep_ratio": False}}, {"Permute": {}}]
-    swapped = resolved(shapes, {"YOLOv3.backbone": "MobileNet", "TrainReader.sample_transforms": plain})
+    swapped = resolved(shapes, {"Detector.backbone": "MobileNet", "TrainReader.sample_transforms": plain})
     assert not swapped.config.keys() & {"ResNet", "Collage"}
     assert steps(resolved(shapes, {"recipe": None}))["Resize"].target_size == 416
 

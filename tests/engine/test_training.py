@@ -140,7 +140,7 @@ def test_the_best_model_has_the_lowest_error_and_a_stale_run_stops(fit):
 def test_a_loss_that_is_not_finite_is_named_and_nothing_more_is_saved(detect, tmp_path):
     def spoil(trainer):
         if trainer.progress.step == 5:
-            trainer.objective.model.yolo_head.scores.bias.set_value(np.full(3, np.nan, np.float32))
+            trainer.objective.model.head.scores.bias.set_value(np.full(3, np.nan, np.float32))
 
     with pytest.raises(UserError, match=r"not finite at step 6 \(loss_cls is nan"):
         detect({"log_iter": 100}, each_step=spoil, evaluate=False)

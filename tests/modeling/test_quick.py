@@ -48,7 +48,7 @@ def test_a_batch_without_objects_has_a_finite_loss():
     batch = to_device(batch | {"gt_class": np.zeros((2, 1), np.int64)})
     model.loss(model(batch), batch)["loss"].backward()
     assert all(np.isfinite(p.grad.numpy()).all() for p in model.parameters() if p.grad is not None)
-    assert (model.yolo_head.scores.bias.grad.numpy() > 0).all()
+    assert (model.head.scores.bias.grad.numpy() > 0).all()
 
 
 def test_side_bins_can_learn_any_distance_in_their_range():

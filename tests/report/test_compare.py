@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 import ppcore
 from ppcore.cli.main import main
 from ppcore.config.leaves import differences, leaves
-from tests.released.program import DEPLOYED, STORED
+from tests.support.stored import STORED
 
 ODD = "<b>box & co"
 
@@ -21,7 +21,7 @@ def project(tmp_path_factory):
     shutil.copytree(STORED / "data", folder / "data")
     shutil.copytree(STORED / "runs", folder / "output")
     settings = {"epoch": 2, "log_iter": 1, "save_dir": "output", "rename_classes": {"square": ODD}}
-    settings |= {"pretrain_weights": DEPLOYED / "shapes.pdparams", "output_eval": "elsewhere"}
+    settings |= {"pretrain_weights": STORED / "shapes/shapes.pdparams", "output_eval": "elsewhere"}
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         ppcore.train("output/shapes/config.yml", overrides=settings, name="v2")

@@ -10,12 +10,12 @@ from ppcore.ops.nms import MatrixNMS, MultiClassNMS
 from ppcore.processors.postprocess import BBoxPostProcess, DensePostProcess, DETRPostProcess, YOLOBox
 from ppcore.runtime.bundle import Bundle
 from ppcore.structures import Detections
-from tests.support import ROOT
 from tests.support.objects import every_field
+from tests.support.stored import STORED
 
-FIXTURES = ROOT / "tests/deploy/fixtures"
+FIXTURES = STORED / "shapes"
 CHECKPOINT, FIXTURE, SCENE = FIXTURES / "shapes.pdparams", FIXTURES / "v1", FIXTURES / "scene.png"
-RELEASED = ROOT / "tests/released/stored/bundles"
+RELEASED = STORED / "bundles"
 
 POST_PROCESSES = {
     "clipped": DensePostProcess(MultiClassNMS(0.02, 1000, 100, 0.55), clip=True),

@@ -70,11 +70,11 @@ def test_a_failed_download_says_how_to_go_on(server, shapes, tmp_path):
 
 def test_strict_loading_names_what_does_not_fit(tmp_path):
     tensors = arrays_of(detector(num_classes=2))
-    tensors["stray"] = tensors.pop("yolo_head.boxes.bias")
+    tensors["stray"] = tensors.pop("head.boxes.bias")
     with pytest.raises(UserError) as raised:
         load_strictly(detector(num_classes=3), Weights(tmp_path / "w", tensors, {}))
-    assert "yolo_head.scores.bias (file [2], model [3])" in str(raised.value)
-    assert "in the model only: yolo_head.boxes.bias" in str(raised.value)
+    assert "head.scores.bias (file [2], model [3])" in str(raised.value)
+    assert "in the model only: head.boxes.bias" in str(raised.value)
     assert "in the file only: stray" in str(raised.value)
 
 
@@ -83,7 +83,7 @@ def test_a_backbones_own_file_loads_leniently(tmp_path):
     paddle.save(source.state_dict(), str(tmp_path / "backbone.pdparams"))
     found = load_leniently(model, read_weights(fetch(tmp_path / "backbone")))
     np.testing.assert_equal(arrays_of(model.backbone), arrays_of(source))
-    assert {name.split(".")[0] for name in found.missing} == {"neck", "yolo_head"}
+    assert {name.split(".")[0] for name in found.missing} == {"neck", "head"}
 
 
 def test_pretrained_weights_of_which_nothing_fits_are_refused(tmp_path):

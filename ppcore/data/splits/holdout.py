@@ -139,9 +139,9 @@ def _resolve_unseen(split: Split, path: Path, facts: Mapping[str, Any] | None) -
 
 
 def split_as_trained(source: Any, facts: Mapping[str, Any] | None) -> Any:
-    """The source, split as it was for the model that has these facts. Release 0.1.0 split by image."""
-    if facts and getattr(source, "split_by", None) == "auto":
-        return replace(source, split_by=facts.get("split_by", "image"))
+    """The source, split as it was for the model that has these facts."""
+    if facts and "split_by" in facts and getattr(source, "split_by", None) == "auto":
+        return replace(source, split_by=facts["split_by"])
     return source
 
 

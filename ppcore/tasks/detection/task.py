@@ -146,7 +146,7 @@ class DetectionTask(Task):
         return facts | {"box_counts": box_counts} | self._tile_facts()
 
     def split_facts(self, source: Any) -> Facts:
-        return {"split_by": source.split_by} if isinstance(source, LabelledFolder) else {}
+        return {"split_by": source.split_by if isinstance(source, LabelledFolder) else "auto"}
 
     def has_model_labels(self, dataset: LabelledImages) -> bool:
         return len(dataset.own_labelled()) < len(dataset)
@@ -165,7 +165,7 @@ class DetectionTask(Task):
         return {"tiles": {"size": [self.tiles] * 2, "overlap": _TILE_OVERLAP} if self.tiles else None}
 
     def stated_facts(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> Facts:
-        facts = self._stated_classes(sources, plans)
+        facts = self._stated_classes(sources, plans) | {"split_by": "auto"}
         if _head_with_auto_anchors(plans) and "TrainDataset" in sources:
             facts |= _anchors_for(self.load(sources["TrainDataset"], None), plans)
         return facts

@@ -9,9 +9,9 @@ import pytest
 import ppcore
 from ppcore.cli.main import main
 from ppcore.data.detection import LabelledFolder, check_folder, check_folders
-from tests.released.program import STORED
 from tests.support import ROOT, TINY_DETECTOR
 from tests.support.datasets import BOX, coco, picture, read_back, write_files, write_set, yolo
+from tests.support.stored import STORED
 
 DOG, BIRD = ("dog", 20, 20, 60, 50), ("bird", 5, 5, 30, 30)
 

@@ -1,7 +1,5 @@
 """Frames of one video and near copies, in a set's own splits and in those that ppcore makes."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
@@ -15,8 +13,7 @@ from ppcore.experiment.compose import compose_config
 from ppcore.experiment.opening import open_model
 from ppcore.experiment.request import Request
 from ppcore.experiment.resolving import resolve
-from ppcore.tasks.detection.task import DetectionTask
-from ppcore.weights.files import read_weights
+from ppcore.weights.files import read_stored, write_stored
 from tests.support import TINY_DETECTOR
 from tests.support.datasets import picture, write_files
 
@@ -100,14 +97,12 @@ def test_a_model_is_scored_and_resumed_on_the_split_that_it_was_trained_with(tmp
     path = write(tmp_path / "set", frames(count=2))
     settings = {"save_dir": tmp_path, "max_iters": 1}
     new = ppcore.train(TINY_DETECTOR, path, settings, name="new", evaluate=False)
-    # What release 0.1.0 stored: a split by image, of which neither the config nor the facts say anything.
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            CheckedConfig, "source", lambda self, key, _: replace(self.parts[key], split_by="image")
-        )
-        patch.setattr(DetectionTask, "split_facts", lambda *_: {})
-        old = ppcore.train(TINY_DETECTOR, path, settings, name="old", evaluate=False)
-    assert "split_by" not in read_weights(old.final).description["facts"]
+    # What commit 5bbd2aa stored: a split by image, of which neither the config nor the facts say anything.
+    old = ppcore.train(TINY_DETECTOR, path, settings | {"split_by": "image"}, name="old", evaluate=False)
+    for file in old.folder.glob("*.pd*"):
+        contents, description = read_stored(file)
+        del description["facts"]["split_by"], description["config"]["split_by"]
+        write_stored(file, contents, description | {"format_version": 1})
 
     def scored(run):
         return {

@@ -1,9 +1,8 @@
-"""A set keeps its split. `released_splits.json` is what `held_out` gave with release 0.1.0."""
+"""A set keeps its split. The stored `splits.json` is what `held_out` gave with release 0.1.0."""
 
 import json
 import random
 from collections import Counter
-from pathlib import Path
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,6 +13,7 @@ from ppcore.data.splits.holdout import hold_out
 from ppcore.data.tabular.source import CSVDataSet
 from ppcore.data.text.source import TextDataSet
 from tests.support.datasets import picture, write_files, write_set
+from tests.support.stored import STORED
 
 NAMES = ("common", "usual", "rare", "unique")
 
@@ -54,7 +54,7 @@ def held_out(root):
 
 
 def test_every_task_holds_out_what_the_release_did(tmp_path):
-    assert held_out(tmp_path) == json.loads(Path(__file__).with_name("released_splits.json").read_text())
+    assert held_out(tmp_path) == json.loads((STORED / "splits.json").read_text())
 
 
 @settings(derandomize=True, deadline=None)

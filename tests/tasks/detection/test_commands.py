@@ -165,3 +165,10 @@ def test_anchors_auto_fits_the_data_and_travels_with_the_checkpoint(tmp_path):
     again = ppcore.load("yolov3_mobilenet_v1_roadsign", overrides | {"weights": str(final)})
     photo = tmp_path / "set/0.jpg"
     assert np.array_equal(again.predict(photo, 0).boxes, ppcore.load(final).predict(photo, 0).boxes)
+
+
+def test_predictions_that_were_only_saved_are_scored_later(run, shapes, tmp_path):
+    assert ppcore_("eval", "--weights", run.final, "--save_prediction_only", "--output_eval", tmp_path) == 0
+    assert not (tmp_path / "metrics.json").exists()
+    scored = ppcore.evaluate(data=shapes, json_eval=tmp_path / "bbox.json")
+    assert scored.metrics["AP"] == pytest.approx(run.metrics["AP"], abs=1e-6)
