@@ -3,21 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-
-
-def edit_distance(first: str, second: str) -> int:
-    """The fewest insertions, deletions and replacements that turn one text into the other."""
-    row = list(range(len(second) + 1))
-    for count, character in enumerate(first, 1):
-        above, row = row, [count]
-        for place, other in enumerate(second):
-            row.append(min(above[place] + (character != other), above[place + 1] + 1, row[place] + 1))
-    return row[-1]
+from rapidfuzz.distance import Levenshtein
 
 
 def error_share(truth: str, found: str) -> float:
     """The edit distance over the longer text's length: from 0 to 1."""
-    return 0.0 if truth == found else edit_distance(truth, found) / max(len(truth), len(found))
+    return Levenshtein.normalized_distance(truth, found)
 
 
 def score_lines(pairs: Sequence[tuple[str, str]]) -> dict[str, float]:

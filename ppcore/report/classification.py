@@ -9,26 +9,21 @@ import numpy as np
 from ppcore.data.classification.images import ClassedImages
 from ppcore.metrics.classification import doubted_labels, score_classes
 from ppcore.report.examples import SHOWN_MISTAKES, Galleries
-from ppcore.report.gallery import picture
-from ppcore.report.markup import Markup, section, table, tag
-from ppcore.report.matrix import confusion_grid
+from ppcore.report.gallery import Card, picture
+from ppcore.report.matrix import busiest_classes
 from ppcore.structures import Array
+from ppcore.templates import Markup, render
 
 _SHOWN_IMAGES = 15
 _KINDS = ("precision", "recall", "F1")
 
 
-def class_sections(counts: Array, names: Sequence[str], unit: str) -> Iterator[Markup]:
+def class_sections(counts: Array, names: Sequence[str], unit: str) -> Markup:
     """Each class's scores, and the confusion matrix. `unit` is what has a class, such as `texts`."""
     scores, totals = score_classes(counts, names), dict(zip(names, counts.sum(axis=1), strict=True))
     scored = sorted((name for name in names if f"F1/{name}" in scores), key=lambda name: scores[f"F1/{name}"])
-    rows: list[list[object]] = [
-        [name, totals[name], *(f"{scores[f'{kind}/{name}']:.3f}" for kind in _KINDS)] for name in scored
-    ]
-    note = "Each one against the rest, the weakest first."
-    yield section("Classes", note, table(["class", unit, *_KINDS], rows), id_="classes")
-    note = "Rows are labels, and columns are predictions."
-    yield section("Confusion matrix", note, confusion_grid(counts, names), id_="confusion")
+    rows = [[name, totals[name], *(f"{scores[f'{kind}/{name}']:.3f}" for kind in _KINDS)] for name in scored]
+    return render("classes.html", unit=unit, rows=rows, matrix=busiest_classes(counts, names))
 
 
 @dataclass
@@ -38,17 +33,14 @@ class ImageClassReport:
     counts: Array  # [C, C], as `confusion_counts` gives them
 
     def sections(self) -> Iterator[Markup]:
-        yield from class_sections(self.counts, self.dataset.class_names, "images")
-        worst = np.argsort(self._of_label, kind="stable")[:_SHOWN_IMAGES]
-        note = f"Those whose label the model finds least likely. The paths start at {self._galleries.root}."
-        yield section("Worst images", note, self._cards(worst), id_="worst")
-        note = (
-            "Where the model most firmly disagrees with the label; either may be the one that is wrong. "
-            f"label_mistakes.csv lists all {len(self._doubted):,}."
+        yield class_sections(self.counts, self.dataset.class_names, "images")
+        yield render(
+            "classed_images.html",
+            root=self._galleries.root,
+            worst=map(self._card, np.argsort(self._of_label, kind="stable")[:_SHOWN_IMAGES]),
+            mistakes=list(map(self._card, self._doubted[:SHOWN_MISTAKES])),
+            mistake_count=len(self._doubted),
         )
-        cards = self._cards(self._doubted[:SHOWN_MISTAKES])
-        note = note if len(self._doubted) else "None stand out."
-        yield section("Likely labelling mistakes", note, cards, id_="mistakes")
 
     def mistake_rows(self) -> Iterator[list[str]]:
         """The lines of `label_mistakes.csv`."""
@@ -74,11 +66,8 @@ class ImageClassReport:
         names = self.dataset.class_names
         return names[self.dataset.images[row].class_ids[0]], names[self.probabilities[row].argmax()]
 
-    def _cards(self, rows: Array) -> Markup:
-        cards = []
-        for row in rows:
-            image, (label, found) = self.dataset.images[row], self._names(row)
-            other = f"predicted {found} ({self.probabilities[row].max():.2f})"
-            lines = f"labelled {label} ({self._of_label[row]:.2f})", "right" if found == label else other
-            cards.append(self._galleries.card(picture(image, [], 220), image, *lines))
-        return tag("div", *cards, class_="cards")
+    def _card(self, row: int) -> Card:
+        image, (label, found) = self.dataset.images[row], self._names(row)
+        other = f"predicted {found} ({self.probabilities[row].max():.2f})"
+        lines = f"labelled {label} ({self._of_label[row]:.2f})", "right" if found == label else other
+        return self._galleries.card(picture(image, [], 220), image, *lines)

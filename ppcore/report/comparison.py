@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -12,11 +11,11 @@ from typing import Any, NamedTuple
 from ppcore.config.leaves import differences
 from ppcore.data.classes import CLASS_SETTINGS
 from ppcore.errors import explaining_os_errors
-from ppcore.files import write_atomically
 from ppcore.report.charts import line_chart, loss_chart
 from ppcore.report.history import series
-from ppcore.report.markup import Markup, page, section, table, tag
+from ppcore.report.pages import write_page
 from ppcore.report.text import text_table
+from ppcore.templates import Markup
 
 _SCORES = (
     *("mAP", "AP", "AP50", "AP75", "precision", "recall", "F1"),
@@ -106,13 +105,9 @@ class Comparison:
 
     def write(self, folder: str | Path) -> Path:
         """Write `compare.html` in a folder, and return its path."""
-        alerts = [tag("p", note, class_="alert") for note in self.notes]
-        *figures, last = map(self._section, self._tables())
-        charts = tag("div", *self._charts(), class_="charts")
-        curves = section("Curves", "From each run's metrics.jsonl.", charts, id_="curves")
         path = Path(folder).expanduser() / "compare.html"
-        with explaining_os_errors(), write_atomically(path) as file:
-            file.write(page("Runs compared", *alerts, *figures, curves, last).encode(errors="replace"))
+        with explaining_os_errors():
+            write_page(path, "compare.html", comparison=self, tables=self._tables(), curves=self._charts())
         return path
 
     def _tables(self) -> Iterator[_Table]:
@@ -136,14 +131,6 @@ class Comparison:
         settings = settings or [["(none)", *[""] * len(self.runs)]]
         yield _Table("settings", "Settings that differ", "A dash means that it is not set.", settings)
 
-    def _section(self, shown: _Table) -> Markup:
-        rows: list[list[object]] = [
-            [_breakable(name), *(tag("b", cell) if cell == shown.best.get(name) else cell for cell in cells)]
-            for name, *cells in shown.rows
-        ]
-        grid = table(["", *(run.name for run in self.runs)], rows)
-        return section(shown.title, shown.note, tag("div", grid, class_="compared"), id_=shown.id)
-
     def _charts(self) -> Iterator[Markup]:
         """Each has a line for every run, so that a run has one colour throughout."""
         yield loss_chart({run.name: series(run.history, "loss") for run in self.runs})
@@ -163,11 +150,6 @@ def _score_table(
         if len(set(map(_as_score, known))) > 1:
             best[name] = _as_score(min(known) if name in lower else max(known))
     return _Table(id_, title, note, rows, best)
-
-
-def _breakable(key: str) -> Markup:
-    """On a narrow screen, a dotted key wraps at its dots."""
-    return tag("span", *(each for part in re.split(r"(?<=\.)", key) for each in (part, Markup("<wbr>"))))
 
 
 def _costs(run: RunSummary) -> list[str]:

@@ -1,6 +1,6 @@
 """`report.html`: one page that explains a detector's score."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,17 +9,17 @@ import numpy as np
 
 from ppcore.data.dataset import LabelledImages
 from ppcore.data.tabular.table import write_table
-from ppcore.files import write_atomically
 from ppcore.metrics.detection import DEFAULT_THRESHOLD, class_scores
 from ppcore.metrics.errors import ERROR_KINDS, Verdicts, confusion_matrix, error_costs, judge
 from ppcore.metrics.mistakes import likely_mistakes
 from ppcore.metrics.voc import MapType, rank_detections, wanted_counts
 from ppcore.report.advice import Advice, TrainingRecord, advise
 from ppcore.report.charts import MOST_LINES, learning_curves, line_chart
-from ppcore.report.examples import Galleries, mistake_rows
-from ppcore.report.markup import Markup, page, provenance, section, table, tag
-from ppcore.report.matrix import confusion_grid
+from ppcore.report.examples import SHOWN_MISTAKES, Galleries, mistake_rows
+from ppcore.report.matrix import busiest_classes
+from ppcore.report.pages import dated, write_page
 from ppcore.structures import Array, Detections
+from ppcore.templates import Markup
 
 _SHOWN_CLASSES = 96  # in the curves; the table has all
 _SHAPES = {"mask": "mask", "obb": "rotated box", "keypoint": "keypoint"}  # by the prefix of their scores
@@ -40,27 +40,31 @@ class DetectionReport:
     def write(self, folder: Path, history: Path | None = None) -> None:
         """Write `report.html` and `label_mistakes.csv`. `history` is a run's `metrics.jsonl`."""
         mistakes = [] if self.diagnosis else likely_mistakes(self.dataset, self.found, self._threshold)
-        why_none = "The model is too weak to judge the labels." if self.diagnosis else "None stand out."
-        curves = learning_curves(history, _CHARTED) if history and history.is_file() else []
-        galleries = Galleries(self.dataset)
-        html = page(
-            "Detection report",
-            self._headline(),
-            self._classes(),
-            self._errors(),
-            self._next_steps(),
-            *(
-                [section("Learning curves", "", tag("div", *curves, class_="charts"), id_="learning")]
-                if curves
-                else []
-            ),
-            self._curves(),
-            self._confusion(),
-            galleries.worst_images(self._confident, self._verdicts),
-            galleries.mistakes(mistakes, why_none),
+        galleries, between_classes = Galleries(self.dataset), self._confusions[:-1, :-1]
+        shapes = [key for key in _SHAPES if f"{key}_AP" in self.scores]
+        write_page(
+            folder / "report.html",
+            "detection.html",
+            report=self,
+            about=dated(self.about),
+            wanted=wanted_counts(self.dataset).sum(),
+            threshold=self._threshold,
+            figures=self._figures(),
+            shape_aps=[f"{_SHAPES[key]} AP" for key in shapes],
+            classes=sorted(self._classes(shapes), key=lambda row: self.scores.get(f"mAP/{row[0]}", -1)),
+            costs=self._costs,
+            meanings=ERROR_KINDS,
+            counts={kind: sum(verdicts.count(kind) for verdicts in self._verdicts) for kind in ERROR_KINDS},
+            confused=between_classes.sum() - between_classes.trace(),
+            unfound=self._confusions[:, -1].sum(),
+            learning=learning_curves(history, _CHARTED),
+            curves=self._curves(),
+            matrix=busiest_classes(self._confusions, self.dataset.class_names, rest="(nothing)"),
+            root=galleries.root,
+            worst=galleries.worst_images(self._confident, self._verdicts),
+            mistakes=list(map(galleries.mistake, mistakes[:SHOWN_MISTAKES])),
+            mistake_count=len(mistakes),
         )
-        with write_atomically(folder / "report.html") as file:
-            file.write(html.encode(errors="replace"))
         write_table(folder / "label_mistakes.csv", mistake_rows(mistakes))
 
     @property
@@ -84,97 +88,30 @@ class DetectionReport:
         return confusion_matrix(self.dataset, self._confident)
 
     @cached_property
-    def _counts(self) -> dict[str, int]:
-        return {kind: sum(verdicts.count(kind) for verdicts in self._verdicts) for kind in ERROR_KINDS}
-
-    @property
-    def _objects_confused(self) -> int:
-        between_classes = self._confusions[:-1, :-1]
-        return int(between_classes.sum() - between_classes.trace())
-
-    @cached_property
     def advice(self) -> list[Advice]:
         """None for a score near zero, which has its diagnosis."""
         if self.diagnosis:
             return []
         return advise(self.dataset, self._verdicts, self._confusions, self._costs, self.scores, self.record)
 
-    def _next_steps(self) -> Markup:
-        items = [
-            tag("li", tag("h3", each.title), tag("p", each.evidence), tag("code", each.command))
-            for each in self.advice
-        ]
-        note = "The most promising first." if items else "No one change stands out."
-        return section("What to try next", note, tag("ol", *items, class_="advice"), id_="next")
-
-    def _headline(self) -> Markup:
+    def _figures(self) -> dict[str, float]:
         titles = {"mAP": f"VOC mAP ({self.map_type})", "AP": "COCO AP", "AP50": "COCO AP50"}
         titles |= {f"{key}_{ap}": f"{shape} {ap}" for key, shape in _SHAPES.items() for ap in ("AP", "AP50")}
         figures = {title: self.scores[key] for key, title in titles.items() if key in self.scores}
         figures |= {key: self.scores[key] for key in ("precision", "recall", "F1")}
-        figures["score threshold"] = self._threshold
-        tiles = (tag("div", tag("b", f"{value:.3f}"), title) for title, value in figures.items())
-        about = f"{len(self.dataset):,} images with {wanted_counts(self.dataset).sum():,} boxes to find."
-        alert = [tag("p", tag("b", "The score is near zero. "), self.diagnosis, class_="alert")]
-        return tag(
-            "header",
-            provenance(self.about),
-            tag("p", f"{about} {self.subject}".strip(), class_="note"),
-            *alert * bool(self.diagnosis),
-            tag("div", *tiles, class_="tiles"),
-        )
+        return figures | {"score threshold": self._threshold}
 
-    def _classes(self) -> Markup:
+    def _classes(self, shapes: Sequence[str]) -> Iterator[tuple[str, int, int, list[float | None]]]:
+        """Each class that has boxes or detections: its name, those two counts and its scores."""
         scored, wanted = class_scores(self.scores), wanted_counts(self.dataset).tolist()
         detected = self._confusions.sum(axis=0)[:-1].tolist()
-        shapes = {
-            key: shape
-            for key, shape in _SHAPES.items()
-            if any(f"{key}_AP/{n}" in self.scores for n in scored)
-        }
-        rows: list[list[object]] = []
         for name, boxes, detections in zip(self.dataset.class_names, wanted, detected, strict=True):
             if name in scored or detections:
                 voc, coco, *rates = scored.get(name, (None, None, 0.0, None, None))
-                values = [voc, coco, *(self.scores.get(f"{key}_AP/{name}") for key in shapes), *rates]
-                rows.append([name, boxes, detections, *("-" if v is None else f"{v:.3f}" for v in values)])
-        rows.sort(key=lambda row: self.scores.get(f"mAP/{row[0]}", -1))
-        aps = [f"{kind} AP" for kind in ("VOC", "COCO", *shapes.values())]
-        header = ["class", "boxes", "detections", *aps, "precision", "recall", "F1"]
-        note = (
-            f"The weakest first. Detections, precision, recall and F1 are at the threshold "
-            f"{self._threshold:.2f}."
-        )
-        if len(rows) > len(scored):
-            note += " A class with no boxes has only false detections, and does not count towards any AP."
-        return section("Classes", note, table(header, rows), id_="classes")
+                of_shapes = [self.scores.get(f"{key}_AP/{name}") for key in shapes]
+                yield name, boxes, detections, [voc, coco, *of_shapes, *rates]
 
-    def _errors(self) -> Markup:
-        costs, meanings = self._costs, dict(ERROR_KINDS)
-        if repeated := self._counts["wrong class"] - self._objects_confused:
-            meanings["wrong class"] += (
-                f": {self._objects_confused:,} are the confusions in the matrix, and {repeated:,} are second "
-                "guesses at objects that it counts already"
-            )
-        widest = max(*costs.values(), 1e-9)
-        rows: list[list[object]] = [
-            [
-                kind,
-                f"{cost:.3f}",
-                tag("span", class_="bar", style=f"width:{110 * cost / widest:.0f}px"),
-                self._counts[kind],
-                tag("span", meanings[kind], class_="meaning"),
-            ]
-            for kind, cost in costs.items()
-        ]
-        note = "How far VOC mAP would rise if only this kind were mended. Counts are at the threshold."
-        if any(f"{key}_AP" in self.scores for key in _SHAPES):
-            note += " From here on, a detection is judged by its upright box alone."
-        return section(
-            "What the errors cost", note, table(["error", "mAP lost", "", "count", ""], rows), id_="errors"
-        )
-
-    def _curves(self) -> Markup:
+    def _curves(self) -> list[Markup]:
         ranking = rank_detections(self.dataset, self.found)
         by_class = ranking.average_precisions(self.map_type)
         weakest = sorted(by_class, key=by_class.__getitem__)[:_SHOWN_CLASSES]
@@ -188,22 +125,4 @@ class DetectionReport:
         wanted = max(ranking.wanted.sum(), 1)
         rates = {"precision": hits / kept, "recall": hits / wanted, "F1": 2 * hits / (kept + wanted)}
         lines = {name: (ranking.scores, values) for name, values in rates.items()}
-        charts.insert(0, line_chart("Choosing a threshold", "score threshold", lines, 1, 1))
-        note = "A detection is right if it has its object's class and overlaps it by more than half."
-        return section("Precision and recall", note, tag("div", *charts, class_="charts"), id_="curves")
-
-    def _confusion(self) -> Markup:
-        grid = confusion_grid(self._confusions, self.dataset.class_names, rest="(nothing)")
-        return section("Confusion matrix", self._matrix_note(), grid, id_="confusion")
-
-    def _matrix_note(self) -> str:
-        """How its cells add up to the counts of errors."""
-        counts, unfound = self._counts, self._confusions[:, -1].sum()
-        return (
-            "Rows are what is labelled, and columns what the model says at the threshold. Each object and "
-            f"each detection counts once. Objects given another class: {self._objects_confused:,}. The last "
-            f"column has the missed objects ({counts['missed']:,}) and those with only a poor box "
-            f"({unfound - counts['missed']:,}). The last row has the poor boxes ({counts['poor box']:,}), "
-            f"duplicates ({counts['duplicate']:,}), background ({counts['background']:,}) and second guesses "
-            f"of a wrong class ({counts['wrong class'] - self._objects_confused:,})."
-        )
+        return [line_chart("Choosing a threshold", "score threshold", lines, 1, 1), *charts]

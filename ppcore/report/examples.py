@@ -12,9 +12,9 @@ import numpy as np
 from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.metrics.errors import EXCUSED, HIT, Verdicts
 from ppcore.metrics.mistakes import Mistake
-from ppcore.report.gallery import Marks, picture
-from ppcore.report.markup import Markup, section, tag
+from ppcore.report.gallery import Card, Marks, picture
 from ppcore.structures import Array, Detections
+from ppcore.templates import Markup
 
 SHOWN_MISTAKES = 40
 _SHOWN_IMAGES = 12
@@ -33,22 +33,16 @@ class Galleries:
         is_on_one_drive = len({folder.anchor for folder in folders}) == 1
         return Path(os.path.commonpath(list(folders))).parent if is_on_one_drive else Path()
 
-    def worst_images(self, found: Sequence[Detections], verdicts: Sequence[Verdicts]) -> Markup:
+    def worst_images(self, found: Sequence[Detections], verdicts: Sequence[Verdicts]) -> list[Card]:
         rows = []
         for image, detections, judged in zip(self.dataset.images, found, verdicts, strict=True):
             wrong = np.flatnonzero((judged.kinds != HIT) & (judged.kinds != EXCUSED))
             unfound = np.flatnonzero(~(judged.is_found | image.difficult | image.crowd))
             if errors := len(wrong) + len(unfound):
                 rows.append((errors, image, detections, wrong, unfound))
-        cards = [self._errors_in(*row[1:]) for row in sorted(rows, key=lambda row: -row[0])[:_SHOWN_IMAGES]]
-        note = (
-            "Red is a wrong detection, blue is labelled but not found, and green is found. Point at a shape "
-            f"to see its name. The paths start at {self.root}."
-        )
-        cards_or_none = tag("div", *cards, class_="cards wide")
-        return section("Worst images", note if cards else "No errors.", cards_or_none, id_="worst")
+        return [self._errors_in(*row[1:]) for row in sorted(rows, key=lambda row: -row[0])[:_SHOWN_IMAGES]]
 
-    def _errors_in(self, image: LabelledImage, found: Detections, wrong: Array, unfound: Array) -> Markup:
+    def _errors_in(self, image: LabelledImage, found: Detections, wrong: Array, unfound: Array) -> Card:
         right = np.setdiff1d(np.arange(len(found)), wrong)
         layers = [
             self._marks(found[wrong[:_MOST_MARKS]], "error"),
@@ -69,25 +63,13 @@ class Galleries:
         listed = ", ".join(named + ["and others"] * (len(counts) > _NAMED_CLASSES))
         return f"{len(class_ids):,} {what}: {listed}" if counts else ""
 
-    def mistakes(self, mistakes: Sequence[Mistake], why_none: str) -> Markup:
-        cards = []
-        for mistake in mistakes[:SHOWN_MISTAKES]:
-            layers = []
-            if mistake.found_row is not None:
-                layers.append(self._marks(mistake.found[mistake.found_row], "error"))
-            if mistake.label_row is not None:
-                layers.append(self._marks(mistake.image.objects[mistake.label_row], "label"))
-            cards.append(
-                self.card(picture(mistake.image, layers, 220, zoom=True), mistake.image, str(mistake))
-            )
-        note = (
-            "Where the model most firmly disagrees with the labels. Blue is the label and red the "
-            f"model; either may be the one that is wrong. label_mistakes.csv lists all {len(mistakes):,}."
-        )
-        cards_or_none = tag("div", *cards, class_="cards")
-        return section(
-            "Likely labelling mistakes", note if cards else why_none, cards_or_none, id_="mistakes"
-        )
+    def mistake(self, mistake: Mistake) -> Card:
+        layers = []
+        if mistake.found_row is not None:
+            layers.append(self._marks(mistake.found[mistake.found_row], "error"))
+        if mistake.label_row is not None:
+            layers.append(self._marks(mistake.image.objects[mistake.label_row], "label"))
+        return self.card(picture(mistake.image, layers, 220, zoom=True), mistake.image, str(mistake))
 
     def _marks(self, objects: Detections, style: str) -> Marks:
         captions = [
@@ -96,11 +78,10 @@ class Galleries:
         ]
         return Marks(objects, captions, style)
 
-    def card(self, drawing: Markup, image: LabelledImage, *lines: str) -> Markup:
+    def card(self, drawing: Markup, image: LabelledImage, *lines: str) -> Card:
         path = image.path.absolute()
         shown = path.relative_to(self.root) if path.is_relative_to(self.root) else path
-        caption = [tag("b", shown.as_posix(), title=path), *(tag("div", line) for line in lines if line)]
-        return tag("figure", drawing, tag("figcaption", *caption))
+        return Card(drawing, shown.as_posix(), lines, path)
 
 
 def mistake_rows(mistakes: Sequence[Mistake]) -> Iterator[list[str]]:

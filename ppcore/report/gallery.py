@@ -3,6 +3,7 @@
 import base64
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
@@ -11,12 +12,14 @@ import numpy as np
 from ppcore.data.dataset import LabelledImage
 from ppcore.errors import UserError
 from ppcore.media.image import encode_image, read_image
-from ppcore.report.markup import Markup, tag
 from ppcore.structures import Affine, Array, Detections
 from ppcore.structures.draw import keypoint_colours, mask_outlines
+from ppcore.templates import Markup, render
 
 _TEXT_SIZE, _LINE = 12, 18  # a caption's letters, and the room that it takes with their halo
 _MARGIN, _WIDEST_CAPTION = 3, 150
+
+_Shape = tuple[str, dict[str, object]]  # an SVG element and its attributes
 
 
 class Marks(NamedTuple):
@@ -25,6 +28,20 @@ class Marks(NamedTuple):
     objects: Detections  # in the image's pixels
     captions: Sequence[str]
     style: str  # "label", "hit" or "error"
+
+
+class Card(NamedTuple):
+    """A picture with words below it."""
+
+    picture: Markup
+    title: str
+    lines: Sequence[str]
+    hint: Path | None = None  # shown on pointing at the title
+
+
+def data_address(pixels: Array, quality: int) -> str:
+    """An image as a page holds it in itself."""
+    return "data:image/jpeg;base64," + base64.b64encode(encode_image(pixels, quality=quality)).decode()
 
 
 def picture(image: LabelledImage, layers: Sequence[Marks], side: int, zoom: bool = False) -> Markup:
@@ -41,54 +58,53 @@ def picture(image: LabelledImage, layers: Sequence[Marks], side: int, zoom: bool
         pixels = cv2.resize(
             pixels, (width, height), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
         )
-        address = "data:image/jpeg;base64," + base64.b64encode(encode_image(pixels, quality=75)).decode()
-        backdrop = tag("image", href=address, x=x, y=y, width=width, height=height)
+        backdrop = {"href": data_address(pixels, 75), "x": x, "y": y, "width": width, "height": height}
     except UserError:  # results can be scored without their images
-        backdrop = tag("text", "image not found", x=6, y=side - 8, class_="absent")
+        backdrop = None
     to_card = Affine.shift(-left, -top).then(Affine.scale(scale, scale)).then(Affine.shift(x, y))
-    shapes = [
-        tag("g", tag("title", caption), *_shapes(one, to_card), class_=layer.style)
+    marks = [
+        (layer.style, caption, list(_shapes(one, to_card)))
         for layer in layers
         for one, caption in zip(layer.objects, layer.captions, strict=True)
     ]
-    parts = [backdrop, *reversed(shapes), *(_captions(layers, to_card, side) if layers else ())]
-    return tag("svg", *parts, viewBox=f"0 0 {side} {side}", role="img", aria_label=image.path.name)
+    parts = {"backdrop": backdrop, "marks": marks, "captions": _captions(layers, to_card, side)}
+    return render("picture.html", side=side, name=image.path.name, **parts)
 
 
-def _shapes(one: Detections, to_card: Affine) -> Iterator[Markup]:
+def _shapes(one: Detections, to_card: Affine) -> Iterator[_Shape]:
     if one.corners is None:
         x1, y1, x2, y2 = to_card.boxes(one.boxes)[0].tolist()
         frame = {"x": x1, "y": y1, "width": max(x2 - x1, 1), "height": max(y2 - y1, 1)}
-        yield tag("rect", **{name: f"{value:.1f}" for name, value in frame.items()})
+        yield "rect", {name: f"{value:.1f}" for name, value in frame.items()}
     for _, column, draw in one.with_rules(_SHAPES, "drawing"):
-        yield draw(next(iter(column)), to_card)
+        yield from draw(next(iter(column)), to_card)
 
 
-def _outline(rings: Iterable[Array], to_card: Affine, kind: str = "area") -> Markup:
+def _outline(rings: Iterable[Array], to_card: Affine, kind: str = "area") -> Iterator[_Shape]:
     simplified = (cv2.approxPolyDP(to_card.points(ring).astype(np.float32), 0.3, True) for ring in rings)
     steps = (" ".join(f"{x:.1f},{y:.1f}" for x, y in ring[:, 0]) for ring in simplified if ring is not None)
-    return tag("path", d="".join(f"M{step}Z" for step in steps), class_=kind)
+    yield "path", {"d": "".join(f"M{step}Z" for step in steps), "class": kind}
 
 
-def _keypoints(keypoints: Array, to_card: Affine) -> Markup:
+def _keypoints(keypoints: Array, to_card: Affine) -> Iterator[_Shape]:
     places = to_card.points(keypoints[:, :2])
-    dots = (
-        tag("circle", cx=f"{places[row, 0]:.1f}", cy=f"{places[row, 1]:.1f}", r=3, fill=f"rgb{colour}")
-        for row, colour in keypoint_colours(keypoints).items()
-    )
-    return tag("g", *dots)
+    for row, colour in keypoint_colours(keypoints).items():
+        yield (
+            "circle",
+            {"cx": f"{places[row, 0]:.1f}", "cy": f"{places[row, 1]:.1f}", "r": 3, "fill": f"rgb{colour}"},
+        )
 
 
-_SHAPES: dict[str, Callable[[Any, Affine], Markup]] = {
+_SHAPES: dict[str, Callable[[Any, Affine], Iterable[_Shape]]] = {
     "masks": lambda patch, to_card: _outline(mask_outlines(patch), to_card),
     "polygons": _outline,
     "corners": lambda corners, to_card: _outline([corners], to_card, "frame"),
     "keypoints": _keypoints,
-    "track_ids": lambda *_: Markup(),  # they mean nothing in a single image
+    "track_ids": lambda *_: (),  # they mean nothing in a single image
 }
 
 
-def _captions(layers: Sequence[Marks], to_card: Affine, side: int) -> Iterator[Markup]:
+def _captions(layers: Sequence[Marks], to_card: Affine, side: int) -> Iterator[tuple[object, ...]]:
     """Each above or below its object. One that would hide another caption or a small error is left out."""
     captioned = [(layer, to_card.boxes(layer.objects.boxes)) for layer in layers if layer.style != "hit"]
     marked = np.vstack([np.zeros((0, 4)), *(boxes for _, boxes in captioned)])
@@ -103,9 +119,7 @@ def _captions(layers: Sequence[Marks], to_card: Affine, side: int) -> Iterator[M
                 room = np.array([x - _MARGIN, y, x + width + _MARGIN, y + _LINE])
                 if not ((taken[:, :2] < room[2:] - 0.1) & (taken[:, 2:] > room[:2] + 0.1)).all(axis=1).any():
                     taken = np.vstack([taken, room])
-                    # Whatever the font, the browser fits the text to this width.
-                    fit = {"textLength": f"{width:.0f}", "lengthAdjust": "spacingAndGlyphs"}
-                    yield tag("text", text, x=f"{x:.0f}", y=f"{y + _TEXT_SIZE + 1:.0f}", class_=style, **fit)
+                    yield style, text, x, y + _TEXT_SIZE + 1, width
                     break
 
 

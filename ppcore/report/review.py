@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from ppcore.data.detection.model_labels import ModelLabels
-from ppcore.report.gallery import Marks, picture
-from ppcore.report.markup import Markup, page, section, table, tag
+from ppcore.report.gallery import Card, Marks, picture
 from ppcore.report.text import text_table
 from ppcore.structures import Detections
+from ppcore.templates import render
 
 REVIEW, NEXT = "review.html", "next.txt"
 
@@ -59,13 +59,17 @@ class LabelResult:
 
 def review_page(result: LabelResult, labels: Sequence[ModelLabels], asked: Sequence[ModelLabels]) -> str:
     share = min(_CROPS_A_CLASS, max(_MOST_CROPS // len(result.classes), _LEAST_CROPS))
-    alerts = (tag("p", warning, class_="alert") for warning in _warnings(result))
-    return page(
-        "Model-labelled photos",
-        tag("p", _counts(result), class_="note"),
-        section("Classes", _outlook(result), *alerts, table(_HEADER, _rows(result)), id_="classes"),
-        *(_class_section(row, *each, labels, share) for row, each in enumerate(result.classes.items())),
-        *([_next_section(asked)] if asked else []),
+    return render(
+        "review.html",
+        counts=_counts(result),
+        outlook=_outlook(result),
+        warnings=_warnings(result),
+        header=_HEADER,
+        rows=_rows(result),
+        classes=result.classes,
+        spreads=[_spread_of(row, labels, share) for row in range(len(result.classes))],
+        asked=list(map(_photo, asked[:_MOST_PHOTOS])),
+        next_file=NEXT,
     )
 
 
@@ -117,9 +121,8 @@ def _warnings(result: LabelResult) -> Iterator[str]:
             yield f"No example shows {name}, so nothing is known of its labels."
 
 
-def _class_section(
-    row: int, name: str, counts: ClassLabels, labels: Sequence[ModelLabels], most: int
-) -> Markup:
+def _spread_of(row: int, labels: Sequence[ModelLabels], most: int) -> tuple[list[Card], int]:
+    """Crops of a class's boxes, evenly spread from surest to least sure, and how many boxes it has."""
     found = [
         (one, each, is_sure)
         for each in labels
@@ -127,42 +130,17 @@ def _class_section(
         for one in objects[objects.class_ids == row]
     ]
     found.sort(key=lambda item: -item[0].scores[0])
-    shown = [
-        found[place] for place in np.linspace(0, len(found) - 1, min(most, len(found))).round().astype(int)
-    ]
-    which = (
-        f"{len(shown)} of the {len(found)} boxes, evenly spread" if len(shown) < len(found) else "Every box"
-    )
-    note = (
-        f"{which}, from surest to least sure. Green ones are labels. Red ones score below "
-        f"{counts.threshold:.3f} and are doubtful: they are neither taught nor punished."
-    )
-    cards = (_crop(*item) for item in shown)
-    return section(
-        name, note if found else "None was found.", tag("div", *cards, class_="cards"), id_=f"class{row}"
-    )
+    places = np.linspace(0, len(found) - 1, min(most, len(found))).round().astype(int)
+    return [_crop(*found[place]) for place in places], len(found)
 
 
-def _crop(one: Detections, labels: ModelLabels, is_sure: bool) -> Markup:
+def _crop(one: Detections, labels: ModelLabels, is_sure: bool) -> Card:
     score = f"{one.scores[0]:.3f}"
     drawing = picture(labels.image, [Marks(one, [score], "hit" if is_sure else "error")], 200, zoom=True)
-    verdict = tag("b", score if is_sure else f"{score}, doubtful")
-    return tag("figure", drawing, tag("figcaption", verdict, labels.image.path.name))
+    return Card(drawing, score if is_sure else f"{score}, doubtful", [labels.image.path.name])
 
 
-def _next_section(asked: Sequence[ModelLabels]) -> Markup:
-    def card(labels: ModelLabels) -> Markup:
-        layers = [
-            Marks(labels.doubtful, labels.doubtful.labels, "error"),
-            Marks(labels.sure, labels.sure.labels, "hit"),
-        ]
-        counts = f"{len(labels.sure)} sure, {len(labels.doubtful)} doubtful"
-        caption = tag("figcaption", tag("b", labels.image.path.name), counts)
-        return tag("figure", picture(labels.image, layers, 270), caption)
-
-    note = (
-        f"These were chosen for their doubt and their variety, and {NEXT} lists them. Correct their labels "
-        "where they are, then run ppcore label again with this folder as --examples."
-    )
-    cards = tag("div", *map(card, asked[:_MOST_PHOTOS]), class_="cards wide")
-    return section("Label these next", note, cards, id_="next")
+def _photo(labels: ModelLabels) -> Card:
+    image, sure, doubtful = labels
+    layers = [Marks(doubtful, doubtful.labels, "error"), Marks(sure, sure.labels, "hit")]
+    return Card(picture(image, layers, 270), image.path.name, [f"{len(sure)} sure, {len(doubtful)} doubtful"])

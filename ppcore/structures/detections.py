@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
-from html import escape
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -15,6 +14,7 @@ from ppcore.structures.affine import Affine, Size
 from ppcore.structures.draw import draw_detections
 from ppcore.structures.masks import Masks
 from ppcore.structures.polygons import Polygons
+from ppcore.templates import render
 
 Rule = TypeVar("Rule")
 
@@ -193,11 +193,7 @@ class Detections:
     def _repr_html_(self) -> str:
         """A table, for notebooks."""
         rows = self[:_ROWS_SHOWN].to_dicts()
-        lines = [[f"<th>{escape(name)}</th>" for name in row] for row in rows[:1]]
-        lines += [[f"<td>{escape(_brief(value))}</td>" for value in row.values()] for row in rows]
-        caption = repr(self)[1:-1] + (f" (the first {len(rows)} rows)" if len(rows) < len(self) else "")
-        body = "".join(f"<tr>{''.join(line)}</tr>" for line in lines)
-        return f"<table><caption>{escape(caption)}</caption>{body}</table>"
+        return render("detections.html", summary=repr(self)[1:-1], rows=rows, count=len(self), brief=_brief)
 
     def _data(self) -> dict[str, Array]:
         """`data`, with any column that was assigned since checked too."""

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ppcore.files import write_atomically
 from ppcore.report.charts import learning_curves
-from ppcore.report.markup import Markup, page, provenance, section, table, tag
+from ppcore.report.pages import dated, write_page
 from ppcore.tasks.evaluation import Evaluation
+from ppcore.templates import Markup
 
 log = logging.getLogger(__name__)
 
@@ -29,18 +29,12 @@ class ReportedEvaluation(Evaluation):
         return f"{Evaluation(self.headline).summary()}  ({self.note})"
 
     def write_report(self, folder: Path, history: Path | None = None) -> None:
-        scores = table(["score", "value"], [[name, f"{value:.4f}"] for name, value in self.headline.items()])
-        parts = [
-            provenance(self.about),
-            section("Scores", f"{self.note} {self.subject}".strip(), scores, id_="scores"),
-            *self.sections(),
-        ]
-        if history and history.is_file() and (charts := learning_curves(history, list(self.headline))):
-            parts.append(
-                section(
-                    "Training", "From metrics.jsonl.", tag("div", *charts, class_="charts"), id_="training"
-                )
-            )
-        with write_atomically(folder / "report.html") as file:
-            file.write(page(self.title, *parts).encode(errors="replace"))
+        learning = learning_curves(history, list(self.headline))
+        write_page(
+            folder / "report.html",
+            "evaluation.html",
+            evaluation=self,
+            about=dated(self.about),
+            learning=learning,
+        )
         log.info("The report is %s", folder / "report.html")

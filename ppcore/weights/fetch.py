@@ -5,15 +5,14 @@ import http.client
 import logging
 import os
 import ssl
+import sys
 import time
-import urllib.request
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from tqdm import tqdm
-
 from ppcore.errors import UserError, did_you_mean
-from ppcore.files import cache_dir, write_atomically
+from ppcore.files import cache_dir
 from ppcore.weights.files import read_weights
 
 log = logging.getLogger(__name__)
@@ -56,41 +55,46 @@ def download(url: str, target: Path, md5: str | None = None) -> Path:
     while True:
         try:
             return _download_once(url, target, md5)
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            cause, status = getattr(error, "reason", error), getattr(error, "code", None)
+        except (OSError, ValueError) as error:
+            cause = _first_cause(error)
+            status = getattr(getattr(error, "response", None), "status_code", None)
             if not (pauses and (status in _BUSY or isinstance(cause, _BROKEN_OFF))):
                 kind = AbsentError if status in (403, 404) else DownloadError  # S3 says 403 for both
-                raise kind(f"{url}: the download failed ({cause}).") from None
+                raise kind(f"{url}: the download failed ({str(cause).partition(' for url')[0]}).") from None
             log.info("%s: %s. Trying again.", url, cause)
             time.sleep(pauses.pop(0))
 
 
 def _download_once(url: str, target: Path, md5: str | None) -> Path:
-    digest = hashlib.md5(usedforsecurity=False)
-    with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as reply:
-        if reply.headers.get_content_type() == "text/html":
+    import pooch
+
+    pooch.get_logger().disabled = True  # it advises on its own arguments
+    replies: list[Any] = []
+    hooks = {"response": lambda reply, **_: replies.append(reply)}
+    get = pooch.HTTPDownloader(sys.stderr.isatty(), 1 << 16, timeout=TIMEOUT_SECONDS, hooks=hooks)
+
+    def is_unproven() -> bool:
+        """A body with no stated length ends where the connection does, whole or not."""
+        return not (md5 or {"Content-Length", "Transfer-Encoding"} & set(map(str.title, replies[-1].headers)))
+
+    def get_checked(url: str, file: str, _: object) -> None:
+        Path(file).unlink()  # only its owner could read it
+        get(url, file, None)
+        if replies[-1].headers.get("Content-Type", "").startswith("text/html"):
             raise ValueError("the server sent a web page, not the file")
-        size = reply.length
-        # Such a body ends where the connection does, so only its contents can show that it is whole.
-        is_unproven = size is None and not reply.chunked and md5 is None
-        if is_unproven and target.suffix in _TEXT_SUFFIXES:
-            target, is_unproven = target.with_name(f"unproven_{target.name}"), False  # fetched each time
-        with (
-            write_atomically(target) as file,
-            tqdm(desc=target.name, total=size, unit="B", unit_scale=True, disable=None) as bar,
-        ):
-            while chunk := reply.read(1 << 16):
-                file.write(chunk)
-                digest.update(chunk)
-                bar.update(len(chunk))
-            if file.tell() < (size or 0):
-                raise ConnectionError(f"only {file.tell()} of {size} bytes arrived")
-            if md5 is not None and digest.hexdigest() != md5:
-                raise ValueError(f"its MD5 is {digest.hexdigest()}, not {md5}")
-            if is_unproven:
-                file.flush()
-                _require_weights(Path(file.name))
+        if is_unproven() and target.suffix not in _TEXT_SUFFIXES:
+            _require_weights(Path(file))
+
+    pooch.retrieve(url, md5 and f"md5:{md5}", target.name, target.parent, downloader=get_checked)
+    if replies and is_unproven() and target.suffix in _TEXT_SUFFIXES:
+        return target.replace(target.with_name(f"unproven_{target.name}"))  # so it is fetched each time
     return target
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    """The HTTP client wraps a fault in several of its own, which say less."""
+    inner = error.__cause__ if error.__suppress_context__ else error.__context__
+    return _first_cause(inner) if inner else error
 
 
 def _require_weights(path: Path) -> None:

@@ -75,7 +75,7 @@ def test_confused_classes_are_named_and_stay_text(folder):
     assert retrained(first)["merge_classes"] == {"circle or it's <b>": list(NAMES)}
     assert second.title == "Train for 20 epochs"
     confused.write(folder)
-    assert "Check the labels of circle and it&#x27;s &lt;b&gt;" in (folder / "report.html").read_text()
+    assert "Check the labels of circle and it&#39;s &lt;b&gt;" in (folder / "report.html").read_text()
 
 
 def test_half_covered_objects_call_for_a_look_at_the_labels(folder):

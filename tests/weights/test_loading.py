@@ -28,6 +28,8 @@ def server(monkeypatch):
             self.send_response(404 if "gone" in self.path else 503 if is_busy else 200)
             if "unsized" not in self.path:
                 self.send_header("Content-Length", len(BODY))
+            if "login" in self.path:
+                self.send_header("Content-Type", "text/html; charset=utf-8")
             self.end_headers()
             self.wfile.write(BODY[:100] if is_cut else BODY)
 
@@ -52,13 +54,25 @@ def test_a_download_is_tried_again_and_cached_if_it_is_surely_whole(server, name
 
 
 @pytest.mark.parametrize(
-    ("name", "md5"),
-    [("cut", None), ("unsized_cut", None), ("gone", None), ("whole", hashlib.md5(b"").hexdigest())],
+    ("name", "md5", "cause"),
+    [
+        ("cut", None, "100 bytes read"),
+        ("unsized_cut", None, "the 100 bytes that arrived are not whole weights"),
+        ("gone", None, r"404 Client Error: Not Found\)"),
+        ("login", None, "the server sent a web page"),
+        ("whole", hashlib.md5(b"").hexdigest(), f"MD5 .* but got {hashlib.md5(BODY).hexdigest()}"),
+    ],
 )
-def test_a_bad_download_leaves_nothing(server, tmp_path, name, md5):
-    with pytest.raises(UserError, match="the download failed"):
+def test_a_bad_download_says_why_and_leaves_nothing(server, tmp_path, name, md5, cause):
+    with pytest.raises(UserError, match=f"/{name}: the download failed .*{cause}"):
         download(f"{server.url}/{name}", tmp_path / "file", md5)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_download_may_be_read_by_whoever_may_read_other_new_files(server, tmp_path):
+    (tmp_path / "other").touch()
+    file = download(f"{server.url}/whole", tmp_path / "file", hashlib.md5(BODY).hexdigest())
+    assert file.stat().st_mode == (tmp_path / "other").stat().st_mode
 
 
 def test_a_failed_download_says_how_to_go_on(server, shapes, tmp_path):

@@ -4,7 +4,6 @@ import json
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
-from html import escape
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -26,6 +25,7 @@ from ppcore.runtime.server.limits import MAX_INPUTS, Limits
 from ppcore.runtime.server.open_inference import open_inference_routes
 from ppcore.runtime.server.service import RequestOptions, Service, parse_json, validated
 from ppcore.structures import as_json
+from ppcore.templates import templates
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     400: {"description": "A bad input. `error` gives the cause."},
@@ -177,8 +177,8 @@ def _page(service: Service, takes: str, limits: Limits, needs_key: bool) -> str:
         "example": service.kind.json_example,
         "maxBodyMb": limits.max_body_mb,
     }
-    page = _own_file("page.html").replace("PAGE_SCRIPT", _own_file("page.js"))
-    return page.replace("SETTINGS_JSON", escape(json.dumps(settings)))
+    page = templates.from_string(_own_file("page.html"))
+    return page.render(settings=json.dumps(settings), script=_own_file("page.js"))
 
 
 def _own_file(name: str) -> str:

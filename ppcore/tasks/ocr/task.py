@@ -1,6 +1,5 @@
 """Reading the text in images of single lines."""
 
-import base64
 import logging
 import unicodedata
 from collections import Counter
@@ -21,10 +20,10 @@ from ppcore.data.ocr.source import LabelledLine, LabelledLines, Omissions, Simpl
 from ppcore.data.reader import Reader
 from ppcore.data.splits.holdout import assign_files, learnt_from, resolve_unseen, sources_for
 from ppcore.errors import UserError
-from ppcore.media.image import encode_image, read_image
+from ppcore.media.image import read_image
 from ppcore.metrics.ocr import error_share, score_lines
 from ppcore.processors.ocr import LineProcessor, RecognisedText, RecResizeImg
-from ppcore.report.markup import Markup, section, table, tag
+from ppcore.report.gallery import data_address
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array, Sample
 from ppcore.tasks.base import Facts, Task
@@ -33,6 +32,7 @@ from ppcore.tasks.image_output import OutputOptions
 from ppcore.tasks.ocr.output import LineOutput
 from ppcore.tasks.reported import MISTAKES_SHOWN, ReportedEvaluation
 from ppcore.tasks.unlabelled import new_images
+from ppcore.templates import Markup, render
 
 log = logging.getLogger(__name__)
 
@@ -265,7 +265,7 @@ def _ctc_steps(plans: Mapping[str, Plan]) -> int:
 
 
 def _sections(wrong: Sequence[tuple[LabelledLine, RecognisedText]]) -> list[Markup]:
-    rows: list[list[object]] = [
+    rows = [
         [
             _picture(line.image),
             line.text,
@@ -276,14 +276,13 @@ def _sections(wrong: Sequence[tuple[LabelledLine, RecognisedText]]) -> list[Mark
         ]
         for line, found in sorted(wrong, key=lambda case: -case[1].score)[:MISTAKES_SHOWN]
     ]
-    shown = table(["image", "label", "reading", "edits", "score", "line"], rows)
-    return [section("Mistakes", "The surest first. Wrong labels often show up here.", shown, id_="mistakes")]
+    header = ["image", "label", "reading", "edits", "score", "line"]
+    note = "The surest first. Wrong labels often show up here."
+    return [render("mistakes.html", note=note, header=header, rows=rows)]
 
 
 def _picture(path: Path) -> Markup:
     image = read_image(path, stretch="auto")
     width = int(np.clip(40 * image.shape[1] / image.shape[0], 8, 480))
-    encoded = base64.b64encode(
-        encode_image(cv2.resize(image, (width, 40), interpolation=cv2.INTER_AREA), quality=80)
-    )
-    return tag("img", src=f"data:image/jpeg;base64,{encoded.decode()}", alt=path.name)
+    small = cv2.resize(image, (width, 40), interpolation=cv2.INTER_AREA)
+    return render("image.html", address=data_address(small, 80), name=path.name)

@@ -20,7 +20,6 @@ from ppcore.metrics.classification import score_classes
 from ppcore.processors.classification import Classification
 from ppcore.processors.text import TextClassProcessor
 from ppcore.report.classification import class_sections
-from ppcore.report.markup import Markup, section, table
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array
 from ppcore.tasks.base import Facts
@@ -28,6 +27,7 @@ from ppcore.tasks.evaluation import Evaluator
 from ppcore.tasks.reported import MISTAKES_SHOWN, ReportedEvaluation
 from ppcore.tasks.text.base import TextTask
 from ppcore.tasks.unlabelled import files_at, with_progress
+from ppcore.templates import Markup, render
 
 log = logging.getLogger(__name__)
 
@@ -170,7 +170,7 @@ class _TextClassEvaluator(Evaluator):
 def _sections(
     wrong: Sequence[tuple[TextRow, str, Classification]], names: Sequence[str], counts: Array
 ) -> Iterator[Markup]:
-    yield from class_sections(counts, names, "texts")
+    yield class_sections(counts, names, "texts")
     rows = [
         [
             Path(row.place).name,
@@ -182,6 +182,6 @@ def _sections(
         for row, truth, found in sorted(wrong, key=lambda case: -case[2].score)[:MISTAKES_SHOWN]
     ]
     note = "The surest first. Wrong labels often show up here."
-    yield section(
-        "Mistakes", note, table(["line", "text", "label", "prediction", "score"], rows), id_="mistakes"
+    yield render(
+        "mistakes.html", note=note, header=["line", "text", "label", "prediction", "score"], rows=rows
     )

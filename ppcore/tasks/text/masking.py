@@ -12,11 +12,11 @@ from ppcore.data.text.source import EncodedTexts, MaskTokens, Texts
 from ppcore.errors import UserError
 from ppcore.processors.text import Fills, MaskFillProcessor, places_to_hide
 from ppcore.processors.wordpiece import MASK, WordPiece
-from ppcore.report.markup import Markup, section, table
 from ppcore.tasks.base import Facts
 from ppcore.tasks.evaluation import Evaluator
 from ppcore.tasks.reported import MISTAKES_SHOWN, ReportedEvaluation
 from ppcore.tasks.text.base import TextTask
+from ppcore.templates import Markup, render
 
 _NO_WORDS = "the model's vocabulary has none of its words. Choose a model for this language."
 
@@ -103,5 +103,6 @@ class _FillEvaluator(Evaluator):
         )
 
     def _sections(self) -> list[Markup]:
-        shown = table(["line", "text", "hidden token", "guesses"], self.missed)
-        return [section("Mistakes", "Tokens that were not among the guesses.", shown, id_="mistakes")]
+        header = ["line", "text", "hidden token", "guesses"]
+        note = "Tokens that were not among the guesses."
+        return [render("mistakes.html", note=note, header=header, rows=self.missed)]

@@ -15,7 +15,7 @@ from ppcore.data.ocr.dictionary import read_dictionary
 from ppcore.data.ocr.source import SimpleDataSet
 from ppcore.errors import UserError
 from ppcore.media.image import read_image, write_image
-from ppcore.metrics.ocr import edit_distance, score_lines
+from ppcore.metrics.ocr import error_share, score_lines
 from ppcore.modeling.ocr.sar import SARHead
 from ppcore.processors.ocr import RecResizeImg, read_ctc, read_sar
 from ppcore.structures import ShapeSpec
@@ -239,7 +239,8 @@ def test_edit_distance_agrees_with_paddles(first, second):
         "label_length": paddle.to_tensor([len(second)]),
     }
     returned = paddle.nn.functional.loss.edit_distance(*ids, normalized=False, **lengths)
-    assert edit_distance(first, second) == next(t.item() for t in returned if t.is_floating_point())
+    edits = next(t.item() for t in returned if t.is_floating_point())
+    assert error_share(first, second) == pytest.approx(edits / max(len(first), len(second)))
 
 
 def test_scores_by_hand():
