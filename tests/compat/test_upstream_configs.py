@@ -1,7 +1,10 @@
 """Every model config of PaddleDetection, unmodified."""
 
+from functools import cache
+
 import pytest
 
+from ppcore.config import loader
 from tests.sweeps.upstream_configs import outcomes, split_page, table, wordy
 
 CLAIMED = ("yolov3", "ppyolo", "ppyoloe", "picodet", "rtdetr", "rtdetrv2", "smalldet", "ppvehicle")
@@ -10,7 +13,9 @@ WITH_SHAPES = ("ppyoloe_seg", "rotate/ppyoloe_r")
 
 @pytest.fixture(scope="module")
 def found(shared):
-    return outcomes(shared / "upstream-configs")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loader, "parse_yaml", cache(loader.parse_yaml))  # most files share their bases
+        return outcomes(shared / "upstream-configs")
 
 
 def test_the_claimed_families_are_nearly_whole(found):

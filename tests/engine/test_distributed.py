@@ -84,9 +84,9 @@ distributed.fused_allreduce_gradients = watched(distributed.fused_allreduce_grad
 def slow_save(*arguments, save=RunFolder.save):
     distributed._SILENCE_SECONDS = 3
     time.sleep(4)
-    if any(Path().glob("waiting_*")):
-        raise TimeoutError("a rank waits in a collective")
+    assert not any(Path().glob("waiting_*")), "a rank waits in a collective"
     Path("saved_slowly").touch()
+    RunFolder.save = save
     return save(*arguments)
 
 RunFolder.save = slow_save
@@ -225,8 +225,7 @@ def test_a_rank_that_dies_while_the_others_wait_is_missed_with_no_collective():
 
 def test_a_slow_save_does_not_trip_the_collectives_timeout(table, tmp_path):
     (tmp_path / "slow.py").write_text(SLOW_SAVE)
-    done = two_ranks(
-        tmp_path, "train", "-c", "housing", "--data", table, "--plugin", "slow.py", "-o", "max_iters=1"
-    )
+    settings = ["-o", "max_iters=2", "snapshot_epoch=1"]  # a step follows the first save
+    done = two_ranks(tmp_path, "train", "-c", "housing", "--data", table, "--plugin", "slow.py", *settings)
     assert done.returncode == 0, done.output
     assert (tmp_path / "saved_slowly").exists()
