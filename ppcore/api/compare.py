@@ -44,7 +44,7 @@ def compare(
         )
     comparison = Comparison(list(map(read_run, folders, distinct_names(folders))))
     if data:
-        scored = [_scored(run, data, overrides, plugin) for run in comparison.runs]
+        scored = [_score_anew(run, data, overrides, plugin) for run in comparison.runs]
         comparison = Comparison(scored, " and ".join(map(str, as_paths(data))))
     if output_dir is not None:
         with replacing(Path(output_dir).expanduser(), ["compare.html"]):
@@ -52,7 +52,7 @@ def compare(
     return comparison
 
 
-def _scored(run: RunSummary, data: Paths, overrides: Overrides | None, plugin: Paths) -> RunSummary:
+def _score_anew(run: RunSummary, data: Paths, overrides: Overrides | None, plugin: Paths) -> RunSummary:
     if (weights := best_weights(run.folder)) is None:
         raise UserError(f"{run.folder}: holds no weights to score. Leave it out, or leave out --data.")
     # A run's own output_eval holds its results, which must stay.

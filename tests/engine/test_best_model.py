@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ppcore.tasks.detection.task import DetectionTask
+from ppcore.tasks.detection.evaluation import DetectionEvaluator
 from ppcore.weights.files import read_description
 
 
@@ -13,14 +13,14 @@ def scripted(monkeypatch):
     """Makes the evaluations give these (mAP, AP) in turn."""
 
     def script(*scores):
-        remaining, evaluate = iter(scores), DetectionTask.evaluate
+        remaining, evaluate = iter(scores), DetectionEvaluator.result
 
         def with_next_scores(*arguments):
             evaluation = evaluate(*arguments)
             evaluation.metrics.update(zip(("mAP", "AP"), next(remaining), strict=True))
             return evaluation
 
-        monkeypatch.setattr(DetectionTask, "evaluate", with_next_scores)
+        monkeypatch.setattr(DetectionEvaluator, "result", with_next_scores)
 
     return script
 

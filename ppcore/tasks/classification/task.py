@@ -118,7 +118,7 @@ class ImageClassificationTask(Task):
         log.info("The %d classes are %s.", len(counts), listed([f"{k} ({n})" for k, n in counts.items()]))
         return {
             "class_names": list(dataset.class_names),
-            "learnt_from": _remembered(dataset),
+            "learnt_from": _ids_to_remember(dataset),
             **self.class_changes.as_facts(),
         }
 
@@ -127,7 +127,7 @@ class ImageClassificationTask(Task):
 
     def also_learnt(self, source: Any, facts: Facts) -> Facts:
         with suppress(UserError):  # whatever needs the data will say so
-            more = _remembered(self._split(source, facts)[0])
+            more = _ids_to_remember(self._split(source, facts)[0])
             return {"learnt_from": sorted({*facts.get("learnt_from", ()), *more})}
         return {}
 
@@ -170,7 +170,7 @@ def _class_folder(source: Any) -> ClassFolder:
     return source
 
 
-def _remembered(dataset: ClassedImages) -> list[Any]:
+def _ids_to_remember(dataset: ClassedImages) -> list[Any]:
     return sorted({image.image_id for image in dataset.images})[:_REMEMBERED]
 
 

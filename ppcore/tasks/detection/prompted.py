@@ -56,14 +56,14 @@ class PromptedDetectionTask(DetectionTask):
             if name not in names
         )
         texts = [prompts.get(name) or name.replace("_", " ") for name in names]
-        token_ids = _tokenized(texts, plans["settings"])
+        token_ids = _tokenize(texts, plans["settings"])
         return facts | {"prompts": texts, "token_ids": token_ids, "threshold": PROMPT_THRESHOLD}
 
     def model_settings(self, facts: Facts) -> dict[str, Any]:
         return {"OwlViT.token_ids": facts["token_ids"]}
 
 
-def _tokenized(texts: Sequence[str], settings: Plan) -> list[list[int]]:
+def _tokenize(texts: Sequence[str], settings: Plan) -> list[list[int]]:
     """By the tokenizer whose files lie beside the weights."""
     from ppcore.weights.text_checkpoint import ModelFolder
 

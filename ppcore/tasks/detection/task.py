@@ -89,15 +89,15 @@ class DetectionTask(Task):
         if class_names and len(set(class_names)) < len(class_names):
             raise ValueError("class_names lists a name twice. Give each class its own.")
         self.shape: ShapeKind = shape
-        self.score = self._named("AP" if metric == "COCO" else "mAP")
+        self.score = self._name_for_shape("AP" if metric == "COCO" else "mAP")
         self.metric, self.map_type, self.class_names, self.tiles = metric, map_type, class_names, tiles
         self.class_changes = ClassChanges.of(keep_classes, drop_classes, rename_classes, merge_classes)
 
     @property
     def selection_score(self) -> str:
-        return self._named("mAP" if self.metric == "VOC" else "AP")
+        return self._name_for_shape("mAP" if self.metric == "VOC" else "AP")
 
-    def _named(self, score: str) -> str:
+    def _name_for_shape(self, score: str) -> str:
         """The counterpart, for the model's shape, of the boxes' `AP` or `mAP`."""
         scoring = SCORINGS.get(self.shape)
         return f"{scoring.name}_{'AP50' if score == 'mAP' else score}" if scoring else score
@@ -119,20 +119,20 @@ class DetectionTask(Task):
 
     def load(self, source: Any, facts: Facts | None) -> LabelledImages:
         names = facts["class_names"] if facts else self.class_names
-        dataset = _labelled(source).load(
+        dataset = _require_labelled(source).load(
             names, changes=self.class_changes, facts=facts, leave_out=bool(facts), shape=self.shape
         )
         if self.shape == "keypoints" and facts:
-            _require_same_keypoints(dataset, facts, _labelled(source).check().place)
+            _require_same_keypoints(dataset, facts, _require_labelled(source).check().place)
         return dataset
 
     def check(self, sources: Mapping[str, Any]) -> CheckedSet:
         return check_sources(
-            {split: _labelled(source) for split, source in sources.items()}, self.class_changes
+            {split: _require_labelled(source) for split, source in sources.items()}, self.class_changes
         )
 
     def require_known_classes(self, source: Any, facts: Facts) -> None:
-        _labelled(source).load(facts["class_names"], changes=self.class_changes, facts=facts)
+        _require_labelled(source).load(facts["class_names"], changes=self.class_changes, facts=facts)
 
     def learn_facts(self, dataset: LabelledImages, plans: Mapping[str, Plan]) -> Facts:
         if not dataset.box_counts().any():
@@ -180,7 +180,7 @@ class DetectionTask(Task):
         changes = UNCHANGED if plans["settings"].arguments.get("weights") else self.class_changes
         for source in (sources[key] for key in ("EvalDataset", "TrainDataset") if key in sources):
             with suppress(UserError):  # weights are often used far from the data that their config names
-                return _classes_of(_labelled(source).load(changes=changes))
+                return _classes_of(_require_labelled(source).load(changes=changes))
         count = max(plan.arguments.get("num_classes", 0) for plan in plans["architecture"].walk()) or 80
         log.warning("Nothing names the classes, so they are numbered. Set class_names, or pass --data.")
         return {"class_names": [f"class {index}" for index in range(count)]}
@@ -246,7 +246,7 @@ class DetectionTask(Task):
         return evaluator.score(found)
 
 
-def _labelled(source: Any) -> DetectionSource:
+def _require_labelled(source: Any) -> DetectionSource:
     if not isinstance(source, DetectionSource):
         raise UserError(f"Detection needs labelled images, not {type(source).__name__}. Pass --data FOLDER.")
     return source

@@ -65,16 +65,16 @@ class TextClassificationTask(TextTask):
         self.class_changes = ClassChanges.of(keep_classes, drop_classes, rename_classes, merge_classes)
 
     def load(self, source: Any, facts: Facts | None) -> Texts:
-        texts = self._changed(source, facts)
+        texts = self._load_changed(source, facts)
         if facts:
             texts = texts.within(facts["class_names"])
             texts.encoded(self.tokenizer(facts))
         return texts
 
     def require_known_classes(self, source: Any, facts: Facts) -> None:
-        self._changed(source, facts).class_ids(facts["class_names"])
+        self._load_changed(source, facts).class_ids(facts["class_names"])
 
-    def _changed(self, source: Any, facts: Facts | None) -> Texts:
+    def _load_changed(self, source: Any, facts: Facts | None) -> Texts:
         texts = super().load(source, facts)
         self.class_changes.check_names(texts.class_names(), facts, texts.path)
         return texts.with_changes(changes) if (changes := self.class_changes.over(facts)) else texts

@@ -39,7 +39,7 @@ class Policy:
     def objects(self, proposals: Proposals, named: Array) -> Objects:
         """`named` are the labeller's own logits."""
         learnt = self.probe(proposals.features) if self.probe else named
-        return objects_in(proposals.boxes, proposals.size, _mixed(named, learnt, self.mixes), self.cuts)
+        return objects_in(proposals.boxes, proposals.size, _mix(named, learnt, self.mixes), self.cuts)
 
 
 class Tally(NamedTuple):
@@ -68,7 +68,7 @@ def own_logits(labeller: Labeller, proposals: Proposals, count: int) -> Array:
     return np.pad(logits, [(0, 0), (0, count - logits.shape[1])], constant_values=_UNRANKED)
 
 
-def taught(
+def calibrate(
     labeller: Labeller,
     examples: Sequence[tuple[LabelledImage, Proposals]],
     count: int,
@@ -95,11 +95,11 @@ def taught(
         _Example(image, proposals.boxes, by_name, by_probe, fold)
         for (image, proposals), by_name, by_probe, fold in zip(examples, named, learnt, folds, strict=True)
     ]
-    matches = {mix: [_matched(each, mix) for each in scored] for mix in (MIXES if probe else [0.0])}
+    matches = {mix: [_match(each, mix) for each in scored] for mix in (MIXES if probe else [0.0])}
 
     def chosen(without: int | None) -> Policy:
         used = [place for place, fold in enumerate(folds) if fold != without]
-        rankings = {mix: _joined([each[place] for place in used]) for mix, each in matches.items()}
+        rankings = {mix: _join([each[place] for place in used]) for mix, each in matches.items()}
         best = _best(rankings, default)
         if not labeller.learns:  # it may have been trained on the examples, and be too sure of them
             best = replace(best, cuts=np.minimum(best.cuts, default.cuts))
@@ -119,25 +119,25 @@ def _folds(images: Sequence[LabelledImage], count: int) -> list[int]:
     return (np.argsort(order) % _FOLDS).tolist()
 
 
-def _mixed(named: Array, learnt: Array, mixes: Array | float) -> Array:
+def _mix(named: Array, learnt: Array, mixes: Array | float) -> Array:
     return named + mixes * (learnt - named)
 
 
-def _wanted(image: LabelledImage, count: int) -> Array:
+def _count_wanted(image: LabelledImage, count: int) -> Array:
     return np.bincount(image.class_ids[~(image.crowd | image.difficult)], minlength=count)
 
 
-def _matched(example: _Example, mix: float) -> Ranking:
+def _match(example: _Example, mix: float) -> Ranking:
     boxes, has_area = within(example.boxes, example.size)
-    scores = sigmoid(_mixed(example.named, example.learnt, mix))
+    scores = sigmoid(_mix(example.named, example.learnt, mix))
     nms = MultiClassNMS(float(sigmoid(_CUTS[0])), nms_top_k=300, keep_top_k=-1, nms_threshold=SAME_OBJECT)
     found = nms(boxes[has_area], scores[has_area])
     targets, counts = match_image(example.image, found)
-    wanted = _wanted(example.image, scores.shape[1])
+    wanted = _count_wanted(example.image, scores.shape[1])
     return Ranking(found.scores[counts], found.class_ids[counts], targets[counts] >= 0, wanted)
 
 
-def _joined(parts: Sequence[Ranking]) -> Ranking:
+def _join(parts: Sequence[Ranking]) -> Ranking:
     columns = zip(*((part.scores, part.class_ids, part.is_hit) for part in parts), strict=True)
     scores, class_ids, is_hit = map(np.concatenate, columns)
     return rank(scores, class_ids, is_hit, np.sum([part.wanted for part in parts], axis=0))
@@ -171,8 +171,8 @@ def _with_fixed(policy: Policy, fixed: Mapping[int, float]) -> Policy:
 
 
 def _tally(example: _Example, policy: Policy) -> Tally:
-    count, logits = len(policy.cuts), _mixed(example.named, example.learnt, policy.mixes)
+    count, logits = len(policy.cuts), _mix(example.named, example.learnt, policy.mixes)
     sure = objects_in(example.boxes, example.size, logits, policy.cuts).sure
     targets, counts = match_image(example.image, sure)
     hits, drawn = (np.bincount(sure.class_ids[rows], minlength=count) for rows in (targets >= 0, counts))
-    return Tally(hits, drawn, _wanted(example.image, count))
+    return Tally(hits, drawn, _count_wanted(example.image, count))

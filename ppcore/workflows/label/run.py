@@ -23,7 +23,7 @@ from ppcore.outputs import set_aside
 from ppcore.report.review import NEXT, REVIEW, ClassLabels, LabelResult, review_page
 from ppcore.structures import Array
 from ppcore.workflows.label.active_selection import most_useful
-from ppcore.workflows.label.calibration import MIXES, Policy, Tally, own_logits, taught
+from ppcore.workflows.label.calibration import MIXES, Policy, Tally, calibrate, own_logits
 from ppcore.workflows.label.examples import read_examples, require_fitting_format
 from ppcore.workflows.label.labeller import Labeller
 from ppcore.workflows.label.objects import sigmoid
@@ -80,9 +80,9 @@ def _label_photos(
     if not (unlabelled := [photo for photo in readable if photo.digest not in known]):
         raise UserError("Every photo is one of the examples, so there is nothing to label. Name more photos.")
     seen = [(image, labeller.proposals(photo)) for photo, image in known.values()]
-    policy, tally = taught(labeller, seen, len(names), fixed)
+    policy, tally = calibrate(labeller, seen, len(names), fixed)
 
-    with _staged(folder) as stage:
+    with _stage(folder) as stage:
         writer = PreLabels(stage.parent, job.label_format, names, name=stage.name)
         own_names = {photo.digest: photo.name for photo in photos}
         for photo, image in known.values():
@@ -95,7 +95,7 @@ def _label_photos(
         asked_names = [each.image.path.relative_to(stage) for each in asked]
         lines = "".join(f"{name.as_posix()}\n" for name in asked_names)
         (stage / NEXT).write_text(lines, encoding="utf-8", errors="surrogateescape")
-        classes = _described(names, labeller, policy, tally, labels)
+        classes = _describe_classes(names, labeller, policy, tally, labels)
         result = LabelResult(folder, len(labels), len(known), classes, [folder / n for n in asked_names])
         (stage / REVIEW).write_text(review_page(result, labels, asked), encoding="utf-8", errors="replace")
     return result
@@ -125,7 +125,7 @@ def _require_room(folder: Path, source: Path) -> None:
 
 
 @contextmanager
-def _staged(folder: Path) -> Iterator[Path]:
+def _stage(folder: Path) -> Iterator[Path]:
     """A place to write that becomes `folder` only when it is whole. An earlier set is kept beside it."""
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -166,7 +166,7 @@ def _by_class_id(thresholds: Mapping[str | None, float], names: Sequence[str]) -
     return {class_id: value for class_id, value in enumerate(given) if value is not None}
 
 
-def _described(
+def _describe_classes(
     names: Sequence[str],
     labeller: Labeller,
     policy: Policy,

@@ -91,7 +91,7 @@ def train(
         checkpoint, pretrained = ranks.share((checkpoint, pretrained))
         resumed = checkpoint.description if checkpoint else None
         with ranks.no_timeout():
-            if facts:
+            if facts is not None:
                 experiment, first_read = resolve(checked, facts, ranks), None
             else:
                 experiment, first_read = resolve_for_training(checked, pretrained, resumed, ranks)

@@ -49,15 +49,15 @@ class RunScorer:
             is_earlier = self.ranks.is_main and read_description(path).get("step", last_step) != last_step
             weights = read_weights(path) if is_earlier else None
         if (weights := self.ranks.share(weights)) is None:
-            return self._named(final, FINAL, "These are the final weights.")
+            return self._add_subject(final, FINAL, "These are the final weights.")
         score = self.experiment.task.selection_score
         subject = (
             f"This is {path.name}, from epoch {weights.description['epoch'] + 1}. The final weights, whose "
             f"scores are in metrics.json, have {score} {final.metrics[score]:.3f}."
         )
-        return self._named(self._evaluate(model, weights.tensors), BEST, subject)
+        return self._add_subject(self._evaluate(model, weights.tensors), BEST, subject)
 
-    def _named(self, evaluation: Evaluation, checkpoint: str, subject: str) -> Evaluation:
+    def _add_subject(self, evaluation: Evaluation, checkpoint: str, subject: str) -> Evaluation:
         experiment = self.experiment
         weights, source = experiment.folder.weights(checkpoint).absolute(), experiment.parts["EvalDataset"]
         return replace(evaluation, subject=subject).of(experiment.model_name, weights, source)

@@ -67,7 +67,7 @@ class DistillationSetup:
             facts = self._open_bundle(Bundle.open(str(self.settings.teacher)))
         else:
             facts = self._open_model()
-        agreed = _agreed_facts(student.facts, facts, self.settings.teacher or str(self.place))
+        agreed = _agree_on_facts(student.facts, facts, self.settings.teacher or str(self.place))
         self.student = resolve(student, agreed, student.ranks)
 
     def _open_bundle(self, bundle: Bundle) -> Facts:
@@ -159,7 +159,7 @@ class DistillationSetup:
             return Supervised(student)
         network = self.predictor.backend if self.model is None else self.model
         teacher = Teacher(
-            network, _renormalising(_pixel_table(reader), _pixel_table(self.predictor.processor))
+            network, _make_renormaliser(_pixel_table(reader), _pixel_table(self.predictor.processor))
         )
         terms = default_terms(student, teacher, batch) if settings.terms is None else settings.terms
         shown = [f"{term.weight:g} x {type(term).__name__} of {term.student}" for term in terms]
@@ -169,7 +169,7 @@ class DistillationSetup:
         )
 
 
-def _agreed_facts(ours: Facts, theirs: Facts, teacher: str) -> Facts:
+def _agree_on_facts(ours: Facts, theirs: Facts, teacher: str) -> Facts:
     """The student's facts, with the teacher's order and scaling. Different names are refused."""
     shared = [key for key in ours if isinstance(theirs.get(key), Mapping | list) and key not in _OWN_FACTS]
     names, known = ours.get("class_names", ()), theirs.get("class_names", ())
@@ -216,7 +216,7 @@ def _pixel_table(owner: Reader | Processor) -> Array:
     return next((step for step in steps if isinstance(step, NormalizeImage)), unchanged).table
 
 
-def _renormalising(ours: Array, theirs: Array) -> Callable[[Batch], Batch]:
+def _make_renormaliser(ours: Array, theirs: Array) -> Callable[[Batch], Batch]:
     """Both see the same augmented pixels, each in the units that it was trained on."""
     if np.array_equal(ours, theirs):
         return dict
