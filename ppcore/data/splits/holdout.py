@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from ppcore.data.several import as_list, one_or_list
+from ppcore.data.several import one_or_list
 from ppcore.errors import UserError
 from ppcore.files import read_bytes
 
@@ -113,9 +113,9 @@ def identity_of(path: Path) -> dict[str, Any]:
 
 def learnt_from(paths: Iterable[Path], earlier: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """The fact that `resolve_unseen` reads, with the files that a model's `earlier` facts name."""
-    known = as_list((earlier or {}).get("learnt_from", []))
+    known = (earlier or {}).get("learnt_from", [])
     fresh = [identity for identity in map(identity_of, dict.fromkeys(paths)) if identity not in known]
-    return {"learnt_from": one_or_list([*known, *fresh])}
+    return {"learnt_from": [*known, *fresh]}
 
 
 def resolve_unseen(
@@ -133,7 +133,7 @@ def resolve_unseen(
 def _resolve_unseen(split: Split, path: Path, facts: Mapping[str, Any] | None) -> Split:
     if split != "unseen":
         return split
-    known = as_list((facts or {}).get("learnt_from", {}))
+    known = (facts or {}).get("learnt_from", [])
     is_known = facts is None or any(file.items() & identity_of(path).items() for file in known)
     return "val" if is_known else "all"
 

@@ -14,7 +14,7 @@ from ppcore.config import register
 from ppcore.config.plan import Plan
 from ppcore.data.dataset import Dataset
 from ppcore.data.reader import Reader
-from ppcore.data.several import as_list, one_or_list
+from ppcore.data.several import one_or_list
 from ppcore.data.splits.holdout import Split, learnt_from, resolve_unseen, split_of_each
 from ppcore.data.tabular.cells import DecimalMark
 from ppcore.data.tabular.source import CSVDataSet, TableSplit
@@ -155,7 +155,7 @@ def _resolve_splits(source: CSVDataSet, facts: Facts) -> Split | list[Split]:
 
     A model knows its table by the checksum, or by the mean of its targets, which is all that some store.
     """
-    splits, known = split_of_each(source.split, len(source.paths)), as_list(facts.get("learnt_from", []))
+    splits, known = split_of_each(source.split, len(source.paths)), facts.get("learnt_from", [])
     by_checksum = resolve_unseen(
         splits, source.paths, {"learnt_from": [{**file, "name": None} for file in known]}
     )

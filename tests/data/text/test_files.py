@@ -115,7 +115,7 @@ def test_only_the_file_that_a_model_learnt_from_is_scored_in_part(tmp_path):
         return len(MaskedLanguageTask().load(TextDataSet(tmp_path / name, "unseen"), facts))
 
     (tmp_path / "a.txt").write_text("".join(f"text {n}\n" for n in range(50)))
-    facts = {"learnt_from": identity_of(tmp_path / "a.txt")}
+    facts = {"learnt_from": [identity_of(tmp_path / "a.txt")]}
     assert [scored("a.txt", 60), scored("renamed.txt", 50), scored("other.txt", 60)] == [6, 5, 60]
 
 
