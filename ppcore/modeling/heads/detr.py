@@ -10,7 +10,7 @@ from paddle import Tensor, nn
 
 from ppcore.config import register
 from ppcore.modeling.losses.detr import DETRLoss, Predictions, QueryOutputs
-from ppcore.modeling.transformers.layers import MLP, linear
+from ppcore.modeling.transformers.layers import LinearStack, linear
 from ppcore.structures import ShapeSpec
 from ppcore.weights.class_rows import ClassRows
 
@@ -39,7 +39,7 @@ class DETRHead(nn.Layer):
         self.extra_rows = [] if loss.use_focal_loss else [None]  # a softmax's "no object"
         width = input_shape[-1].channels
         self.score_head = linear(width, num_classes + len(self.extra_rows))
-        self.bbox_head = MLP([*[width] * num_mlp_layers, 4])
+        self.bbox_head = LinearStack([*[width] * num_mlp_layers, 4])
 
     def forward(self, queries: Tensor) -> QueryOutputs:
         boxes, logits = self.bbox_head(queries).astype("float32"), self.score_head(queries).astype("float32")

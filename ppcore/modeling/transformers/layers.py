@@ -41,7 +41,7 @@ def to_tokens(feature: Tensor) -> Tensor:
     return feature.flatten(2).transpose([0, 2, 1])
 
 
-class MLP(nn.Layer):
+class LinearStack(nn.Layer):
     """Linear layers through these widths, with ReLU between them."""
 
     def __init__(

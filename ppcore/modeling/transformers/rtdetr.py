@@ -15,9 +15,9 @@ from ppcore.modeling.layers import Activation, ConvNorm, flatten_levels, prior_b
 from ppcore.modeling.losses.detr import Predictions, QueryOutputs, SetTruth
 from ppcore.modeling.transformers.denoising import DenoisingQueries, denoising_queries, inverse_sigmoid
 from ppcore.modeling.transformers.layers import (
-    MLP,
     DecoderLayer,
     DeformableAttention,
+    LinearStack,
     Stack,
     layer_norm,
     linear,
@@ -105,8 +105,8 @@ class RTDETRTransformer(nn.Layer):
         def score_head() -> nn.Linear:
             return linear(width, num_classes, bias=prior_bias())
 
-        def box_head() -> MLP:
-            return MLP([width, width, width, 4], start_at_zero=True)
+        def box_head() -> LinearStack:
+            return LinearStack([width, width, width, 4], start_at_zero=True)
 
         self.input_proj = nn.LayerList([projection(level) for level in self.levels])
         self.decoder = Stack([decoder_layer() for _ in depths])
@@ -114,7 +114,7 @@ class RTDETRTransformer(nn.Layer):
         self.tgt_embed = (
             nn.Embedding(num_queries, width, weight_attr=XavierUniform()) if learnt_init_query else None
         )
-        self.query_pos_head = MLP([4, 2 * width, width], XavierUniform())
+        self.query_pos_head = LinearStack([4, 2 * width, width], XavierUniform())
         self.enc_output = nn.Sequential(linear(width, width, XavierUniform()), layer_norm(width, 0.0))
         self.enc_score_head, self.enc_bbox_head = score_head(), box_head()
         self.dec_score_head = nn.LayerList([score_head() for _ in depths])
