@@ -16,7 +16,7 @@ import cv2
 from ppcore.config.loader import read_config
 from ppcore.config.planner import Planner
 from ppcore.config.registry import register_packages
-from ppcore.data.detection import check_folder
+from ppcore.data.detection.labelled import check_folder
 from ppcore.data.loader import Loader
 from ppcore.data.reader import TrainReader
 from ppcore.kernels.tuning import usable_cores

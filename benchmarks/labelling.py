@@ -21,7 +21,7 @@ import numpy as np
 
 import ppcore
 from ppcore.data.dataset import LabelledImage
-from ppcore.data.detection import LabelledFolder
+from ppcore.data.detection.labelled import LabelledFolder
 from ppcore.data.detection.model_labels import RECORD
 from ppcore.data.detection.pre_labels import PreLabels
 from ppcore.metrics.detection import score_detections

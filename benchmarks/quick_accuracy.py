@@ -21,8 +21,8 @@ from statistics import mean, median
 import numpy as np
 
 import ppcore
-from ppcore.data.detection import check_folder
 from ppcore.data.detection.formats.coco_writer import write_checked_coco
+from ppcore.data.detection.labelled import check_folder
 from ppcore.report.text import text_table
 
 PUBLIC_SETS = ("roadsign", "bccd", "doc-tables", "neu-steel", "hituav")

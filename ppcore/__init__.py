@@ -1,25 +1,21 @@
 """A config-driven training framework on PaddlePaddle."""
 
-from ppcore.api import (
-    build_model,
-    check,
-    compare,
-    compress,
-    convert,
-    distill,
-    evaluate,
-    export,
-    infer,
-    inspect,
-    label,
-    load,
-    load_config,
-    prune,
-    quantize,
-    serve,
-    track,
-    train,
-)
+from ppcore.api.check import check
+from ppcore.api.compare import compare
+from ppcore.api.compress import compress
+from ppcore.api.convert import convert
+from ppcore.api.distill import distill
+from ppcore.api.evaluate import evaluate
+from ppcore.api.export import export
+from ppcore.api.infer import infer
+from ppcore.api.inspect import inspect
+from ppcore.api.label import label
+from ppcore.api.load import build_model, load, load_config
+from ppcore.api.prune import prune
+from ppcore.api.quantize import quantize
+from ppcore.api.serve import serve
+from ppcore.api.track import track
+from ppcore.api.train import train
 from ppcore.config import register
 from ppcore.errors import UserError
 from ppcore.structures import Detections, ShapeSpec

@@ -22,12 +22,12 @@ def read_bytes(path: Path) -> bytes:
         raise UserError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
 
 
-def read_text(path: Path, encoding: str | None = None, *, takes_setting: bool = True) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
     """Decode a user's text file, with a notice if its encoding is a guess. Lines end in a line feed."""
     text, guess = decode_text(read_bytes(path), str(path), encoding)
     if guess:
-        setting = ", or name its encoding, as in -o encoding=big5" * takes_setting
-        log.warning("%s: %s. If that is wrong, save it as UTF-8%s.", path, as_guessed(text, guess), setting)
+        fix = "save it as UTF-8, or name its encoding, as in -o encoding=big5"
+        log.warning("%s: %s. If that is wrong, %s.", path, as_guessed(text, guess), fix)
     return text
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-from ppcore import api
+import ppcore
 from ppcore.config.reflect import documented_arguments
 from ppcore.processors.options import Tiling, declared
 
@@ -57,7 +57,7 @@ _GROUPS = {
     "running a bundle": ("backend", "providers", "threads"),
     "large images with small objects": tuple(declared(Tiling)),
 }
-_DOCUMENT_SHARED_KEYWORDS = (api.train, api.load, api.infer)
+_DOCUMENT_SHARED_KEYWORDS = (ppcore.train, ppcore.load, ppcore.infer)
 
 
 def add_flags(parser: argparse.ArgumentParser, function: Callable[..., Any]) -> None:

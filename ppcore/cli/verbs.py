@@ -7,7 +7,7 @@ from json import dumps
 from pathlib import Path
 from typing import Any
 
-from ppcore import api
+import ppcore
 from ppcore.api.check import CheckResult
 from ppcore.api.evaluate import EvaluationResult
 
@@ -54,31 +54,31 @@ class Verb:
 
 
 VERBS = {
-    "train": Verb(api.train, "train a model", _print_nothing),
+    "train": Verb(ppcore.train, "train a model", _print_nothing),
     "eval": Verb(
-        api.evaluate,
+        ppcore.evaluate,
         "score a model on labelled data",
         _print_scores,
         {"classwise": "Score each class, as is always done."},
     ),
-    "infer": Verb(api.infer, "predict with a model", _print_text),
-    "track": Verb(api.track, "follow and count the objects of a video"),
-    "label": Verb(api.label, "have a model label photos, from class names or a few examples"),
+    "infer": Verb(ppcore.infer, "predict with a model", _print_text),
+    "track": Verb(ppcore.track, "follow and count the objects of a video"),
+    "label": Verb(ppcore.label, "have a model label photos, from class names or a few examples"),
     "check": Verb(
-        api.check,
+        ppcore.check,
         "check a data set, or a config against its data",
         _print_check,
         {"json": "Print the result as JSON."},
     ),
-    "compare": Verb(api.compare, "show runs side by side"),
-    "convert": Verb(api.convert, "import PyTorch weights, or rewrite a PaddleDetection 0.x config"),
-    "export": Verb(api.export, "write a checked bundle for deployment", _print_path, traces=True),
-    "serve": Verb(api.serve, "serve a bundle over HTTP", _print_nothing),
-    "distill": Verb(api.distill, "train a model with another as its teacher", _print_nothing, traces=True),
-    "prune": Verb(api.prune, "cut channels out of a model, and fine-tune it", _print_nothing, traces=True),
-    "quantize": Verb(api.quantize, "write an INT8 bundle", _print_path, traces=True),
+    "compare": Verb(ppcore.compare, "show runs side by side"),
+    "convert": Verb(ppcore.convert, "import PyTorch weights, or rewrite a PaddleDetection 0.x config"),
+    "export": Verb(ppcore.export, "write a checked bundle for deployment", _print_path, traces=True),
+    "serve": Verb(ppcore.serve, "serve a bundle over HTTP", _print_nothing),
+    "distill": Verb(ppcore.distill, "train a model with another as its teacher", _print_nothing, traces=True),
+    "prune": Verb(ppcore.prune, "cut channels out of a model, and fine-tune it", _print_nothing, traces=True),
+    "quantize": Verb(ppcore.quantize, "write an INT8 bundle", _print_path, traces=True),
     "compress": Verb(
-        api.compress, "find the fastest model within an accuracy budget", _print_path, traces=True
+        ppcore.compress, "find the fastest model within an accuracy budget", _print_path, traces=True
     ),
-    "inspect": Verb(api.inspect, "show a config, its model, or the registered modules"),
+    "inspect": Verb(ppcore.inspect, "show a config, its model, or the registered modules"),
 }

@@ -5,11 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ppcore.data.dataset import LabelledImages
-from ppcore.metrics.coco import coco_results, coco_scores, read_results
+from ppcore.metrics.coco import coco_scores
 from ppcore.metrics.voc import MapType, rank_detections
 from ppcore.structures import Detections
-
-__all__ = ["DEFAULT_THRESHOLD", "class_scores", "coco_results", "read_results", "score_detections"]
 
 DEFAULT_THRESHOLD = 0.5
 CLASS_COLUMNS = ("mAP", "AP", "precision", "recall", "F1")

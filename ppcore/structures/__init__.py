@@ -2,7 +2,7 @@
 
 from ppcore.arrays import Array
 from ppcore.structures.affine import Affine, Size
-from ppcore.structures.batches import Batch, DetectionBatch, Sample, ShapeSpec, TableBatch
+from ppcore.structures.batches import Batch, Sample, ShapeSpec
 from ppcore.structures.detections import Detections, as_json
 from ppcore.structures.masks import Masks
 from ppcore.structures.polygons import Polygons
@@ -11,13 +11,11 @@ __all__ = [
     "Affine",
     "Array",
     "Batch",
-    "DetectionBatch",
     "Detections",
     "Masks",
     "Polygons",
     "Sample",
     "ShapeSpec",
     "Size",
-    "TableBatch",
     "as_json",
 ]

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ppcore.data.detection import LabelledFolder
+from ppcore.data.detection.labelled import LabelledFolder
 from ppcore.errors import UserError, explaining_os_errors
 from ppcore.experiment.compose import data_paths
 from ppcore.experiment.loaded_model import LoadedModel

@@ -9,7 +9,7 @@ import pytest
 from pycocotools.coco import COCO
 
 from ppcore.cli.main import main
-from ppcore.data.detection import LabelledFolder
+from ppcore.data.detection.labelled import LabelledFolder
 from ppcore.media.image import read_image
 from tests.support.datasets import BOX, coco, read_back, write_files, write_set
 

@@ -4,10 +4,10 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from ppcore.data.detection import COCODataSet, LabelledFolder
+from ppcore.data.detection.labelled import COCODataSet, LabelledFolder
 from ppcore.errors import UserError
-from ppcore.metrics.coco import COCO_KEYS
-from ppcore.metrics.detection import coco_results, read_results, score_detections
+from ppcore.metrics.coco import COCO_KEYS, coco_results, read_results
+from ppcore.metrics.detection import score_detections
 from tests.support.datasets import detections, labelled_set, noisy_detections
 
 

@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 
 import ppcore
 from ppcore.data.dataset import LabelledImage
-from ppcore.data.detection import LabelledFolder
+from ppcore.data.detection.labelled import LabelledFolder
 from ppcore.metrics.detection import score_detections
 from ppcore.report.detection import DetectionReport
 from ppcore.report.slim import Measured, SlimReport

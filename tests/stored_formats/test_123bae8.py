@@ -8,7 +8,7 @@ import pytest
 
 import ppcore
 from ppcore.config.upgrading import CHECKPOINT_FORMAT
-from ppcore.data.detection import LabelledFolder
+from ppcore.data.detection.labelled import LabelledFolder
 from ppcore.weights.files import write_stored
 from tests.stored_formats.answers import as_plain, assert_alike, resume
 from tests.support import tensors

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from ppcore.data.dataset import LabelledImage, LabelledImages
-from ppcore.data.detection import check_folder
+from ppcore.data.detection.labelled import check_folder
 from ppcore.structures import Detections
 
 NAMES = ("cat", "dog")

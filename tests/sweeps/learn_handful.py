@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 import ppcore
-from ppcore.data.detection import LabelledFolder
+from ppcore.data.detection.labelled import LabelledFolder
 
 GOAL = 0.9
 FEW_QUERIES = {"RTDETRTransformer": {"num_queries": 30, "num_denoising": 10}}

@@ -12,7 +12,7 @@ import pytest
 import ppcore
 from ppcore.cli.main import main
 from ppcore.data.checking.problems import Cause
-from ppcore.data.detection import LabelledFolder
+from ppcore.data.detection.labelled import LabelledFolder
 from ppcore.media.image import write_image
 from ppcore.ops.boxes import pairwise_iou
 from ppcore.workflows.label.active_selection import most_useful

@@ -1,6 +1,5 @@
 """Unlabelled images to predict on."""
 
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +12,6 @@ from ppcore.data.files.lists import list_lines, listed_paths
 from ppcore.errors import raise_together
 from ppcore.files import absolute
 from ppcore.media.folders import images_in
-
-log = logging.getLogger(__name__)
 
 
 @register

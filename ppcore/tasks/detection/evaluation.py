@@ -12,7 +12,8 @@ import numpy as np
 from ppcore.data.classes import ClassChanges
 from ppcore.data.dataset import LabelledImages, ShapeKind
 from ppcore.files import write_atomically
-from ppcore.metrics.detection import DEFAULT_THRESHOLD, class_scores, coco_results, score_detections
+from ppcore.metrics.coco import coco_results
+from ppcore.metrics.detection import DEFAULT_THRESHOLD, class_scores, score_detections
 from ppcore.metrics.errors import NEAR_ZERO, explain_low_score
 from ppcore.metrics.shapes import SCORINGS, shape_results, shape_scores
 from ppcore.metrics.voc import MapType

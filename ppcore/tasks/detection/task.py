@@ -17,18 +17,17 @@ from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.classes import CLASS_SETTINGS, UNCHANGED, ClassChanges, Name
 from ppcore.data.classification.source import CLASSIFIER, holds_classes
 from ppcore.data.dataset import LabelledImage, LabelledImages, ShapeKind
-from ppcore.data.detection import DetectionSource, ImageFolder, LabelledFolder, check_folders
 from ppcore.data.detection.anchors import fit_anchors, mean_best_iou
+from ppcore.data.detection.image_folder import ImageFolder
+from ppcore.data.detection.labelled import DetectionSource, LabelledFolder, check_folders
 from ppcore.data.detection.shapes import CONFIGS, NOUNS
 from ppcore.data.detection.verify.checks import check_box_sizes, check_sources, input_resize, input_sizes
 from ppcore.data.reader import Reader
 from ppcore.data.several import one_or_list
 from ppcore.data.splits.images import BETWEEN_SPLITS
 from ppcore.errors import UserError
-from ppcore.metrics.detection import (
-    DEFAULT_THRESHOLD,
-    read_results,
-)
+from ppcore.metrics.coco import read_results
+from ppcore.metrics.detection import DEFAULT_THRESHOLD
 from ppcore.metrics.shapes import SCORINGS
 from ppcore.metrics.voc import MapType
 from ppcore.ops.contours import trace_outline

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ppcore.data.checking.checked import CheckedSet
 from ppcore.data.checking.checked import log as problem_log
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.dataset import Dataset
-from ppcore.data.detection import CheckedSet
 from ppcore.data.detection.verify.checks import check_box_sizes, input_resize
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import CheckedConfig

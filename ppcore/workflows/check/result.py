@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from ppcore.data.checking.checked import CheckedSet
 from ppcore.data.checking.problems import Problem
 from ppcore.data.classes import listed
 from ppcore.data.classification.source import CLASSIFIER
 from ppcore.data.dataset import KeypointLayout
-from ppcore.data.detection import CheckedSet
 from ppcore.data.detection.shapes import CONFIGS, shape_counts, shapes_in_words
 from ppcore.report.text import text_table
 from ppcore.tasks.recipe import Choice, explain_choices

@@ -9,11 +9,12 @@ from ppcore.config.loader import read_config
 from ppcore.config.plan import Plan
 from ppcore.config.planner import Planner
 from ppcore.config.registry import register_packages
+from ppcore.data.checking.checked import CheckedSet
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.classification.source import CLASSIFIER, check_classes, holds_classes
 from ppcore.data.dataset import ShapeKind
-from ppcore.data.detection import CheckedSet, check_folders
 from ppcore.data.detection.formats.coco_writer import write_checked_coco
+from ppcore.data.detection.labelled import check_folders
 from ppcore.data.detection.preview import write_previews
 from ppcore.data.detection.shapes import with_shape
 from ppcore.data.detection.verify.checks import check_box_sizes, check_levels, input_resize

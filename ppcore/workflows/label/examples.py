@@ -8,7 +8,7 @@ from pathlib import Path
 from ppcore.data.checking.checked import log_problems
 from ppcore.data.checking.problems import Cause
 from ppcore.data.dataset import LabelledImages
-from ppcore.data.detection import check_folders
+from ppcore.data.detection.labelled import check_folders
 from ppcore.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 
-from ppcore.data.detection import check_folder
+from ppcore.data.detection.labelled import check_folder
 from ppcore.data.detection.read.annotations import parse_number
 from ppcore.errors import UserError
 from ppcore.files import decode_text

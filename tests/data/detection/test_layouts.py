@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from ppcore.data.detection import COCODataSet, LabelledFolder, VOCDataSet, check_folder
+from ppcore.data.detection.labelled import COCODataSet, LabelledFolder, VOCDataSet, check_folder
 from ppcore.errors import UserError
 from tests.support.datasets import BOX, coco, labelme, picture, read_back, voc, write_files, yolo
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ppcore.data.detection import LabelledFolder, check_folder
+from ppcore.data.detection.labelled import LabelledFolder, check_folder
 from tests.support.datasets import BOX, coco, labelme, read_back, voc, write_files, yolo
 
 DOG = ("dog", 20, 8, 60, 40)

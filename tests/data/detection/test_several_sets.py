@@ -8,7 +8,7 @@ import pytest
 
 import ppcore
 from ppcore.cli.main import main
-from ppcore.data.detection import LabelledFolder, check_folder, check_folders
+from ppcore.data.detection.labelled import LabelledFolder, check_folder, check_folders
 from tests.support import ROOT, TINY_DETECTOR
 from tests.support.datasets import BOX, coco, picture, read_back, write_files, write_set, yolo
 from tests.support.stored import STORED

@@ -17,8 +17,8 @@ from pycocotools.coco import COCO
 
 import ppcore
 from ppcore.data.classes import ClassChanges
-from ppcore.data.detection import LabelledFolder, check_folder
 from ppcore.data.detection.formats.coco_writer import write_checked_coco
+from ppcore.data.detection.labelled import LabelledFolder, check_folder
 from ppcore.data.detection.pre_labels import PreLabels
 from ppcore.data.detection.shapes import coco_segmentations, shape_counts
 from ppcore.errors import UserError

@@ -9,7 +9,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from ppcore.data.detection import LabelledFolder
+from ppcore.data.detection.labelled import LabelledFolder
 from ppcore.data.files import archive
 from ppcore.errors import UserError
 from tests.support import ROOT

@@ -7,7 +7,7 @@ from PIL import Image, ImageEnhance
 import ppcore
 from ppcore.data.checking.problems import Cause
 from ppcore.data.classification.source import ClassFolder
-from ppcore.data.detection import LabelledFolder
+from ppcore.data.detection.labelled import LabelledFolder
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.opening import open_model

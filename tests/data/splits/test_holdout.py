@@ -7,7 +7,7 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ppcore.data.detection import check_folder
+from ppcore.data.detection.labelled import check_folder
 from ppcore.data.ocr.source import SimpleDataSet
 from ppcore.data.splits.holdout import hold_out
 from ppcore.data.tabular.source import CSVDataSet

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from ppcore.data.checking import probe
-from ppcore.data.detection import LabelledFolder, check_folder
+from ppcore.data.detection.labelled import LabelledFolder, check_folder
 from ppcore.errors import UserError
 from ppcore.files import cache_dir
 from tests.support.datasets import BOX, picture, read_back, voc, write_files, write_set

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from ppcore.config.plan import Plan
-from ppcore.data.checking.checked import with_classes
+from ppcore.data.checking.checked import CheckedSet, with_classes
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.classes import ClassChanges
 from ppcore.data.dataset import LabelledImages
-from ppcore.data.detection import CheckedSet, DetectionSource, LabelledFolder
 from ppcore.data.detection.combining import with_changes
+from ppcore.data.detection.labelled import DetectionSource, LabelledFolder
 from ppcore.data.splits.images import compare_splits
 from ppcore.processors.transforms import Resize
 from ppcore.structures import Array
