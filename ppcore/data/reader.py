@@ -49,13 +49,7 @@ class Reader:
 
 @register
 class EvalReader(Reader):
-    """How samples are prepared for evaluation.
-
-    Args:
-        sample_transforms: Applied to each sample, in order.
-        batch_transforms: Applied next, once a batch's samples are together.
-        batch_size: Samples in a batch, on each device.
-    """
+    """How samples are prepared for evaluation."""
 
 
 @register
@@ -83,9 +77,6 @@ class TrainReader(Reader):
     """How samples are augmented and batched for training.
 
     Args:
-        sample_transforms: Applied to each sample, in order.
-        batch_transforms: Applied next, once a batch's samples are together.
-        batch_size: Samples in a batch, on each device.
         shuffle: Take the samples in a new random order every epoch.
         drop_last: Leave out an epoch's last batch if it is short, unless it is the only one.
         mixup_epoch: `Mixup` runs before this epoch; 0 is always and -1 never.

@@ -4,6 +4,7 @@ import logging
 import signal
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,23 +25,19 @@ log = logging.getLogger(__name__)
 _STEPS_BETWEEN_GPU_POLLS = 10  # agreeing across ranks makes the host wait for the device
 
 
+@dataclass(eq=False)
 class Checkpointer(Callback):
     """Saves the run. It must be the last callback, so that the others have finished the step."""
 
-    def __init__(
-        self,
-        folder: RunFolder,
-        weights: Callable[[], Mapping[str, Array]],
-        describe: Callable[[], Mapping[str, Any]],
-        validation: Validation | None,
-        *,
-        every_epochs: int,
-        every_minutes: float,
-        keep: int,
-    ) -> None:
-        self.folder, self.weights, self.describe, self.validation = folder, weights, describe, validation
-        self.every_epochs, self.every_minutes, self.keep = every_epochs, every_minutes, keep
-        self._told_to_stop = False
+    folder: RunFolder
+    weights: Callable[[], Mapping[str, Array]]
+    describe: Callable[[], Mapping[str, Any]]
+    validation: Validation | None
+    _: KW_ONLY
+    every_epochs: int
+    every_minutes: float
+    keep: int
+    _told_to_stop: bool = field(default=False, init=False)
 
     def before_run(self, trainer: Trainer) -> None:
         self._saved_at, self._saved_step = time.monotonic(), trainer.progress.step

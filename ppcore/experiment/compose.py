@@ -55,9 +55,8 @@ def compose_config(
     if data is not None and (task_class := find_task_class(config, overrides)):
         settings = task_class.data_settings(data_paths(data))
         if partition(overrides, ["EvalDataset"])[0] and not settings.get("EvalDataset"):
-            settings["EvalDataset"] = settings.get(
-                "TrainDataset"
-            )  # too small to split, and still to be scored
+            # Too small to split, and still to be scored.
+            settings["EvalDataset"] = settings.get("TrainDataset")
         given = {key: value for key, value in settings.items() if value is not None}
         config = config.without(*settings).override(given, flag_origin("data"))
     return config.with_flags({**(flags or {}), "weights": weights}).with_overrides(overrides)

@@ -14,6 +14,7 @@ from ppcore.data.checking.problems import Problems
 from ppcore.data.classes import UNCHANGED, ClassChanges
 from ppcore.data.dataset import Dataset, ShapeKind
 from ppcore.data.reader import Reader
+from ppcore.data.several import one_or_list
 from ppcore.data.splits.holdout import learnt_from
 from ppcore.errors import UserError
 from ppcore.files import read_text
@@ -186,3 +187,13 @@ class Task(ABC):
     def infer_text(self, predictor: Predictor, texts: Sequence[str]) -> str:
         """The answer for one text, or for a pair, for the console."""
         raise NotImplementedError
+
+
+def split_sources(name: str, paths: Sequence[Path], checked: CheckedSet) -> dict[str, Any]:
+    """For `data_settings`: a source of this class for each split that a set of images has, or else None."""
+    # A faulty set is refused when it is loaded, since `check` and `--json_eval` can still use it.
+    offered = SPLIT_KEYS.keys() if checked.problems.has_errors else checked.splits.keys()
+    return {
+        key: {"name": name, "path": one_or_list(paths), "split": split} if split in offered else None
+        for split, key in SPLIT_KEYS.items()
+    }

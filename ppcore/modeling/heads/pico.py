@@ -141,11 +141,8 @@ class PicoHeadV2(DistributionHead):
         self.loss_class, self.loss_dfl, self.loss_bbox = loss_class, loss_dfl, loss_bbox
 
         small = nn.initializer.Normal(std=0.01)
-        self.head_cls_list, self.head_reg_list, self.cls_align = (
-            nn.LayerList(),
-            nn.LayerList(),
-            nn.LayerList(),
-        )
+        self.head_cls_list, self.head_reg_list = nn.LayerList(), nn.LayerList()
+        self.cls_align = nn.LayerList()
         for level in levels:
             width = input_shape[level].channels
             check_stated("feat_in_chan", feat_in_chan, width)

@@ -15,11 +15,10 @@ from ppcore.data.classes import CLASS_SETTINGS, ClassChanges, Name, distinct_nam
 from ppcore.data.classification.images import ClassedImages, classed_image
 from ppcore.data.classification.source import ClassFolder, check_classes, with_changes
 from ppcore.data.reader import Reader
-from ppcore.data.several import one_or_list
 from ppcore.errors import UserError, did_you_mean, raise_together
 from ppcore.processors.classification import ImageClassProcessor
 from ppcore.runtime.predictor import Predictor
-from ppcore.tasks.base import SPLIT_KEYS, Facts, Task
+from ppcore.tasks.base import Facts, Task, split_sources
 from ppcore.tasks.classification.evaluation import ImageClassEvaluator
 from ppcore.tasks.classification.output import ClassOutput
 from ppcore.tasks.image_output import OutputOptions
@@ -59,12 +58,7 @@ class ImageClassificationTask(Task):
 
     @classmethod
     def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
-        path, checked = one_or_list(paths), check_classes(paths)
-        offered = SPLIT_KEYS.keys() if checked.problems.has_errors else checked.splits.keys()
-        sets = {
-            key: {"name": "ClassFolder", "path": path, "split": split} if split in offered else None
-            for split, key in SPLIT_KEYS.items()
-        }
+        sets = split_sources("ClassFolder", paths, check_classes(paths))
         return {**sets, "num_classes": None, "class_names": None}
 
     def load(self, source: Any, facts: Facts | None) -> ClassedImages:
@@ -90,10 +84,8 @@ class ImageClassificationTask(Task):
         checked.raise_errors()
         self.class_changes.check_names(checked.class_names, facts, checked.place)
         checked = with_changes(checked, self.class_changes.over(facts))
-        problems, wanted = (
-            list(checked.problems),
-            [*checked.splits] if source.split == "all" else [source.split],
-        )
+        problems = list(checked.problems)
+        wanted = [*checked.splits] if source.split == "all" else [source.split]
         known = set((facts or {}).get("learnt_from", ()))
         is_new = known and known.isdisjoint(i.image_id for s in checked.splits.values() for i in s.images)
         if wanted == ["val"] and is_new and _is_all_unsplit(checked):

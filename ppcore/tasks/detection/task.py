@@ -23,7 +23,6 @@ from ppcore.data.detection.labelled import DetectionSource, LabelledFolder, chec
 from ppcore.data.detection.shapes import CONFIGS, NOUNS
 from ppcore.data.detection.verify.checks import check_box_sizes, check_sources, input_resize, input_sizes
 from ppcore.data.reader import Reader
-from ppcore.data.several import one_or_list
 from ppcore.data.splits.images import BETWEEN_SPLITS
 from ppcore.errors import UserError
 from ppcore.metrics.coco import read_results
@@ -35,7 +34,7 @@ from ppcore.processors.detection import DetectionProcessor
 from ppcore.processors.slicing import Slicing
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Detections, Polygons
-from ppcore.tasks.base import SPLIT_KEYS, Facts, Task
+from ppcore.tasks.base import SPLIT_KEYS, Facts, Task, split_sources
 from ppcore.tasks.detection.evaluation import DetectionEvaluator, DetectionRecorder
 from ppcore.tasks.detection.output import DetectionOutput
 from ppcore.tasks.detection.recipe import QuickRecipe
@@ -103,17 +102,12 @@ class DetectionTask(Task):
 
     @classmethod
     def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
-        path, checked = one_or_list(paths), check_folders(paths)
+        checked = check_folders(paths)
         if checked.problems.has_errors and holds_classes(paths):
             raise UserError(
                 f"{paths[0]}: gives each image a class, and has no boxes. Learn it with -c {CLASSIFIER}."
             )
-        # A faulty set is refused when it is loaded, since `check` and `--json_eval` can still use it.
-        offered = SPLIT_KEYS.keys() if checked.problems.has_errors else checked.splits.keys()
-        sets = {
-            key: {"name": "LabelledFolder", "path": path, "split": split} if split in offered else None
-            for split, key in SPLIT_KEYS.items()
-        }
+        sets = split_sources("LabelledFolder", paths, checked)
         return {**sets, "TestDataset": None, "num_classes": None, "class_names": None}
 
     def load(self, source: Any, facts: Facts | None) -> LabelledImages:

@@ -17,6 +17,7 @@ from ppcore.errors import UserError
 from ppcore.processors.wordpiece import WordPiece
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.base import Facts, Task
+from ppcore.tasks.unlabelled import files_at
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,7 @@ class TextTask(Task):
     @classmethod
     def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
         wanted = "TSV, CSV, JSON Lines or text file, such as train.tsv"
-        found = [assign_files(path, _text_files(path), wanted) for path in paths]
+        found = [assign_files(path, files_at(path, TEXT_SUFFIXES), wanted) for path in paths]
         return {**sources_for("TextDataSet", "path", found), "num_classes": None}
 
     def load(self, source: Any, facts: Facts | None) -> Texts:
@@ -166,9 +167,3 @@ class TextTask(Task):
     @abstractmethod
     def cells(self, prediction: Any) -> tuple[str, str]:
         """A prediction and its score, for a table."""
-
-
-def _text_files(path: Path) -> list[Path]:
-    return (
-        [path] if path.is_file() else sorted(f for f in path.iterdir() if f.suffix.lower() in TEXT_SUFFIXES)
-    )

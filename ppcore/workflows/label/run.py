@@ -55,10 +55,8 @@ class Labelling:
         photos = photos_at(self.source, self.frame_gap)
         with request.as_guest():
             if not request.bundle and takes_prompts(request.compose()):
-                prompts = {
-                    **prompts,
-                    **{name: "" for name in (known.class_names if known else ()) if name not in prompts},
-                }
+                others = known.class_names if known else ()
+                prompts = {name: prompts.get(name, "") for name in (*prompts, *others)}
             elif prompts:
                 raise UserError("This model finds the classes that it was trained on. Leave --prompt out.")
             texts = [f"{name}={text}" if text else name for name, text in prompts.items()]
