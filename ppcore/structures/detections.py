@@ -241,9 +241,7 @@ def _as_plain(value: Any) -> Any:
     return list(map(_as_plain, value)) if isinstance(value, list | tuple | np.ndarray) else value
 
 
-def _shaped(name: str, values: Any, dtype: type, *row: int | None) -> Array | None:
-    if values is None:
-        return None
+def _shaped(name: str, values: Any, dtype: type, *row: int | None) -> Array:
     array: Array = np.asarray(values, dtype)
     if array.ndim != len(row) + 1 or any(
         n not in (m, None) for n, m in zip(row, array.shape[1:], strict=True)
