@@ -17,19 +17,27 @@ def needs_gradient(*tensors: Tensor | None) -> bool:
     )
 
 
-def with_gradient(output: Tensor, inputs: Sequence[Tensor | None], backward: Backward) -> Tensor:
-    """Record that a kernel made `output` from `inputs`. `backward` must not refer to `output`."""
+def with_gradient(
+    output: Tensor, inputs: Sequence[Tensor | None], backward: Backward, kept: Tensor | None = None
+) -> Tensor:
+    """Record that a kernel made `output` from `inputs`.
+
+    `backward` must not refer to `output`, which would never be freed. It may read a detached one, `kept`.
+    """
     if not needs_gradient(*inputs):
         return output
     present = [tensor for tensor in inputs if tensor is not None]
-    return _Recorded.apply(_Record(output, inputs, backward), *present)
+    return _Recorded.apply(_Record(output, inputs, backward, kept), *present)
 
 
 class _Record:
-    def __init__(self, output: Tensor, inputs: Sequence[Tensor | None], backward: Backward) -> None:
+    def __init__(
+        self, output: Tensor, inputs: Sequence[Tensor | None], backward: Backward, kept: Tensor | None
+    ) -> None:
         self.output, self.inputs, self.backward = output, inputs, backward
         self.wanted = [tensor is not None and not tensor.stop_gradient for tensor in inputs]
-        self.versions = _versions(inputs)
+        self.read = [*inputs, kept]
+        self.versions = _versions(self.read)
 
 
 def _versions(tensors: Sequence[Tensor | None]) -> list[int]:
@@ -45,7 +53,7 @@ class _Recorded(PyLayer):
     @staticmethod
     def backward(context: Any, *slopes: Tensor) -> Any:
         record = context.record
-        if _versions(record.inputs) != record.versions:
+        if _versions(record.read) != record.versions:
             raise RuntimeError(
                 "A tensor that the backward pass needs was changed in place after it was used."
             )

@@ -21,7 +21,6 @@ def _activate(
     parts: int,
     activation: Activation,
 ) -> None:
-    """The activation of x or, given dy, its gradient."""
     for task in tasks:
         first, last = share(task, parts, (size + LANES - 1) // LANES)
         for vector in range(first, last):
@@ -36,12 +35,15 @@ def _activate(
 
 
 def activated(x: Tensor, activation: Activation) -> Tensor:
-    def run(dy: Tensor | None) -> Tensor:
-        result, parts = paddle.empty(x.shape, "float32"), task_count(x.size, x.size)
-        _activate(parts, 0, x, dy, result, x.size, parts, activation)
-        return result
+    y = through_activation(x, None, activation)
+    return with_gradient(y, [x], lambda dy, _: [through_activation(x, dy, activation)])
 
-    return with_gradient(run(None), [x], lambda dy, _: [run(dy)])
+
+def through_activation(x: Tensor, dy: Tensor | None, activation: Activation) -> Tensor:
+    """The activation of x or, given dy, the gradient of x."""
+    result, parts = paddle.empty(x.shape, "float32"), task_count(x.size, x.size)
+    _activate(parts, 0, x, dy, result, x.size, parts, activation)
+    return result
 
 
 @Kernel

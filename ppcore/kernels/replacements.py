@@ -28,6 +28,7 @@ _ACTIVATION_LAYERS = {
     nn.Silu: activations.SWISH,
     nn.Swish: activations.SWISH,
 }
+_SLOPE_SHOWS_IN_OUTPUT = (IDENTITY, activations.RELU, activations.RELU6)
 
 
 def _is_plain(tensor: Any) -> bool:
@@ -118,15 +119,25 @@ def _batch_norm(layer: nn.BatchNorm2D, x: Any, activation: Activation = IDENTITY
 
 
 def _folded_convolution(conv: nn.Conv2D, layer: nn.BatchNorm2D, x: Any, activation: Activation) -> Tensor:
-    """A convolution and its norm in one pass, where neither learns nor passes a gradient back."""
+    """A convolution and its norm in one pass, where the norm does not learn."""
     if norm.uses_batch_statistics(layer) or (window := _conv_window(conv, x)) is None:
         return NotImplemented
-    if needs_gradient(x, conv.weight, conv.bias, layer.weight, layer.bias) or not _norm_fits(
-        layer, window.filters
-    ):
+    if needs_gradient(conv.bias, layer.weight, layer.bias) or not _norm_fits(layer, window.filters):
+        return NotImplemented
+    x, weight, scheme = _contiguous(x), conv.weight, _scheme(conv, window)
+    if needs_gradient(x, weight) and activation not in _SLOPE_SHOWS_IN_OUTPUT:
         return NotImplemented
     gain, bias = norm.folded(layer, conv.bias)
-    return _scheme(conv, window).forward(_contiguous(x), conv.weight, window, gain, bias, activation)
+    y = scheme.forward(x, weight, window, gain, bias, activation)
+    output = None if activation == IDENTITY else y.detach()
+
+    def backward(dy: Tensor, wanted: list[bool]) -> tuple[Tensor | None, ...]:
+        slopes = dy if output is None else elementwise.through_activation(output, dy, activation)
+        gains = gain.reshape([-1, 1, 1, 1])
+        dx, dweight = scheme.backward(x, weight.detach() * gains, slopes, window, *wanted[:2])
+        return dx, None if dweight is None else dweight * gains
+
+    return with_gradient(y, (x, weight), backward, kept=output)
 
 
 def _may_be_skipped(layer: nn.Layer) -> bool:

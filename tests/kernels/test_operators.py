@@ -150,6 +150,27 @@ def test_norm_keeps_its_precision_far_from_zero():
 
 
 @pytest.mark.parametrize(("size", "stride", "groups"), [(3, 1, 1), (3, 2, 1), (1, 1, 1), (5, 2, 70)])
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.ReLU6, nn.Identity])
+def test_a_convolution_learns_through_its_frozen_norm_in_one_pass(
+    activation, size, stride, groups, kernels_run
+):
+    conv = nn.Conv2D(70, 70, size, stride, size // 2, groups=groups, bias_attr=False)
+    norm = random_norm(70, use_global_stats=True)
+    norm.weight.trainable = norm.bias.trainable = False
+    assert_same_as_paddle(nn.Sequential(conv, norm, activation()), 3 * noise([3, 70, 17, 19]))
+    assert "norm._fold" in kernels_run and "norm._forward" not in kernels_run
+
+
+def test_an_output_that_the_backward_pass_reads_cannot_change_unnoticed():
+    block = nn.Sequential(
+        nn.Conv2D(4, 4, 1, bias_attr=False), random_norm(4, use_global_stats=True), nn.ReLU()
+    )
+    block[1].weight.trainable = block[1].bias.trainable = False
+    with fast_kernels(block), pytest.raises((RuntimeError, OSError), match="changed in place"):
+        block(paddle.ones([1, 4, 8, 8])).scale_(-1).sum().backward()
+
+
+@pytest.mark.parametrize(("size", "stride", "groups"), [(3, 1, 1), (3, 2, 1), (1, 1, 1), (5, 2, 70)])
 def test_a_frozen_block_is_one_pass_with_no_backward(size, stride, groups, kernels_run):
     conv = nn.Conv2D(70, 70, size, stride, size // 2, groups=groups, bias_attr=nn.initializer.Normal())
     block = nn.Sequential(conv, random_norm(70, use_global_stats=True), nn.Hardswish())
