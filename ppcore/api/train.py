@@ -1,5 +1,6 @@
 """`ppcore.train`."""
 
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,7 @@ def train(
     name: str | None = None,
     evaluate: bool | None = None,
     resume: str | Path | None = None,
+    minutes: float | None = None,
     amp: bool | None = None,
     fleet: bool | None = None,
     use_vdl: bool | None = None,
@@ -48,6 +50,7 @@ def train(
         evaluate: Evaluate during the run, and keep the best model. In Python, that is the default if there
             is data for it.
         resume: A checkpoint or a run's folder to continue from; `auto` finds the newest.
+        minutes: The run takes this long, with its evaluations, and its schedule ends with it.
         amp: Use mixed precision on a GPU.
         fleet: Train across machines, under `paddle.distributed.launch`.
         use_vdl: Also log to VisualDL.
@@ -59,11 +62,13 @@ def train(
         slim_config: A file that says how to distil, prune or quantize.
         plugin: A Python file or module, or several, that registers modules.
     """
+    started = time.monotonic()
     if config is None:
         raise UserError("Name a config with -c, such as: ppcore train -c quick --data FOLDER --eval")
     checked = Request(config, None, data, overrides, advanced_config, slim_config, plugin).check(
         trains=True,
         name=name,
+        minutes=minutes,
         amp=amp,
         fleet=fleet,
         use_vdl=use_vdl,
@@ -76,5 +81,5 @@ def train(
     from ppcore.workflows.train import run as training
 
     return training.train(
-        checked, evaluate=evaluate, resume=resume, callbacks=[Profiler()] if profile else []
+        checked, evaluate=evaluate, resume=resume, callbacks=[Profiler()] if profile else [], started=started
     )

@@ -1,6 +1,6 @@
 """The order of training batches."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 
 import numpy as np
@@ -53,9 +53,14 @@ class Loader:
         """The mean processor time that each transform takes a batch, by name."""
         return self._pipeline.seconds_a_batch
 
-    def batches(self, epoch: int = 0, start: int = 0) -> Iterator[Batch]:
-        """Batches from position `start` of `epoch` on, through all later epochs. Each holds its `epoch`."""
-        plan = self._plan(epoch, start)
+    def batches(
+        self, epoch: int = 0, start: int = 0, as_planned: Callable[[float], float] = float
+    ) -> Iterator[Batch]:
+        """Batches from position `start` of `epoch` on, through all later epochs.
+
+        Each holds its `epoch`, as `as_planned` maps it onto the run that the transforms' schedules are for.
+        """
+        plan = self._plan(epoch, start, as_planned)
         if not self._workers:
             yield from (self._pipeline.batch(*job) for job in plan)
             return
@@ -68,7 +73,7 @@ class Loader:
             self._pool.close()
             self._pool = None
 
-    def _plan(self, first_epoch: int, start: int) -> Iterator[Job]:
+    def _plan(self, first_epoch: int, start: int, as_planned: Callable[[float], float]) -> Iterator[Job]:
         """This rank's part of every batch to come."""
         skipped_epochs, start = divmod(start, len(self))
         for epoch in count(first_epoch + skipped_epochs):
@@ -81,5 +86,6 @@ class Loader:
                 indices = order[position * self._global_batch :][: self._global_batch]
                 # Every rank must take part in every step, so a very short batch repeats samples.
                 indices = np.resize(indices, max(len(indices), self._world_size))
-                yield Job(np.array_split(indices, self._world_size)[self._rank].tolist(), epoch, position)
+                own = np.array_split(indices, self._world_size)[self._rank].tolist()
+                yield Job(own, epoch, position, int(as_planned(epoch + position / len(self))))
             start = 0

@@ -54,18 +54,20 @@ class Pipeline:
         with self._lock:
             return {name: seconds / max(self._batches, 1) for name, seconds in self._seconds.items()}
 
-    def batch(self, indices: Sequence[int], epoch: int, position: int) -> Batch:
+    def batch(self, indices: Sequence[int], epoch: int, position: int, planned_epoch: int) -> Batch:
         """The batch at this position of an epoch. Its images are `PackedImages` where they can be."""
         batch_rng = np.random.default_rng([self._seed, epoch, _BATCH_STREAM, position])
         rngs = [np.random.default_rng([self._seed, epoch, _SAMPLE_STREAM, index]) for index in indices]
-        samples = [self._load(self._stand_in(index, epoch)) for index in indices]
+        samples = [self._load(self._stand_in(index, planned_epoch)) for index in indices]
         for place, step in enumerate(self._steps):
             if takes_whole_batch(step):
-                samples = self._apply(place, samples, batch_rng, epoch)
+                samples = self._apply(place, samples, batch_rng, planned_epoch)
             else:
-                samples = [self._apply(place, *pair, epoch) for pair in zip(samples, rngs, strict=True)]
+                samples = [
+                    self._apply(place, *pair, planned_epoch) for pair in zip(samples, rngs, strict=True)
+                ]
         self.count_batch({})
-        return self._collate(samples) | {"epoch": epoch}
+        return self._collate(samples) | {"epoch": planned_epoch}
 
     def count_batch(self, seconds: Mapping[str, float]) -> None:
         """Count a batch, with the time that its transforms took if another process made it."""

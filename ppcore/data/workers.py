@@ -29,6 +29,7 @@ class Job(NamedTuple):
     indices: list[int]
     epoch: int
     position: int
+    planned_epoch: int  # which decides the transforms that run; a time limit moves it off `epoch`
 
 
 class ThreadWorkers:

@@ -12,7 +12,7 @@ import numpy as np
 from ppcore.engine.device import on_gpu
 from ppcore.engine.distributed import Ranks
 from ppcore.engine.losses import DivergedError
-from ppcore.engine.progress import Progress
+from ppcore.engine.progress import Period, Progress
 from ppcore.engine.run_folder import BEST, FINAL, RunFolder
 from ppcore.engine.trainer import Callback, Trainer
 from ppcore.engine.validation import Validation
@@ -34,7 +34,7 @@ class Checkpointer(Callback):
     describe: Callable[[], Mapping[str, Any]]
     validation: Validation | None
     _: KW_ONLY
-    every_epochs: int
+    every_epochs: Period
     every_minutes: float
     keep: int
     _told_to_stop: bool = field(default=False, init=False)

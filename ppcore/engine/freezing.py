@@ -16,9 +16,11 @@ class Freezer(Callback):
         self._frozen = False
 
     def before_step(self, trainer: Trainer) -> None:
-        frozen = self.until_epoch is None or trainer.progress.epoch < self.until_epoch
+        progress = trainer.progress
+        epoch = progress.as_planned(progress.position) / progress.length.steps_per_epoch
+        frozen = self.until_epoch is None or epoch < self.until_epoch
         if frozen != self._frozen:
             self.freeze.hold(frozen)
             if not frozen:
-                log.info("Thawed %d tensors at epoch %d.", len(self.freeze.names), trainer.progress.epoch)
+                log.info("Thawed %d tensors at epoch %d.", len(self.freeze.names), progress.epoch)
         self._frozen = frozen

@@ -81,6 +81,7 @@ class LossLog(Callback):
     def after_step(self, trainer: Trainer) -> None:
         progress = trainer.progress
         self._bar.set_description(f"epoch {progress.last_epoch + 1}/{progress.length.epochs}", refresh=False)
+        self._bar.total = progress.length.steps
         self._bar.update()
         if progress.step == 1 or progress.step % self.every == 0 or progress.finished:
             self._report(trainer)

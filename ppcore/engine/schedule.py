@@ -32,7 +32,7 @@ def epochs_for(examples: int) -> int:
 class Decay(Protocol):
     """How the rate moves once the warm-up is over."""
 
-    def rate(self, base_lr: float, step: int, warmup_steps: int, length: RunLength) -> float: ...
+    def rate(self, base_lr: float, step: float, warmup_steps: int, length: RunLength) -> float: ...
 
 
 @register
@@ -61,7 +61,7 @@ class LinearWarmup:
             return round(self.share * length.steps)
         return self.steps if self.epochs is None else round(self.epochs * length.steps_per_epoch)
 
-    def factor(self, step: int, steps: int) -> float:
+    def factor(self, step: float, steps: int) -> float:
         """A step's share of `base_lr`."""
         return self.start_factor + (1 - self.start_factor) * step / steps
 
@@ -84,7 +84,7 @@ class ExpWarmup(LinearWarmup):
         if self.power <= 0:
             raise ValueError("power must be above 0.")
 
-    def factor(self, step: int, steps: int) -> float:
+    def factor(self, step: float, steps: int) -> float:
         return self.start_factor + (1 - self.start_factor) * (step / steps) ** self.power
 
 
@@ -115,7 +115,7 @@ class PiecewiseDecay:
         if isinstance(self.gamma, Sequence) and len(self.gamma) != len(self.milestones):
             raise ValueError("gamma needs one factor for each of the milestones.")
 
-    def rate(self, base_lr: float, step: int, warmup_steps: int, length: RunLength) -> float:
+    def rate(self, base_lr: float, step: float, warmup_steps: int, length: RunLength) -> float:
         steps_per_unit = length.steps_per_epoch if self.unit == "epoch" else 1
         passed = sum(step >= milestone * steps_per_unit for milestone in self.milestones)
         if self.values is not None:
@@ -144,7 +144,7 @@ class CosineDecay:
     min_lr_ratio: float = 0.0
     last_plateau_epochs: float = 0
 
-    def rate(self, base_lr: float, step: int, warmup_steps: int, length: RunLength) -> float:
+    def rate(self, base_lr: float, step: float, warmup_steps: int, length: RunLength) -> float:
         end = length.steps if self.max_epochs is None else self.max_epochs * length.steps_per_epoch
         span = max(end - self.last_plateau_epochs * length.steps_per_epoch - warmup_steps, 1)
         # Past the end, the last step's rate holds: it is small, but never zero.
@@ -200,7 +200,7 @@ class LearningRate:
     def warmup_steps(self, length: RunLength) -> int:
         return self.warmup.steps_in(length) if self.warmup else 0
 
-    def at(self, step: int, length: RunLength) -> float:
+    def at(self, step: float, length: RunLength) -> float:
         """The rate for a step, counted from 0."""
         warmup_steps = self.warmup_steps(length)
         if self.warmup and step < warmup_steps:

@@ -79,11 +79,13 @@ class Trainer:
     def run(self) -> None:
         """Train until the last step, or until a callback ends the run."""
         with self.cleanup, closing(self.loader):
-            batches = self.loader.batches(self.progress.epoch, self.progress.step_in_epoch * self.accumulate)
+            progress = self.progress
+            start = progress.step_in_epoch * self.accumulate
+            batches = self.loader.batches(progress.epoch, start, progress.as_planned)
             self.objective.train()
             self._notify("before_run")
             try:
-                while not self.progress.finished:
+                while not progress.finished:
                     self._notify("before_step")
                     self._step(batches)
                     self._notify("after_step")
@@ -97,7 +99,7 @@ class Trainer:
         progress = self.progress
         # Seeding each step anew makes dropout independent of where a run was resumed.
         paddle.seed(int(np.random.default_rng([self.seed, progress.step, self.ranks.rank]).integers(2**31)))
-        self.optimizer.set_lr(self.schedule.at(progress.position, progress.length))
+        self.optimizer.set_lr(self.schedule.at(progress.as_planned(progress.position), progress.planned))
         count = min(self.accumulate, len(self.loader) - progress.step_in_epoch * self.accumulate)
         # Gradients are averaged once, after the backward passes. Inside one, a lost rank would abort
         # the process unexplained, and Paddle's reducer does not support the CPU kernels' PyLayers.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ppcore.engine.logs import MetricsFile
+from ppcore.engine.progress import Period
 from ppcore.engine.trainer import Callback, Trainer
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ class Validation(Callback):
         *,
         score: str,
         higher_is_better: bool,
-        every_epochs: int,
+        every_epochs: Period,
         patience: int | None = None,
         scores_start: bool = False,
         prefers_latest: bool = False,

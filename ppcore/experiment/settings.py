@@ -1,5 +1,6 @@
 """The top-level keys that belong to no module."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -25,6 +26,8 @@ class Settings:
         seed: Decides the initial weights, the data order and the augmentation.
         epoch: Passes over the data. `auto` is 360 / sqrt(examples), from 10 to 100.
         max_iters: The run's length in steps. Of this and `epoch`, the later set wins, or else the shorter.
+        minutes: The run's length in wall time, which its schedule is stretched to. It ends sooner only at
+            an `epoch` or `max_iters` that is given with -o.
         accumulate_steps: Batches whose gradients make one step.
         early_stop_patience: With --eval, stop after this many evaluations without a gain.
         worker_num: Workers that prepare batches. `auto` is 1 on a CPU; on a GPU, the spare cores up to 8.
@@ -66,6 +69,7 @@ class Settings:
     seed: int = 0
     epoch: int | Literal["auto"] = "auto"
     max_iters: int | None = None
+    minutes: float | None = None
     accumulate_steps: int = 1
     early_stop_patience: int | None = None
     worker_num: int | Literal["auto"] = 1
@@ -101,6 +105,8 @@ class Settings:
                 faults.append(f"{name} must be at least {least}, not {value}.")
         if not 0 <= self.ema_decay < 1:
             faults.append(f"ema_decay must be from 0 to below 1, not {self.ema_decay}.")
+        if self.minutes is not None and not 0 < self.minutes < math.inf:
+            faults.append(f"minutes must be a number above 0, not {self.minutes}.")
         if self.seed >= 2**32:
             faults.append(f"seed must be below {2**32}.")
         if self.unfreeze_epoch is not None and not self.freeze:

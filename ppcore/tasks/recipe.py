@@ -16,7 +16,7 @@ class Choice(NamedTuple):
 class Recipe(ABC):
     """A registered class that a config names as `recipe`. What it chooses never overrules the user."""
 
-    run_keys: ClassVar[Sequence[str]] = ("epoch", "max_iters")
+    run_keys: ClassVar[Sequence[str]] = ("epoch", "max_iters", "minutes")
     """The top-level keys that it may set although the config lacks them. A checkpoint brings its own."""
 
     @abstractmethod

@@ -31,14 +31,14 @@ def fit(table, tmp_path):
     """Train a small MLP: 6 steps an epoch, for 4 epochs."""
     small = {
         "MLP.hidden": [8, 8],
-        "epoch": 4,
         "snapshot_epoch": 1,
         "log_iter": 4,
         "TrainReader.batch_size": 8,
     }
 
-    def fit(overrides=None, folder="out", **options):
-        return _train("housing", table, tmp_path / folder, small | (overrides or {}), **options)
+    def fit(overrides=None, folder="out", config="housing", **options):
+        length = {"epoch": 4} if config == "housing" else {}  # another config has its own
+        return _train(config, table, tmp_path / folder, small | length | (overrides or {}), **options)
 
     return fit
 

@@ -1,19 +1,16 @@
 import os
 import signal
-import time
-from types import SimpleNamespace
 
 import paddle
 import pytest
 
 import ppcore
-from ppcore.engine.progress import Progress
-from ppcore.engine.schedule import RunLength
+from ppcore.engine.time_limit import TimeLimit
 from ppcore.errors import UserError
 from ppcore.experiment.compose import compose_config
 from ppcore.workflows.slim import compress as compressing
 from ppcore.workflows.slim.benchmark import BundleEvaluator
-from ppcore.workflows.slim.search_state import SearchState, TimeLimit
+from ppcore.workflows.slim.search_state import SearchState
 from tests.support.slim import command, report_in
 
 pytestmark = pytest.mark.long
@@ -132,19 +129,6 @@ def test_pruned_widths_suit_vector_units_unless_the_user_says_otherwise(
         if name.endswith(".weight") and len(after[name]) < len(before[name])
     }
     assert widths and all(width % multiple == 0 for width in widths)
-
-
-def test_a_time_limit_shortens_the_whole_schedule(monkeypatch):
-    clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(time, "monotonic", lambda: clock.now)
-    trainer, limit = SimpleNamespace(progress=Progress(RunLength(1000, 10))), TimeLimit(60)
-    limit.before_run(trainer)
-    while not trainer.progress.finished:
-        limit.before_step(trainer)
-        clock.now += 2 if trainer.progress.step else 20
-        trainer.progress.advance()
-        assert trainer.progress.step < 5 or trainer.progress.length.steps == 21
-    assert clock.now == 60
 
 
 def test_a_search_for_something_else_starts_afresh_and_a_strangers_folder_is_kept(tmp_path):

@@ -20,6 +20,7 @@ from typing import Any
 
 from ppcore.config import Config
 from ppcore.engine.run_folder import RunFolder
+from ppcore.engine.time_limit import TimeLimit
 from ppcore.errors import StoppedError, UserError
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.loaded_model import CheckpointModel
@@ -35,7 +36,7 @@ from ppcore.slim.settings import SECTIONS
 from ppcore.workflows.slim.benchmark import BundleEvaluator, drawn, export_float, size_of
 from ppcore.workflows.slim.finetune import add_slim_settings, shorten, start_from
 from ppcore.workflows.slim.quantize import quantize, write_bundle
-from ppcore.workflows.slim.search_state import SearchState, TimeLimit
+from ppcore.workflows.slim.search_state import SearchState
 from ppcore.workflows.train.run import train
 
 log = logging.getLogger(__name__)
@@ -204,7 +205,7 @@ class _Search:
 
         def work() -> str:
             log.info("Trying %s, with up to %.1f minutes of training.", name, seconds / 60)
-            limit, facts = [TimeLimit(seconds)], self.source.facts
+            limit, facts = [TimeLimit(seconds, may_lengthen=False)], self.source.facts
             run = train(
                 checked, evaluate=False, resume="auto", callbacks=limit, facts=facts, examples=self.examples
             )

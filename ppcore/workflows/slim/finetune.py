@@ -101,6 +101,8 @@ def start_from(source: CheckpointModel, values: Mapping[str, Any]) -> Config:
     """
     own = source.experiment.config
     config = own.without("weights", *SECTIONS)
+    if not own.origin("minutes").is_given:  # those were the earlier run's
+        config = config.without("minutes")
     for section in (section for section in SECTIONS if section in own):
         for key, node in own.root.entries[section].entries.items():
             if node.newest.kind is not OriginKind.CHECKPOINT:

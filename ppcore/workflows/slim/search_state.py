@@ -8,8 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ppcore.engine.schedule import RunLength
-from ppcore.engine.trainer import Callback, Trainer
 from ppcore.errors import UserError
 from ppcore.files import write_atomically
 from ppcore.outputs import EARLIER, set_aside
@@ -18,7 +16,6 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 _FILE = "search.json"
-_WARM_UP_STEPS = 3  # they compile kernels and fill caches, so they say nothing of the pace
 
 
 class SearchState:
@@ -79,23 +76,3 @@ class SearchState:
     def save(self) -> None:
         with write_atomically(self.folder / _FILE) as file:
             file.write(json.dumps(self._state | {"seconds": self.seconds}, indent=1).encode())
-
-
-class TimeLimit(Callback):
-    """Shortens a run as it goes, so that its whole schedule fits into a number of seconds."""
-
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
-
-    def before_run(self, trainer: Trainer) -> None:
-        self._longest = trainer.progress.length
-        self._paced_from = trainer.progress.step + _WARM_UP_STEPS
-
-    def before_step(self, trainer: Trainer) -> None:
-        progress = trainer.progress
-        if progress.step <= self._paced_from:
-            self._since = progress.seconds
-            return
-        pace = (progress.seconds - self._since) / (progress.step - self._paced_from)
-        steps = progress.position + max(int((self.seconds - progress.seconds) / pace), 1)
-        progress.length = RunLength(min(steps, self._longest.steps), self._longest.steps_per_epoch)

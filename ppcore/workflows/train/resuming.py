@@ -50,7 +50,9 @@ def resume_from(checkpoint: Checkpoint, trainer: Trainer, experiment: Experiment
         log.warning("Changed since then: %s was %s, is now %s", key, before, now)
 
     earlier = checkpoint.state["Progress"]
-    if progress.finished:
+    if minutes := experiment.settings.minutes:
+        log.info("%.1f of its %g minutes are left.", max(minutes - progress.seconds / 60, 0), minutes)
+    elif progress.finished:
         log.info("No step is left to take. Raise epoch, or max_iters, to extend the run.")
     elif progress.length.steps != earlier["steps"]:
         rates = [

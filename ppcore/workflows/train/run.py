@@ -3,9 +3,11 @@
 import copy
 import logging
 import math
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -22,9 +24,10 @@ from ppcore.engine.freezing import Freezer
 from ppcore.engine.logs import LossLog, MetricsFile
 from ppcore.engine.mlflow_log import MLflowLog
 from ppcore.engine.objective import Supervised
-from ppcore.engine.progress import Progress
+from ppcore.engine.progress import Period, Progress
 from ppcore.engine.run_folder import BEST, FINAL, RunFolder
 from ppcore.engine.schedule import LearningRate, RunLength, epochs_for
+from ppcore.engine.time_limit import TimeLimit
 from ppcore.engine.trainer import Callback, Trainer
 from ppcore.engine.validation import Validation
 from ppcore.errors import UserError
@@ -49,6 +52,8 @@ from ppcore.workflows.train.teacher import DistillationSetup
 
 log = logging.getLogger(__name__)
 
+_SHORT_RUN_MINUTES = 10  # under which evaluating on the way would cost too much of the time
+
 
 @dataclass(frozen=True)
 class Run:
@@ -68,12 +73,14 @@ def train(
     callbacks: Sequence[Callback] = (),
     facts: Facts | None = None,
     examples: Dataset | None = None,
+    started: float | None = None,
 ) -> Run:
     """Train. With `evaluate` unset, the model is evaluated if the config has data for it.
 
     Args:
         facts: Those of a trained model that is to learn more. A new model takes them from its data.
         examples: What that trained model learns from, in place of `TrainDataset`.
+        started: When, on the monotonic clock, the run's `minutes` began; by default, at the first step.
     """
     ranks, folder, settings = join_ranks(checked), RunFolder(checked.run_path), checked.settings
     evaluate = "EvalDataset" in checked.parts if evaluate is None else evaluate
@@ -117,7 +124,7 @@ def train(
         elif not ranks.is_main:
             training.follow(slim_plan)
         training.thaw(thawed if checkpoint is None else checkpoint.description.get("thawed", []))
-        trainer = training.trainer(callbacks)
+        trainer = training.trainer(callbacks, started)
         if checkpoint is not None:
             resume_from(checkpoint, trainer, experiment)
 
@@ -240,7 +247,7 @@ class _Training:
         with self.ranks.no_timeout():
             return self.distillation.objective(self.model, next(self._batches()))
 
-    def trainer(self, extra_callbacks: Sequence[Callback]) -> Trainer:
+    def trainer(self, extra_callbacks: Sequence[Callback], started: float | None) -> Trainer:
         settings, parts = self.settings, self.experiment.parts
         length = run_length(self.experiment, self.train_set)
         reader, schedule = parts["TrainReader"], copy.copy(parts["LearningRate"])
@@ -251,7 +258,7 @@ class _Training:
         objective = self._objective()
         with self.experiment.plans["OptimizerBuilder"].blamed():
             optimizer = parts["OptimizerBuilder"].create(_Learners(objective))
-        callbacks = [*extra_callbacks, *self._freezer(), *self._averager()]
+        callbacks = [*self._time_limit(), *extra_callbacks, *self._freezer(), *self._averager()]
         if has_fixed_features(self.experiment, self.model):
             callbacks.insert(0, self._feature_cache())
             reader = TrainReader((), (), reader.batch_size, reader.shuffle, reader.drop_last)
@@ -260,8 +267,8 @@ class _Training:
             _loader(self.experiment, self.train_set, length.epochs, reader),
             optimizer,
             schedule,
-            Progress(length),
-            [*callbacks, *self._reporters(length, batch_size)],
+            Progress(length, started),
+            [*callbacks, *self._reporters(batch_size)],
             ranks=self.ranks,
             precision=Precision(
                 settings.amp,
@@ -275,9 +282,11 @@ class _Training:
         )
 
     def _announce(self, length: RunLength, batch_size: int, schedule: LearningRate) -> None:
+        minutes = self.settings.minutes
+        span = f"{minutes:g} minutes (" if minutes else f"{length.epochs} epochs ({length.steps} steps, "
         log.info(
-            "Training on %d examples for %d epochs (%d steps, batch %d) on %d %s process(es), into %s",
-            *(len(self.train_set), length.epochs, length.steps, batch_size, self.ranks.size),
+            "Training on %d examples for %sbatch %d) on %d %s process(es), into %s",
+            *(len(self.train_set), span, batch_size, self.ranks.size),
             *("GPU" if on_gpu() else "CPU", self.experiment.folder.path),
         )
         if self.settings.fleet and self.ranks.size == 1:
@@ -288,6 +297,13 @@ class _Training:
                 "with -o LearningRate.schedulers.LinearWarmup.share=0.05, or train for longer.",
                 *(self.experiment.config.origin("LearningRate"), schedule.warmup_steps(length), length.steps),
             )
+
+    def _time_limit(self) -> list[Callback]:
+        if not self.settings.minutes:
+            return []
+        is_capped = any(self.experiment.config.origin(key).is_given for key in ("epoch", "max_iters"))
+        time_closing = partial(self.scorer.time_closing, self.model) if self.scorer else float
+        return [TimeLimit(60 * self.settings.minutes, time_closing, may_lengthen=not is_capped)]
 
     def _feature_cache(self) -> FeatureCache:
         cache = FeatureCache(self.experiment, self.model)
@@ -320,11 +336,11 @@ class _Training:
         )
         return [self.average]
 
-    def _reporters(self, length: RunLength, batch_size: int) -> list[Callback]:
+    def _reporters(self, batch_size: int) -> list[Callback]:
         settings, task, folder = self.settings, self.experiment.task, self.experiment.folder
-        period = (
-            math.ceil(length.epochs / 4) if settings.snapshot_epoch == "auto" else settings.snapshot_epoch
-        )
+        period: Period = settings.snapshot_epoch
+        if period == "auto" and settings.minutes and settings.minutes < _SHORT_RUN_MINUTES:
+            period = sys.maxsize
         visualdl_dir = (settings.vdl_log_dir or folder.path / "vdl") if settings.use_vdl else None
         metrics = MetricsFile(folder.metrics, visualdl_dir)
         validation = None

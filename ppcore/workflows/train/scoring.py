@@ -1,6 +1,7 @@
 """Evaluating a run's model as it would be saved, and writing up how it did."""
 
 import logging
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -16,6 +17,9 @@ from ppcore.weights.files import read_description, read_weights
 
 log = logging.getLogger(__name__)
 
+_BATCHES_TIMED = 8
+_WRITING_SECONDS, _WRITING_SHARE = 2.0, 0.5  # the second is of the time to predict
+
 
 class RunScorer:
     """Scores one run on its validation set. Every rank must make the same calls."""
@@ -29,6 +33,17 @@ class RunScorer:
         """The metrics of the model with its averaged weights."""
         self.latest = self._evaluate(model, averages)
         return self.latest.metrics
+
+    def time_closing(self, model: Model) -> float:
+        """About how many seconds the last evaluation and the report will take."""
+        with as_saved(model, {}, self.ranks), self.ranks.no_timeout():
+            predictor = self.experiment.predictor(model, "EvalReader")
+            count = min(_BATCHES_TIMED * predictor.batch_size, len(self.dataset))
+            list(predictor.run([self.dataset[0]]))  # the first call loads kernels
+            start = time.monotonic()
+            list(predictor.run(self.dataset[index] for index in range(count)))
+            seconds = (time.monotonic() - start) / count * len(self.dataset) / self.ranks.size
+        return _WRITING_SECONDS + (1 + _WRITING_SHARE) * seconds
 
     def write(self, model: Model, last_step: int) -> dict[str, float]:
         """Write the latest results, and a report on `best_model`, which is the one that gets exported."""

@@ -83,7 +83,7 @@ def test_transforms_run_only_in_their_epochs():
     windows = [{"RandomFlip": {"stop_epoch": 2}}, {"Resize": {"start_epoch": 1, "stop_epoch": 3}}]
     reader = TrainReader([Decode(), Resize([30, 45], False), RandomFlip(1.0)], transform_schedulers=windows)
     pipeline = Pipeline([drawn(0) for _ in range(4)], reader, seed=0, epochs=4)
-    boxes = [pipeline.batch([epoch], epoch, 0)["gt_bbox"][0, 0].tolist() for epoch in range(4)]
+    boxes = [pipeline.batch([epoch], epoch, 0, epoch)["gt_bbox"][0, 0].tolist() for epoch in range(4)]
     assert [box[3] for box in boxes] == [44, 22, 22, 44]
     assert [reader.applies(reader.sample_transforms[2], epoch) for epoch in range(4)] == [
         True,

@@ -159,7 +159,7 @@ def batch_after_a_users_transform(folder, **shapes):
         folder / "a.png", 0, 40, 20, np.array([[1.0, 2, 9, 8]]), no * 0, no, no, no, shapes=shapes
     )
     reader = TrainReader([Decode(), RandomFlip(1), ShiftsBoxes(), Resize([40, 80], False), Permute()])
-    return Pipeline(LabelledImages([image], ("a",), (0,)), reader, seed=0, epochs=1).batch([0], 0, 0)
+    return Pipeline(LabelledImages([image], ("a",), (0,)), reader, seed=0, epochs=1).batch([0], 0, 0, 0)
 
 
 def test_a_users_transform_moves_boxes_through_gt_bbox(tmp_path):
