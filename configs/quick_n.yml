@@ -1,10 +1,7 @@
-# The quick detector at half its width, for boards and video:
+# The quick detector on a network of half the cost, for boards and video:
 #   ppcore train -c quick_n --data FOLDER --eval
 _BASE_: [_base_/quick_n.yml]
 
 recipe: QuickRecipe
 QuickRecipe:
   effort: 1.5  # its steps cost less, and it has more to learn
-
-ResNet:
-  freeze_at: -1

@@ -1,30 +1,29 @@
 # What the quick detectors share. Their recipe replaces some of these values to suit the data.
 _BASE_: [../runtime.yml]
 
-# ResNet-18 trained on ImageNet, from the timm project (Apache-2.0).
-pretrain_weights: hf://timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf
+# EfficientNet-Lite0 trained on ImageNet, from the timm project (Apache-2.0).
+pretrain_weights: hf://timm/efficientnet_lite0.ra_in1k@29046ba6cc39eacfd5c7e6ffc1ae6188cfaa7609
 
 architecture: Detector
 Detector:
-  backbone: ResNet
+  backbone: EfficientNetLite
   neck: LightFPN
   head: PointHead
-
-ResNet:
-  depth: 18
-  num_stages: 3  # the last stage would be three quarters of the weights
-  return_idx: [1, 2]
-  freeze_at: 1  # early features carry over as they are, and need no backward pass
-  freeze_norm: false
-  lr_mult_list: [2.0, 2.0, 2.0]  # these weights are several times the size of the neck's
+  frozen_stride: 4  # early features carry over as they are, and need no backward pass
+  freeze_norm: true  # a batch of 8 gives noisy statistics
+  backbone_lr: 0.05  # at the head's rate, it forgets what it knew of ImageNet
 
 LightFPN:
   out_channels: 96
+  min_stride: 8
   max_stride: 64
 
 PointHead:
   bins: 12
   snap_to_edges: true
+  score_weight: 2.0
+  softmax_weight: 0.3
+  assigner: {name: NearestCellAssigner, topk: 9}
   nms: {name: MultiClassNMS, score_threshold: 0.02, nms_threshold: 0.5, nms_top_k: 1000}
 
 metric: auto
@@ -34,7 +33,7 @@ epoch: auto
 snapshot_epoch: auto
 use_ema: true
 LearningRate:
-  base_lr: 0.003
+  base_lr: 0.008
   schedulers:
     - {name: LinearWarmup, share: 0.05, start_factor: 0.05}
     - {name: CosineDecay, min_lr_ratio: 0.02}

@@ -1,8 +1,8 @@
 # The network of quick_l.
 _BASE_: [quick.yml]
 
-ResNet:
-  freeze_at: 0  # the run is long enough to improve on the features at stride 8
+Detector:
+  frozen_stride: 0  # the run is long enough to improve on the earliest features
 
 LightFPN:
   out_channels: 128

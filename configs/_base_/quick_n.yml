@@ -1,11 +1,12 @@
 # The network of quick_n.
 _BASE_: [quick.yml]
 
-# Pretrained channels are cut before training, and the others are refitted to make up for them. The first
-# layers lose most, as they work on the largest maps.
-Prune:
-  layers: {backbone: 0.5, backbone.conv1: 0.75, backbone.res2.*.branch2a: 0.75}
-  again: false
+# MobileNetV4-Conv-S trained on ImageNet, from the timm project (Apache-2.0).
+pretrain_weights: hf://timm/mobilenetv4_conv_small.e2400_r224_in1k@331fb803779522b685cf942e15f914fb6741c1eb
+
+Detector:
+  backbone: MobileNetV4
+  backbone_lr: 0.02  # its weights are less than half the size of EfficientNet's
 
 LightFPN:
-  out_channels: 48
+  out_channels: 64

@@ -2,8 +2,8 @@
 _BASE_: [quick_shapes.yml]
 
 # The level at stride 4 gives the masks their edges. It predicts boxes only if the objects are tiny.
-ResNet:
-  return_idx: [0, 1, 2]
+LightFPN:
+  min_stride: 4
 PointHead:
   branch: MaskBranch
   min_stride: 8

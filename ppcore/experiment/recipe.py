@@ -26,7 +26,11 @@ def apply_recipe(
     """
     if "recipe" not in checked.plans:
         return checked, []
-    if (inherited := _inherit(checked, pretrained, ["architecture"])) is not checked.config:
+    # The config's rate is meant for its own kind of network.
+    kept = (
+        ["architecture"] if is_same_family(checked.config, pretrained) else ["architecture", "LearningRate"]
+    )
+    if (inherited := _inherit(checked, pretrained, kept)) is not checked.config:
         checked = CheckedConfig.of(inherited)
     recipe: Recipe = checked.parts["recipe"]
     layer = checked.plans["recipe"].origin.layer
@@ -51,7 +55,15 @@ def apply_recipe(
 def is_same_family(config: Config, description: Mapping[str, Any]) -> bool:
     """Whether a checkpoint's network is made of the same kinds of part as the config's."""
     stored = description.get("config", {})
-    return all(stored.get(key) == config.get(key) for key in ("architecture", str(config["architecture"])))
+    return stored.get("architecture") == config["architecture"] and _parts_named(stored) == _parts_named(
+        config
+    )
+
+
+def _parts_named(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The architecture's section, without the numbers and switches that only say how it learns."""
+    section = config.get(str(config["architecture"])) or {}
+    return {key: value for key, value in section.items() if not isinstance(value, int | float)}
 
 
 def restore_choices(checked: CheckedConfig, description: Mapping[str, Any]) -> CheckedConfig:

@@ -8,6 +8,8 @@ from typing import Any
 from paddle import Tensor, nn
 
 from ppcore.config import register
+from ppcore.modeling.backbones.stages import StagedBackbone
+from ppcore.modeling.layers import freeze_norms
 from ppcore.modeling.model import Model
 from ppcore.processors.postprocess import BBoxPostProcess
 from ppcore.structures import Batch
@@ -53,14 +55,33 @@ class Detector(OneStageDetector):
         backbone: Extracts features from the image.
         neck: Mixes the backbone's levels.
         head: Predicts boxes and scores, and holds the loss and the NMS.
+        frozen_stride: The backbone's stages at this stride and finer ones do not learn; 0 freezes none.
+        freeze_norm: The backbone's batch norms stay as they were loaded.
+        backbone_lr: A factor on the backbone's learning rate.
     """
 
     __inject__ = ("backbone", "neck", "head")
 
     def __init__(
-        self, backbone: nn.Layer = "ResNet", neck: nn.Layer | None = "LightFPN", head: nn.Layer = "PointHead"
+        self,
+        backbone: nn.Layer = "EfficientNetLite",
+        neck: nn.Layer | None = "LightFPN",
+        head: nn.Layer = "PointHead",
+        frozen_stride: int = 0,
+        freeze_norm: bool = False,
+        backbone_lr: float = 1.0,
     ) -> None:
         super().__init__(backbone, neck, "head", head)
+        if backbone_lr < 0:
+            raise ValueError(f"backbone_lr cannot be negative, as {backbone_lr} is.")
+        if isinstance(backbone, StagedBackbone):
+            backbone.freeze_to(frozen_stride)
+        elif frozen_stride:
+            raise ValueError(f"{type(backbone).__name__} has no stages to freeze. Set frozen_stride: 0.")
+        if freeze_norm:
+            freeze_norms(backbone)
+        for parameter in backbone.parameters():
+            parameter.optimize_attr["learning_rate"] *= backbone_lr
         if hasattr(head, "use_post_process"):
             raise ValueError(
                 f"the head {type(head).__name__} needs a post_process. Use architecture: YOLOv3."

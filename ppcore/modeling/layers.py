@@ -129,9 +129,22 @@ class ConvNorm(nn.Sequential):
         return conv.weight * gain.reshape([-1, 1, 1, 1]), norm.bias - norm._mean * gain
 
 
+class Residual(nn.Sequential):
+    """Layers in turn, whose result is added to their input."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + super().forward(x)
+
+
 def resize_like(x: Tensor, reference: Tensor) -> Tensor:
     """Resize NCHW features to another map's height and width, by nearest neighbour."""
     size = reference.shape[2:] if paddle.in_dynamic_mode() else paddle.shape(reference)[2:]
+    return F.interpolate(x, size=size, mode="nearest")
+
+
+def doubled(x: Tensor) -> Tensor:
+    """NCHW features at twice their height and width. Paddle 3.3.1 cannot export a `scale_factor`."""
+    size = [2 * side for side in x.shape[2:]] if paddle.in_dynamic_mode() else 2 * paddle.shape(x)[2:]
     return F.interpolate(x, size=size, mode="nearest")
 
 

@@ -81,7 +81,7 @@ def to_thaw(model: nn.Layer, loaded: Collection[str], chosen: Sequence[str]) -> 
     if paths and not loaded:
         log.warning(
             "%d layers, such as %s, are frozen at random values, as there are no pretrain_weights. "
-            "To have them learn, set freeze_at: -1 and freeze_norm: false.",
+            "To have them learn, set freeze_norm: false, and freeze_at: -1 or frozen_stride: 0.",
             *(len(paths), paths[0]),
         )
         return []

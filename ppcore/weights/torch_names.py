@@ -25,6 +25,26 @@ _TRANSFORMERS_TO_TORCHVISION: list[Rule] = [
     (r"\.shortcut\.normalization", ".downsample.1"),
 ]
 
+_TIMM_STEM: list[Rule] = [
+    (r"^conv_stem\.", "stem.conv."),
+    (r"^bn1\.", "stem.bn."),
+    (r"^blocks\.(\d)\.", r"blocks\1."),
+]
+_MOBILENET_V4: list[Rule] = [*_TIMM_STEM, (r"\.bn1\.", ".bn.")]
+_EFFICIENTNET: list[Rule] = [
+    *_TIMM_STEM,
+    # The first block does not widen, so timm numbers its layers differently.
+    (r"^blocks0\.0\.conv_pw\.", "blocks0.0.pw_proj.conv."),
+    (r"^blocks0\.0\.bn1\.", "blocks0.0.dw_mid.bn."),
+    (r"^blocks0\.0\.bn2\.", "blocks0.0.pw_proj.bn."),
+    (r"\.conv_pw\.", ".pw_exp.conv."),
+    (r"\.bn1\.", ".pw_exp.bn."),
+    (r"\.conv_dw\.", ".dw_mid.conv."),
+    (r"\.bn2\.", ".dw_mid.bn."),
+    (r"\.conv_pwl\.", ".pw_proj.conv."),
+    (r"\.bn3\.", ".pw_proj.bn."),
+]
+
 _DETR: list[Rule] = [
     (r"^model\.backbone\.(conv_encoder\.)?model\.|^backbone\.0\.body\.", "backbone."),
     (r"^model\.(encoder|decoder)\.", r"transformer.\1."),
@@ -56,6 +76,8 @@ def built_in_maps(names: Collection[str]) -> dict[str, list[Rule]]:
         "the timm and torchvision ResNet map": resnet,
         "the transformers ResNet map": [*_TRANSFORMERS_TO_TORCHVISION, *resnet],
         "the DETR map": [*_DETR, *_TRANSFORMERS_TO_TORCHVISION, *resnet],
+        "the timm EfficientNet map": _EFFICIENTNET,
+        "the timm MobileNetV4 map": _MOBILENET_V4,
         "the BERT map": [*BERT],
         "the ViT map": [*VIT],
         "the OWL-ViT map": [*OWLVIT],

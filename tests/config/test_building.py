@@ -108,7 +108,7 @@ def test_a_faulty_option_is_named(build, option, message):
 
 def test_swapping_a_backbone_is_one_line(caplog):
     swapped = {"Detector.backbone": "MobileNet"}
-    model = ppcore.build_model(ppcore.load_config("quick", swapped))
+    model = ppcore.build_model(ppcore.load_config("demo", swapped))
     assert [layer.conv.weight.shape[1] for layer in model.neck.lateral] == [256, 512, 1024]
     assert "ResNet has no effect" in caplog.text
 

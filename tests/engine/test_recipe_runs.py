@@ -1,5 +1,6 @@
 """The recipe in a run: what it sets, what it leaves, and what the checkpoint keeps."""
 
+import paddle
 import pytest
 import yaml
 
@@ -36,21 +37,21 @@ def test_check_and_training_choose_alike(shapes):
 
 @pytest.mark.parametrize("as_file", [False, True])
 def test_a_users_own_values_win(shapes, tmp_path, as_file):
-    own = {"image_size": 416, "Collage": {"scale": [1, 1]}, "ResNet": {"freeze_at": 2}, "epoch": 7}
+    own = {"image_size": 416, "Collage": {"scale": [1, 1]}, "Detector": {"frozen_stride": 16}, "epoch": 7}
     (tmp_path / "mine.yml").write_text(yaml.safe_dump({"_BASE_": ["quick"], **own}))
     experiment = resolved(shapes, config=tmp_path / "mine.yml") if as_file else resolved(shapes, own)
     assert steps(experiment)["Resize"].target_size == 416
     assert (list(steps(experiment)["Collage"].scale), experiment.settings.epoch) == ([1, 1], 7)
-    assert experiment.config["ResNet"]["freeze_at"] == 2
+    assert experiment.config["Detector"]["frozen_stride"] == 16
     taken = {key for choice in experiment.facts["recipe"] for key in choice["settings"]}
     assert "crop_size" in taken
-    assert not taken & {"image_size", "Collage.scale", "ResNet.freeze_at", "epoch"}
+    assert not taken & {"image_size", "Collage.scale", "Detector.frozen_stride", "epoch"}
 
 
 def test_nothing_is_chosen_for_parts_that_were_swapped_out_or_without_a_recipe(shapes):
     plain = [{"Decode": {}}, {"Resize": {"target_size": 96, "keep_ratio": False}}, {"Permute": {}}]
     swapped = resolved(shapes, {"Detector.backbone": "MobileNet", "TrainReader.sample_transforms": plain})
-    assert not swapped.config.keys() & {"ResNet", "Collage"}
+    assert not swapped.config.keys() & {"EfficientNetLite", "Collage"}
     assert steps(resolved(shapes, {"recipe": None}))["Resize"].target_size == 416
 
 
@@ -68,7 +69,7 @@ def test_a_resumed_run_keeps_its_choices(shapes, tmp_path):
         overrides = SHORT | {"save_dir": tmp_path / folder, "max_iters": steps, "LearningRate.schedulers": []}
         return ppcore.train("quick", shapes, overrides | options.pop("own", {}), evaluate=False, **options)
 
-    fine = {"ResNet.return_idx": [1], "ResNet.num_stages": 2}
+    fine = {"EfficientNetLite.return_idx": [1]}
     train("broken", 1, own=fine)
     assert_same_tensors(train("broken", 2, resume="auto").final, train("unbroken", 2, own=fine).final)
 
@@ -77,7 +78,8 @@ def test_fine_tuning_keeps_the_network_and_scores_its_start(run, shapes, tmp_pat
     own = {"pretrain_weights": str(run.final), "save_dir": tmp_path}
     tuned = ppcore.train("quick", shapes, SHORT | own)
     assert (
-        read_description(tuned.final)["config"]["ResNet"] == read_description(run.final)["config"]["ResNet"]
+        read_description(tuned.final)["config"]["Detector"]
+        == read_description(run.final)["config"]["Detector"]
     )
     assert f"The starting weights score AP {run.metrics['AP']:.4f}" in capsys.readouterr().err
 
@@ -90,20 +92,29 @@ def test_a_model_that_was_trained_for_tiles_predicts_on_them(shapes, tmp_path):
     assert ppcore.load(run.final, {"tiles": 0}).slicing is None
 
 
-def test_quick_n_is_cut_once_and_loads_by_its_name(shapes, tmp_path):
+@pytest.mark.parametrize("backbone", ["EfficientNetLite", "MobileNetV4", "MobileNet", "CSPResNet", "LCNet"])
+def test_the_choices_reach_any_staged_backbone(shapes, backbone):
+    """At 32 px these objects are tiny, so they need a finer level."""
+    model = resolved(shapes, {"Detector.backbone": backbone, "image_size": 32}).build_model()
+    image = paddle.ones([1, 3, 64, 64])
+    features = {64 // level.shape[2]: level for level in model.backbone(image)}
+    assert [level.shape[2] for level in model.neck(list(features.values()))] == [16, 8, 4, 2, 1]
+    assert model.backbone.parameters()[0].stop_gradient and not features[8].stop_gradient
+
+
+def test_a_pruned_start_is_cut_once(shapes, tmp_path):
     def train(folder, start):
-        overrides = SHORT | {"max_iters": 1, "pretrain_weights": start, "save_dir": tmp_path / folder}
+        cut = {"Prune": {"layers": {"backbone": 0.5}, "again": False}, "max_iters": 1}
+        overrides = SHORT | cut | {"pretrain_weights": start, "save_dir": tmp_path / folder}
         return ppcore.train("quick_n", shapes, overrides, evaluate=False).final
 
     second = train("second", str(train("first", None)))
-    widths = {name: len(tensor) for name, tensor in tensors(second).items()}
-    assert widths["backbone.conv1.conv1.conv.weight"] == 16
-    assert widths["backbone.res4.res4b.branch2b.conv.weight"] == 128
+    assert len(tensors(second)["backbone.stem.conv.weight"]) == 16
     assert ppcore.load("quick_n", {"weights": str(second)}).class_names == ("circle", "square", "triangle")
 
 
 def test_quick_l_trains_more_of_a_wider_network_for_twice_as_long(shapes):
     usual, large = (resolved(shapes, {"image_size": 640}, config) for config in ("quick", "quick_l"))
     assert large.settings.epoch == pytest.approx(2 * usual.settings.epoch, abs=1)
-    assert large.config["ResNet"]["freeze_at"] < usual.config["ResNet"]["freeze_at"]
+    assert large.config["Detector"]["frozen_stride"] < usual.config["Detector"]["frozen_stride"]
     assert large.config["LightFPN"]["out_channels"] > usual.config["LightFPN"]["out_channels"]

@@ -13,6 +13,7 @@ from paddle import nn
 import ppcore
 from ppcore.cli.main import main
 from ppcore.errors import UserError
+from ppcore.modeling.backbones.inverted import EfficientNetLite, MobileNetV4
 from ppcore.modeling.backbones.resnet import ResNet
 from ppcore.weights.class_rows import COCO_CATEGORY_IDS
 from ppcore.weights.fetch import fetch
@@ -166,6 +167,21 @@ def test_published_resnets_give_pytorchs_features(repository, depth):
     features = np.concatenate([stage.numpy().ravel()[::101] for stage in model(images(1, 3, 96, 128))])
     error = np.abs(features - EXPECTED[repository.replace("/", "_")]).max()
     assert error < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("name", "network"),
+    [
+        ("efficientnet_lite0.ra_in1k", EfficientNetLite),
+        ("mobilenetv4_conv_small.e2400_r224_in1k", MobileNetV4),
+    ],
+)
+def test_published_inverted_networks_give_timms_features(name, network):
+    model = network()
+    assert not load_leniently(model, read_weights(fetch(f"hf://timm/{name}"))).missing
+    model.eval()
+    features = np.concatenate([stage.numpy().ravel()[::101] for stage in model(images(1, 3, 96, 128))])
+    np.testing.assert_allclose(features, EXPECTED[f"timm_{name}"], atol=1e-4 * np.abs(features).max())
 
 
 def test_a_shortened_backbone_is_filled_and_the_files_classifier_goes_nowhere():

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from paddle import ParamAttr, Tensor, nn
+from paddle import ParamAttr, nn
 
 from ppcore.config import register
 from ppcore.modeling.backbones.stages import StagedBackbone, rounded_width
-from ppcore.modeling.layers import Activation, ConvNorm, freeze_norms, own_decay, squeeze_excite
+from ppcore.modeling.layers import Activation, ConvNorm, Residual, freeze_norms, own_decay, squeeze_excite
 from ppcore.structures import ShapeSpec
 
 
@@ -40,11 +40,6 @@ _RUNS = {
     ),
 }
 _BLOCKS_PER_RATE = 3
-
-
-class _Residual(nn.Sequential):
-    def forward(self, x: Tensor) -> Tensor:
-        return x + super().forward(x)
 
 
 @register
@@ -104,7 +99,7 @@ class MobileNetV3(StagedBackbone):
             lr = lr_mult_list[min(index // _BLOCKS_PER_RATE, len(lr_mult_list) - 1)]
             inner, stride = rounded_width(run.inner[place] * scale), 1 if place else run.stride
             before, shape = shape, ShapeSpec(rounded_width(run.outputs * scale), shape.stride * stride)
-            block = _Residual() if shape == before else nn.Sequential()
+            block = Residual() if shape == before else nn.Sequential()
             block.add_sublayer("expand_conv", conv(before.channels, inner, run.act))
             block.add_sublayer("bottleneck_conv", conv(inner, inner, run.act, run.kernel, stride, inner))
             if run.gated:

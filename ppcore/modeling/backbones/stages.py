@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from paddle import Tensor, nn
 
+from ppcore.modeling.layers import freeze
 from ppcore.structures import ShapeSpec
 
 
@@ -27,8 +28,18 @@ class StagedBackbone(nn.Layer):
             raise ValueError(f"{setting} is {wanted}, but must be chosen from {list(offered)}.")
         self._tapped = [offered[number][0] for number in numbers]
         self.out_shape = [offered[number][1] for number in numbers]
+        self._strides = {name: shape.stride for name, shape in offered.values()}
+        self._needed = self._layers_up_to(self._tapped[-1])
+
+    def freeze_to(self, stride: int) -> None:
+        """Freeze the stem and the stages that work at this stride or a finer one."""
+        ends = [name for name, own in self._strides.items() if own <= stride]
+        for name in self._layers_up_to(ends[-1]) if ends else ():
+            freeze(self._sub_layers[name])
+
+    def _layers_up_to(self, last: str) -> list[str]:
         names = list(self._sub_layers)
-        self._needed = names[: names.index(self._tapped[-1]) + 1]
+        return names[: names.index(last) + 1]
 
     def forward(self, image: Tensor) -> list[Tensor]:
         features = []

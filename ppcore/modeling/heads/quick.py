@@ -47,13 +47,15 @@ class PointHead(nn.Layer):
     Args:
         num_classes: How many classes there are.
         num_convs: 3x3 convolutions before the predictions.
-        box_weight: The box loss's weight against the class loss.
+        box_weight: The weight of the boxes' GIoU loss.
         assigner: Chooses the cells that learn each object.
         nms: How duplicates are suppressed.
         bins: Predict each side as a distribution over this many distances; 0 predicts a centre and a size.
         snap_to_edges: Move the sides of the coarser levels' boxes onto edges that are found at stride 8.
         branch: Adds a shape to each box: `MaskBranch`, `RotationBranch` or `KeypointBranch`.
         min_stride: Finer levels than this predict no boxes, and serve only the branch.
+        score_weight: The weight of the scores' quality focal loss.
+        softmax_weight: That of a cross-entropy between the classes, which tells like ones apart sooner.
     """
 
     __inject__ = ("assigner", "nms", "branch")
@@ -70,6 +72,8 @@ class PointHead(nn.Layer):
         snap_to_edges: bool = False,
         branch: ShapeBranch | None = None,
         min_stride: int = 1,
+        score_weight: float = 1.0,
+        softmax_weight: float = 0.0,
     ) -> None:
         super().__init__()
         widths = sorted({level.channels for level in input_shape})
@@ -82,6 +86,7 @@ class PointHead(nn.Layer):
             raise ValueError(f"min_stride is {min_stride}, and the neck has no level so coarse. Lower it.")
         self.strides = [input_shape[place].stride for place in self.levels]
         self.box_weight, self.assigner = box_weight, assigner
+        self.score_weight, self.softmax_weight = score_weight, softmax_weight
         self.postprocess = _postprocess(nms, branch)
 
         self.tower = nn.Sequential(*(conv_relu(width, width) for _ in range(num_convs)))
@@ -115,10 +120,13 @@ class PointHead(nn.Layer):
         if has_doubts(batch):
             scores = without_doubted(scores, boxes, targets, batch)
         entropy = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
-        loss_cls = (entropy * (scores - targets).square()).sum() / positives
+        loss_cls = self.score_weight * (entropy * (scores - targets).square()).sum() / positives
         misfit = 1 - giou(gather_rows(boxes, found.anchors), found.boxes)
         loss_box = self.box_weight * (misfit * found.positive).sum() / positives
         terms = {"loss_cls": loss_cls, "loss_box": loss_box}
+        if self.softmax_weight:
+            surprise = F.cross_entropy(gather_rows(logits, found.anchors), found.labels, reduction="none")
+            terms["loss_softmax"] = self.softmax_weight * (surprise * found.positive).sum() / positives
         if self.side_bins:
             points, strides = (F.embedding(found.anchors, values) for values in outputs.grid[:2])
             distances = side_distances(points, found.boxes) / strides

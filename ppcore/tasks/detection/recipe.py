@@ -17,7 +17,6 @@ from ppcore.tasks.recipe import Choice, Recipe
 _GRID = 32
 _SMALL_OBJECT = 20  # what the small objects are scaled to: two and a half cells at stride 8
 _TINY_OBJECT = 16  # under two such cells
-_LARGE_OBJECT = 112  # from which the coarse levels matter more than the fine ones
 _MOST_ENLARGEMENT = 1.25
 _LEAST_SIZE, _MOST_SIZE, _TILE = 320, 1280, 640
 _LEAST_CROP, _MOST_CROP = 192, 416
@@ -25,9 +24,13 @@ _CROP_OVER_OBJECT = 1.6
 _WIDE_SPREAD = 0.5
 
 # A step's cost is counted in pixels that pass through the usual network.
-_BUDGET = 1150 * 288**2  # times the cube root of the number of images
+_BUDGET = 215e6  # times the fourth root of the number of images
+_PIXELS_A_MINUTE = 100e6  # on two cores; the clock, not this, decides when a timed run ends
 _STEP_OVERHEAD = 100**2
-_THAWED_STAGE_COST, _FINE_LEVEL_COST = 0.45, 0.4
+_THAWED_STAGE_COST, _FINE_LEVEL_COST = 0.3, 0.6
+_EFFORT_TO_THAW = 3
+_SIZE_POWER = 0.2  # of the effort; the rest of it goes into steps
+_LEAST_ZOOM, _MOST_ZOOM = 0.7, 2.0
 _LEAST_EPOCHS, _MOST_EPOCHS = 10, 150
 _OWN_LABELS_LAST = 0.25
 
@@ -38,7 +41,7 @@ class QuickRecipe(Recipe):
     """Chooses the input size, the augmentation, the layers that learn and the run's length from the data.
 
     Args:
-        effort: A factor on the run's length.
+        effort: A factor on the run's length. `minutes` takes its place, and changes the input size too.
     """
 
     run_keys = (*Recipe.run_keys, "tiles")
@@ -52,20 +55,23 @@ class QuickRecipe(Recipe):
     def choose(self, dataset: LabelledImages, own: Mapping[str, Any]) -> list[Choice]:
         if all(image.crowd.all() for image in dataset.images):
             return []
-        fit = _Fit(SetStatistics.of(dataset), own)
+        minutes = own.get("minutes")
+        effort = minutes * _PIXELS_A_MINUTE / _budget(len(dataset)) if minutes else self.effort
+        fit = _Fit(SetStatistics.of(dataset), own, effort)
         return [
             *fit.sizes(),
             *fit.network(),
             *fit.augmentation(),
             *_finish(dataset),
-            *fit.length(self.effort),
+            *fit.length(),
         ]
 
 
 class _Fit:
-    def __init__(self, stats: SetStatistics, own: Mapping[str, Any]) -> None:
-        self.stats, self.own = stats, own
-        wanted = max(_SMALL_OBJECT / stats.small, min(_LEAST_SIZE, stats.long_side))
+    def __init__(self, stats: SetStatistics, own: Mapping[str, Any], effort: float) -> None:
+        self.stats, self.own, self.effort = stats, own, effort
+        zoom = min(max(effort**_SIZE_POWER, _LEAST_ZOOM), _MOST_ZOOM) if own.get("minutes") else 1
+        wanted = max(_SMALL_OBJECT * max(zoom, 1) / stats.small, min(zoom * _LEAST_SIZE, stats.long_side))
         self.long_side = _on_grid(min(wanted, _MOST_ENLARGEMENT * stats.long_side))
         self.tile = own.get("tiles", 0)
         if self.long_side > _MOST_SIZE and not own.keys() & {"tiles", "Resize.target_size"}:
@@ -73,11 +79,11 @@ class _Fit:
         if not self.tile or "image_size" in own:
             self.long_side = int(np.max(own.get("image_size", min(self.long_side, _MOST_SIZE))))
         self.small, self.large = stats.small * self.long_side, stats.large * self.long_side
-        crop = min(max(_CROP_OVER_OBJECT * self.large, _LEAST_CROP), _MOST_CROP, self.long_side)
+        crop = min(max(_CROP_OVER_OBJECT * self.large, _LEAST_CROP), zoom * _MOST_CROP, self.long_side)
         self.crop = own.get("crop_size", _on_grid(crop))
         self.is_whole = self.large > self.long_side / 2 and self.crop >= self.long_side
         self.has_fine_level = self.small < _TINY_OBJECT
-        self.is_thawed = self.large < _LARGE_OBJECT
+        self.is_thawed = effort >= _EFFORT_TO_THAW
 
     def sizes(self) -> Iterator[Choice]:
         native = self.stats.long_side
@@ -99,16 +105,14 @@ class _Fit:
 
     def network(self) -> Iterator[Choice]:
         if self.has_fine_level:
-            settings: dict[str, Any] = {"ResNet.return_idx": [0, 1, 2]}
-            if self.own.get("shape") == "mask":  # which has that level in any case, but no boxes on it
-                settings = {"PointHead.min_stride": 4}
-            yield Choice(settings, "the small objects need a level at stride 4")
+            # With masks, the neck has that level in any case, but no boxes on it.
+            key = "PointHead.min_stride" if self.own.get("shape") == "mask" else "LightFPN.min_stride"
+            yield Choice({key: 4}, "the small objects need a level at stride 4")
         if self.own.get("pretrain_weights", "") is None:
-            yield Choice({"ResNet.freeze_at": -1}, "with no pretrained weights, every stage must learn")
+            settings = {"Detector.frozen_stride": 0, "Detector.freeze_norm": False, "Detector.backbone_lr": 1}
+            yield Choice(settings, "with no pretrained weights, every stage must learn")
         elif self.is_thawed:
-            yield Choice(
-                {"ResNet.freeze_at": 0}, "all objects are small, so the stage at stride 8 learns too"
-            )
+            yield Choice({"Detector.frozen_stride": 0}, "there is time for every stage to learn")
         if self.stats.crowd > 50:
             most = 100 * math.ceil(self.stats.crowd / 50)
             settings = {"MultiClassNMS.keep_top_k": most, "PointHead.nms.nms_top_k": 10 * most}
@@ -131,14 +135,20 @@ class _Fit:
         if self.stats.lies_any_way:
             yield Choice({"RandomTurn.prob": 0.75}, "the objects point in every direction")
 
-    def length(self, effort: float) -> Iterator[Choice]:
+    def length(self) -> Iterator[Choice]:
         if "max_iters" in self.own:
             return
         images = self.stats.images
         depth = 1 + _THAWED_STAGE_COST * self.is_thawed + _FINE_LEVEL_COST * self.has_fine_level
-        passes = _BUDGET * images ** (1 / 3) / (depth * self.crop**2 + _STEP_OVERHEAD) / images
-        epochs = max(round(effort * min(max(passes, _LEAST_EPOCHS), _MOST_EPOCHS)), 1)
+        passes = _budget(images) / (depth * self.crop**2 + _STEP_OVERHEAD) / images
+        if not self.own.get("minutes"):
+            passes = min(max(passes, _LEAST_EPOCHS), _MOST_EPOCHS)
+        epochs = max(round(self.effort * passes), 1)
         yield Choice({"epoch": epochs}, f"there are {images} images, and smaller crops allow more passes")
+
+
+def _budget(images: int) -> float:
+    return _BUDGET * images**0.25
 
 
 def _finish(dataset: LabelledImages) -> Iterator[Choice]:

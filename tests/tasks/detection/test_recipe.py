@@ -26,7 +26,7 @@ def chosen(dataset, effort=1.0, **own):
 def test_large_objects_are_shown_whole_and_small_photos_are_not_enlarged():
     settings = chosen(labelled(200, [60, 140]))
     assert (settings["image_size"], settings["crop_size"], settings["Collage.prob"]) == (192, 192, 0)
-    assert not settings.keys() & {"tiles", "ResNet.return_idx", "ResNet.freeze_at", "interpolation"}
+    assert not settings.keys() & {"tiles", "LightFPN.min_stride", "Detector.frozen_stride", "interpolation"}
 
 
 def test_a_photo_is_shrunk_only_as_far_as_its_objects_allow():
@@ -35,10 +35,10 @@ def test_a_photo_is_shrunk_only_as_far_as_its_objects_allow():
     assert "tiles" not in settings
 
 
-def test_tiny_objects_get_a_finer_level_and_an_earlier_stage_that_learns():
+def test_tiny_objects_get_a_finer_level():
     settings = chosen(labelled(640, [8]))
     assert settings["image_size"] == 800
-    assert (settings["ResNet.return_idx"], settings["ResNet.freeze_at"]) == ([0, 1, 2], 0)
+    assert settings["LightFPN.min_stride"] == 4
 
 
 @pytest.mark.parametrize("own", [{}, {"tiles": 900}])
@@ -52,7 +52,7 @@ def test_tiles_show_objects_at_the_scale_of_training(own):
 def test_a_size_of_the_users_own_decides_the_rest():
     settings = chosen(labelled(6000, [40]), **{"image_size": 960, "Resize.target_size": 960})
     assert "tiles" not in settings
-    assert settings["ResNet.return_idx"] == [0, 1, 2]
+    assert settings["LightFPN.min_stride"] == 4
 
 
 def test_rescaling_follows_the_spread_within_a_class_and_not_between_classes():
@@ -76,6 +76,17 @@ def test_the_length_follows_the_effort_unless_the_steps_are_given():
     dataset = labelled(640, [60])
     assert chosen(dataset, effort=2)["epoch"] == pytest.approx(2 * chosen(dataset)["epoch"], abs=1)
     assert "epoch" not in chosen(dataset, max_iters=5)
+
+
+def test_more_minutes_buy_a_larger_input_more_stages_and_more_epochs():
+    short, hour, night = (chosen(labelled(1280, [300, 700]), minutes=minutes) for minutes in (2, 60, 600))
+    assert short["image_size"] < hour["image_size"] < night["image_size"]
+    assert short["epoch"] < hour["epoch"] < night["epoch"]
+    assert "Detector.frozen_stride" not in short and hour["Detector.frozen_stride"] == 0
+
+
+def test_few_minutes_do_not_shrink_small_objects():
+    assert chosen(labelled(1280, [40]), minutes=1)["image_size"] == chosen(labelled(1280, [40]))["image_size"]
 
 
 @pytest.mark.parametrize(

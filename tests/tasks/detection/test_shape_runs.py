@@ -17,9 +17,9 @@ pytestmark = pytest.mark.long
 
 TINY = {
     "pretrain_weights": None,
-    "ResNet.num_stages": 1,
-    "ResNet.return_idx": [0],
-    "ResNet.lr_mult_list": [1.0],
+    "Detector.backbone": "MobileNetV4",
+    "MobileNetV4.return_idx": [0, 1],
+    "LightFPN.min_stride": 4,
     "LightFPN.out_channels": 16,
     "LightFPN.max_stride": 16,
     "LearningRate.base_lr": 0.01,

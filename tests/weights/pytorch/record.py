@@ -1,4 +1,4 @@
-"""Records what PyTorch computes, for test_pytorch_import.py. Needs torch and transformers; the tests do not.
+"""Records what PyTorch computes, for test_pytorch_import.py. Only it needs torch, timm and transformers.
 
 python tests/weights/pytorch/record.py
 """
@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import timm
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file, save_file
@@ -106,6 +107,21 @@ def resnets():
     return recorded
 
 
+def inverted_networks():
+    """The outputs of the last group of blocks that ppcore keeps at each stride."""
+    ends = {
+        "efficientnet_lite0.ra_in1k": (1, 2, 4, 5),
+        "mobilenetv4_conv_small.e2400_r224_in1k": (0, 1, 2, 3),
+    }
+    recorded = {}
+    for name, groups in ends.items():
+        model = timm.create_model(name, pretrained=True).eval()
+        stem = model.bn1(model.conv_stem(images(1, 3, 96, 128)))
+        stages = [model.blocks[: group + 1](stem) for group in groups]
+        recorded[f"timm_{name}"] = torch.cat([stage.flatten()[::101] for stage in stages]).numpy()
+    return recorded
+
+
 def detr():
     state = {name: t for name, t in published("facebook/detr-resnet-50").items() if "num_batches" not in name}
     config = DetrConfig(backbone_config=ResNetConfig(out_features=["stage4"]), num_labels=91)
@@ -118,4 +134,4 @@ def detr():
 
 if __name__ == "__main__":
     with torch.no_grad():
-        np.savez_compressed(HERE / "expected.npz", **small(), **resnets(), **detr())
+        np.savez_compressed(HERE / "expected.npz", **small(), **resnets(), **inverted_networks(), **detr())
