@@ -91,11 +91,14 @@ class LabelledImages:
 
     def totals(self) -> dict[str, Any]:
         """What `ppcore check` counts, with the counts by class last."""
+        learnt = np.concatenate([np.zeros(0, np.int64), *(e.class_ids[~e.crowd] for e in self.images)])
+        counts = np.bincount(learnt, minlength=len(self.class_names)).tolist()
         return {
             "images": len(self),
             "images_without_objects": sum(not len(image.boxes) for image in self.images),
-            "boxes": int(self.box_counts().sum()),
-            "boxes_by_class": dict(zip(self.class_names, self.box_counts().tolist(), strict=True)),
+            "crowds": sum(int(image.crowd.sum()) for image in self.images),
+            "boxes": len(learnt),
+            "boxes_by_class": dict(zip(self.class_names, counts, strict=True)),
         }
 
     def own_labelled(self) -> list[int]:

@@ -84,7 +84,7 @@ def test_public_sets_have_their_published_counts(shared, check, folder, images, 
     by_class = sum((Counter(split["boxes_by_class"]) for split in result["splits"].values()), Counter())
     assert result["usable"]
     assert images in (result["images"], {name: split["images"] for name, split in result["splits"].items()})
-    assert boxes in (by_class, by_class.total())
+    assert boxes in (by_class, by_class.total() + sum(split["crowds"] for split in result["splits"].values()))
     for cause, words in named.items():
         assert all(word in result["said"][cause] for word in words) and result["said"][cause].count("\n") == 1
 

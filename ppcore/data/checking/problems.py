@@ -175,6 +175,11 @@ class Cause(Enum):
         "Correct the paths if it is wrong.",
     )
     IGNORED = "note", "Objects that are marked to be ignored, and are not trained on", "Nothing to do."
+    FALSE_CROWDS = (
+        "note",
+        "Files in which every mask has iscrowd, which is taken to mean only that it is in run lengths",
+        "If some are crowds, set iscrowd to 0 on the others.",
+    )
     BINARY_MASK = (
         "note",
         "Masks in black and white, of which each connected area is taken for one object",

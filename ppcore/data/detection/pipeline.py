@@ -53,11 +53,11 @@ def check(
     splits = verify(raw, outcomes, problems, needs_images)
     # One split alone may well have no boxes: a test set to predict on.
     main = next(iter(splits.values()), None)
-    if not problems.has_errors and not (main and (main.box_counts().any() or not is_whole)):
+    if not problems.has_errors and not (main and (main.totals()["boxes"] or not is_whole)):
         where = f" in {next(iter(splits))}" if len(splits) > 1 else ""
-        problems.add(
-            Cause.UNUSABLE, f"{root}: no image{where} has a box, read as {raw.format}. Add the labels."
-        )
+        has_crowds = main and main.totals()["crowds"]
+        fix = "All its objects are marked iscrowd or ignore: clear that." if has_crowds else "Add the labels."
+        problems.add(Cause.UNUSABLE, f"{root}: no image{where} has a box, read as {raw.format}. {fix}")
     if is_whole:
         note_unused_images(named, disk)
         note_unread_images(disk)

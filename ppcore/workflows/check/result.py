@@ -75,6 +75,7 @@ def _as_text(checked: CheckedSet, recipe: Sequence[Choice]) -> str:
     splits, parts = _as_data(checked)["splits"], []
     if splits:
         *totals, by_class = next(iter(splits.values()))
+        totals = [key for key in totals if key != "crowds" or any(split[key] for split in splits.values())]
         rows = [[key.replace("_", " "), *(split[key] for split in splits.values())] for key in totals]
         rows += [[f"  {name}", *(s[by_class][name] for s in splits.values())] for name in checked.class_names]
         parts += [

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from pycocotools.coco import COCO
 
 from ppcore.cli.main import main
 
@@ -11,6 +12,7 @@ FOLDER = Path(__file__).parent / "more_cases"
 CASES = json.loads((FOLDER / "expected.json").read_text("utf-8"))
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 @pytest.mark.parametrize("name", CASES)
 def test_case(name, tmp_path, monkeypatch, capsys, caplog):
     expected = CASES[name]
@@ -34,3 +36,17 @@ def test_case(name, tmp_path, monkeypatch, capsys, caplog):
             if not row["iscrowd"]
         ]
         assert (len(stems), sorted(boxes)) == (expected["images"], sorted(expected["boxes"]))
+    if "shapes" in expected:
+        coco = COCO("out.json")
+        shapes = sorted(
+            [
+                Path(coco.imgs[row["image_id"]]["file_name"]).stem,
+                coco.cats[row["category_id"]]["name"],
+                row.get("keypoints") or int(coco.annToMask(row).sum()),
+            ]
+            for row in coco.anns.values()
+        )
+        assert shapes == [
+            [stem, label, pytest.approx(value, rel=0.1) if kind == "area" else value]
+            for stem, label, kind, value in sorted(expected["shapes"])
+        ]

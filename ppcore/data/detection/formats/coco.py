@@ -9,7 +9,7 @@ from ppcore.data.checking.problems import Cause
 from ppcore.data.dataset import KeypointLayout
 from ppcore.data.detection.geometry import as_points
 from ppcore.data.detection.keypoints import keypoint_layout, parse_keypoints
-from ppcore.data.detection.read.annotations import Box, Entry, bounds, parse_number, parse_size
+from ppcore.data.detection.read.annotations import Box, Entry, bounds, parse_flag, parse_number, parse_size
 from ppcore.data.detection.read.object_flags import apply_flags, marks_of
 from ppcore.data.detection.read.set_file import SetFile
 from ppcore.data.detection.shape import Shape
@@ -50,6 +50,7 @@ def read_coco(path: Path, disk: Disk) -> SetFile:
     names = _categories(document["categories"], path, disk)
     entries = _images(document["images"], path, disk)
     layouts = _layouts(document["categories"], path, disk)
+    _clear_false_crowds(document["annotations"], path, disk)
     used = _attach_boxes(document["annotations"], entries, names, layouts, path, disk)
 
     # Roboflow starts the list with the project itself, as the parent of the real classes.
@@ -82,7 +83,10 @@ def _compact(record: dict[str, Any]) -> Any:
     except ValueError as error:
         corners = str(error)
     get = record.get
-    marks = marks_of(get("attributes"), by_cvat=True) | marks_of(record)
+    own = marks_of(record)
+    if isinstance(get("attributes"), dict) and isinstance(get("segmentation"), dict):
+        own.pop("iscrowd", None)  # CVAT sets it on every brush mask, and keeps real flags in `attributes`
+    marks = marks_of(get("attributes"), by_cvat=True) | own
     return _Annotation(
         record["image_id"], get("category_id"), get("id"), corners, get("area"), marks or None, _shape(record)
     )
@@ -211,6 +215,16 @@ def _images(records: list[Any], path: Path, disk: Disk) -> dict[int | str, Entry
                 Cause.REPEATED_ID, f"{path}: image id {key} is {entries[key].stated_name} and {name}"
             )
     return entries
+
+
+def _clear_false_crowds(records: list[Any], path: Path, disk: Disk) -> None:
+    """COCO's manual ties `iscrowd` to run lengths, so scripts set it on every mask. Real crowds are few."""
+    masks = [each for each in records if isinstance(each, _Annotation) and each.shape and each.shape.mask]
+    flagged = [each.marks for each in masks if each.marks and parse_flag(each.marks.get("iscrowd"))]
+    if len(flagged) == len(masks) > len(records) / 2:
+        disk.problems.add(Cause.FALSE_CROWDS, str(path))
+        for marks in flagged:
+            del marks["iscrowd"]
 
 
 def _attach_boxes(
