@@ -102,6 +102,11 @@ class Cause(Enum):
         "Images with no label file, kept as pictures of nothing",
         "If they show objects, label them or move them away.",
     )
+    MASK_AS_PHOTO = (
+        "warning",
+        "Masks that lie among the photos of a class, and are left out",
+        "To learn their outlines with -c quick_seg, move them to a folder called masks.",
+    )
     UNUSED_IMAGE = "warning", "Images that are in no split, and not used", "Label and list them to use them."
     UNLISTED = "warning", "Annotations that are in no split, and not used", "Add their images to a split."
     UNUSED_LABELS = "warning", "Label files that are not used", "To use one instead, give it as the path."

@@ -11,7 +11,8 @@ from urllib.parse import quote, unquote
 from ppcore.data.checking.problems import Cause
 from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.disk import Disk
-from ppcore.data.files.naming import MODEL_LABELLED, UNSPLIT, fold, is_plain_split, split_of
+from ppcore.data.files.mask_files import looks_like_mask, masks_among
+from ppcore.data.files.naming import MODEL_LABELLED, UNSPLIT, fold, is_plain_split, mask_role, split_of
 from ppcore.media.folders import is_image
 from ppcore.media.image import write_image
 from ppcore.outputs import unused_folder
@@ -35,7 +36,22 @@ def read_folders(disk: Disk) -> list[Label]:
     for file in disk.files:
         if file.name == _MARK:
             disk.problems.add(Cause.MODEL_LABELLED, str(file))
-    return list(_below(disk.root, list(filter(is_image, disk.files)), UNSPLIT))
+    masks = masks_among(list(filter(is_image, disk.files)), disk)
+    for mask in masks:
+        disk.problems.add(Cause.MASK_AS_PHOTO, str(mask))
+    disk.leave_out(masks)
+    labels = list(_below(disk.root, list(filter(is_image, disk.files)), UNSPLIT))
+    return [] if _are_photos_and_masks(labels, disk) else labels
+
+
+def _are_photos_and_masks(labels: Sequence[Label], disk: Disk) -> bool:
+    """A name does not settle it: `mask` beside `no_mask` is a class."""
+    samples = {label.name: label.image for label in labels}
+    named = [name for name in samples if mask_role(name) not in ("", "photos")]
+    has_masks = any(looks_like_mask(samples[name], disk) for name in named)
+    return has_masks and any(
+        mask_role(name) == "photos" or not looks_like_mask(image, disk) for name, image in samples.items()
+    )
 
 
 def _below(top: Path, images: Sequence[Path], split: str) -> Iterator[Label]:

@@ -156,7 +156,10 @@ def _read(path: Path, problems: Problems, encoding: str | None = None) -> _Part:
 
 
 def _no_classes(path: Path, disk: Disk) -> str:
-    if _has_shapes(disk):
+    has_shapes = _has_shapes(disk)
+    if sentence := name_foreign_labels(disk, by_content_only=has_shapes):
+        return f"{path}: gives no image a class. {sentence}"
+    if has_shapes:
         return f"{path}: labels objects, and not whole images. Train a detector on it, with -c quick."
     return (
         f"{path}: gives no image a class ({sum(map(is_image, disk.files))} images found). Put them in a "

@@ -70,7 +70,8 @@ def mask_role(name: str) -> str:
         return "objects"
     if "semantic" in own or ("class" in own and own & _MASK_WORDS):
         return "classes"
-    return "either" if own & _MASK_WORDS else "photos" if own & _IMAGE_WORDS else ""
+    is_mask = own & _MASK_WORDS or "groundtruth" in "".join(words(name))
+    return "either" if is_mask else "photos" if own & _IMAGE_WORDS else ""
 
 
 def words(name: str) -> list[str]:

@@ -79,8 +79,8 @@ def name_foreign_labels(disk: Disk, by_content_only: bool = False) -> str:
     )
     if mask := next((file for file, role in roles if role in ("objects", "classes", "either")), None):
         return (
-            f"{mask} may be a mask. Masks are read if they are PNGs in a folder such as masks, "
-            "with a number for each object and not for each class."
+            f"{mask} may be a mask. Masks are read if each has its photo's name, as masks/a.png has for "
+            "images/a.jpg, and is a PNG or else black and white. Rename them, or export the set as COCO."
         )
     return ""
 

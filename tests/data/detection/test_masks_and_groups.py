@@ -1,7 +1,12 @@
 """What flags, groups and the values of a mask mean, beyond the samples in `more_cases`."""
 
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
 import ppcore
-from tests.support.datasets import BOX, coco, write_files
+from tests.support.datasets import BOX, coco, read_back, write_files
 
 W, H = 96, 64
 RUNS = {"size": [H, W], "counts": [10 * H, 40 * H, 46 * H]}
@@ -23,3 +28,50 @@ def test_real_crowds_are_told_from_masks_in_run_lengths_and_counted(tmp_path):
     cvats = [flagged | {"attributes": {"is_crowd": value}} for value in (False, True)]
     assert totals(tmp_path / "cvat", *cvats) == (True, 1, 1)
     assert totals(tmp_path / "only crowds", {"iscrowd": 1}) == (False, 0, 1)
+
+
+AREAS = [(4, 4, 20, 20), (30, 4, 50, 20), (60, 30, 90, 50)]
+
+
+def painted(*values):
+    pixels = np.zeros((H, W, *np.shape(values[0])), np.uint8)
+    for (x1, y1, x2, y2), value in zip(AREAS, values, strict=False):
+        pixels[y1:y2, x1:x2] = value
+    return Image.fromarray(pixels)
+
+
+RED, GREY = (200, 0, 0), (128, 128, 128)
+COLOURED, PETS = painted(RED, RED, GREY), ["cat", "cat", "dog"]
+MASKS = {
+    "class numbers": ({"masks/a.png": painted(1, 1, 2), "classes.txt": "cat\ndog"}, PETS),
+    "a void": ({"masks/a.png": painted(1, 2, 255), "classes.txt": "unlabeled\ncat\ndog"}, ["cat", "dog"]),
+    "no names": ({"semantic/a.png": painted(3, 3, 7)}, ["3", "3", "7"]),
+    "camvid": ({"labels/a.png": COLOURED, "label_colors.txt": "200 0 0 cat\n128 128 128 dog"}, PETS),
+    "table": ({"masks/a.png": COLOURED, "class_dict.csv": "name,r,g,b\ncat,200,0,0\ndog,128,128,128"}, PETS),
+    "one colour": ({"masks/a.png": painted(RED, RED)}, ["object"] * 2),
+    "bitmap": ({"ground_truth/a.bmp": painted(255, 255)}, ["object"] * 2),
+    "grey objects": ({"masks/a.png": painted(85, 170, 255)}, ["object"] * 3),
+    "blurred": (
+        {"masks/a.png": Image.fromarray(cv2.GaussianBlur(np.asarray(painted(255, 255)), (9, 9), 2))},
+        ["object"] * 2,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MASKS)
+def test_the_values_of_a_mask(tmp_path, name):
+    files, classes = MASKS[name]
+    boxes, problems = read_back(write_files(tmp_path, {"images/a.jpg": None} | files))
+    assert boxes, problems
+    assert sorted(boxes["images/a.jpg"]) == [(n, *box) for n, box in zip(classes, AREAS, strict=False)]
+
+
+def test_one_object_in_two_pieces_stays_one_where_other_masks_number_theirs(tmp_path):
+    masks = {"masks/a.png": painted(1, 1), "masks/b.png": painted(1, 2)}
+    boxes, _ = read_back(write_files(tmp_path, {"images/a.jpg": None, "images/b.jpg": None} | masks))
+    assert boxes["images/a.jpg"] == [("object", 4, 4, 50, 20)]
+
+
+def test_photos_of_masks_are_a_class(tmp_path):
+    files = {f"{name}/{number}.jpg": None for name in ("mask", "bare") for number in range(3)}
+    assert ppcore.check(write_files(tmp_path, files)).classes == ["bare", "mask"]

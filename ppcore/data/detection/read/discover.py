@@ -9,7 +9,7 @@ from pathlib import Path
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.detection.formats.dota import are_dota, read_dota
 from ppcore.data.detection.formats.labelme import extract_embedded_image, read_labelme
-from ppcore.data.detection.formats.png import attach_masks, read_masks
+from ppcore.data.detection.formats.png import MaskReader, attach_masks
 from ppcore.data.detection.formats.voc import read_voc
 from ppcore.data.detection.formats.yolo import YoloDescription, read_description, read_yolo
 from ppcore.data.detection.read.annotations import Entry, RawAnnotations
@@ -155,7 +155,8 @@ def _from_label_files(suffix: str, found: Survey, disk: Disk) -> RawAnnotations:
     }
     label_format = _FORMATS[suffix]
     if found.masks:
-        readers[suffix] = partial(read_masks, found.masks, names=described_names or class_lists.all_names())
+        masks = MaskReader(found.masks, described_names or class_lists.all_names())
+        readers[suffix], described_names = masks.read, masks.names or None
     if suffix == ".txt" and are_dota(found.labels.get(suffix, []), disk):
         label_format, readers[suffix] = "DOTA", partial(read_dota, disk=disk)
     labels = LabelFiles(disk, suffix, found.labels.get(suffix, []), readers.get(suffix, read_rows))

@@ -126,7 +126,7 @@ class LabelFiles:
 
 def _stem(label: Path) -> str:
     """`a` for `a.xml`, `a.jpg.xml` and `a_mask.png`."""
-    if label.suffix.lower() == ".png":
+    if is_image(label):
         label = label.with_name(MASK_SUFFIX.sub("", label.stem) + ".png")
     inner = Path(label.stem)
     return fold(inner.stem if is_image(inner) else label.stem)
