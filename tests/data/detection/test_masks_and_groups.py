@@ -1,11 +1,15 @@
 """What flags, groups and the values of a mask mean, beyond the samples in `more_cases`."""
 
+import base64
+import io
+
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
 import ppcore
+from ppcore.data.detection.labelled import LabelledFolder
 from tests.support.datasets import BOX, coco, read_back, write_files
 
 W, H = 96, 64
@@ -75,3 +79,31 @@ def test_one_object_in_two_pieces_stays_one_where_other_masks_number_theirs(tmp_
 def test_photos_of_masks_are_a_class(tmp_path):
     files = {f"{name}/{number}.jpg": None for name in ("mask", "bare") for number in range(3)}
     assert ppcore.check(write_files(tmp_path, files)).classes == ["bare", "mask"]
+
+
+def drawn(kind, box, group=None, label="cat", **fields):
+    x1, y1, x2, y2 = box
+    points = [[x1, y1], [x2, y1], [x2, y2], [x1, y2]] if kind == "polygon" else [[x1, y1], [x2, y2]]
+    return {"label": label, "shape_type": kind, "points": points, "group_id": group, **fields}
+
+
+def test_a_group_joins_masks_polygons_and_rectangles_less_its_holes(tmp_path):
+    Image.new("L", (16, 16), 255).save(buffer := io.BytesIO(), "PNG")
+    shapes = [
+        drawn("mask", (4, 4, 19, 19), 1, mask=base64.b64encode(buffer.getvalue()).decode()),
+        drawn("polygon", AREAS[1], 1),
+        drawn("rectangle", AREAS[2], 1),
+        drawn("polygon", (35, 8, 40, 12), label="_background_"),
+    ]
+    write_files(tmp_path, {"a.jpg": None, "a.json": {"shapes": shapes}})
+    dataset = LabelledFolder(str(tmp_path), "all", "mask").load()
+    expected = np.array(painted(1, 1, 1), bool)
+    expected[8:12, 35:40] = False
+    assert dataset.class_names == ("cat",)
+    assert np.array_equal(dataset.images[0].objects.masks, [expected])
+
+
+def test_grouped_rectangles_stay_apart(tmp_path):
+    shapes = [drawn("rectangle", box, 0) for box in AREAS]
+    boxes, _ = read_back(write_files(tmp_path, {"a.jpg": None, "a.json": {"shapes": shapes}}))
+    assert boxes == {"a.jpg": [("cat", *box) for box in AREAS]}

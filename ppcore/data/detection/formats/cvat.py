@@ -16,6 +16,7 @@ from ppcore.data.detection.read.object_flags import apply_flags, marks_of
 from ppcore.data.detection.read.parts import Part, assemble_objects
 from ppcore.data.detection.read.set_file import SetFile
 from ppcore.data.detection.shape import Shape
+from ppcore.data.files.class_list import PLACEHOLDERS
 from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.disk import Disk
 from ppcore.data.files.naming import split_of
@@ -41,6 +42,7 @@ def read_cvat(path: Path, disk: Disk) -> list[SetFile]:
     labels = [label for owner in owners for listed in owner.all("labels") for label in listed.children]
     declared = [clean_name(label.text_at("name")) for label in labels if _is_class(label)]
     used = {box.name for entries in splits.values() for entry in entries for box in entry.boxes}
+    declared = [name for name in declared if name in used or name.lower() not in PLACEHOLDERS]
     names = dict.fromkeys(filter(None, (*declared, *sorted(used))))
     category_ids = {name: number for number, name in enumerate(names, 1)}
     return [SetFile(path, entries, category_ids, split=split) for split, entries in splits.items()]
@@ -78,7 +80,6 @@ def _frames(root: Element, path: Path, disk: Disk) -> Iterator[Element]:
 
 def _objects(image: Element, path: Path, disk: Disk) -> list[Box]:
     parts: list[Part] = []
-    skeletons: list[Part] = []
     for element in image.children:
         if element.tag in ("points", "polyline", "cuboid"):
             disk.problems.add(Cause.KEY_POINT, f"{path}:{element.line}: <{element.tag}>")
@@ -93,16 +94,10 @@ def _objects(image: Element, path: Path, disk: Disk) -> list[Box]:
         group = element.attributes.get("group_id", "").lstrip("0") or None
         try:
             if (box := _box(element)) and (box := apply_flags(box, marks, path, disk.problems)):
-                part = Part(box, group, is_piece=element.tag == "polygon")
-                (skeletons if element.tag == "skeleton" else parts).append(part)
+                layer = parse_number(element.attributes.get("z_order") or 0)
+                parts.append(Part(box, group, element.tag in ("polygon", "ellipse", "mask"), layer))
         except ValueError as error:
             disk.problems.add(Cause.BAD_ANNOTATION, f"{path}:{element.line}: {error}")
-    for skeleton in skeletons:  # one that is grouped with a box gives it its points
-        boxes = (n for n, part in enumerate(parts) if part.group == skeleton.group and not part.box.shape)
-        if skeleton.group and (place := next(boxes, None)) is not None:
-            parts[place] = Part(parts[place].box._replace(shape=skeleton.box.shape))
-        else:
-            parts.append(skeleton)
     return assemble_objects(parts, [], path, disk.problems)
 
 

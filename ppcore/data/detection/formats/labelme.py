@@ -54,7 +54,8 @@ def read_labelme(path: Path, disk: Disk) -> Entry:
             if kind in ("point", "points"):
                 points.append(_point(fields, where, group, bool(parse_flag(marks.get("difficult")))))
             elif box := apply_flags(_box(fields, kind, where), marks, path, disk.problems):
-                parts.append(Part(box, group, is_piece=kind in ("polygon", "")))
+                is_area = bool(box.shape and not box.shape.fault and not box.shape.is_rotated_box)
+                parts.append(Part(box, None if kind in ("line", "linestrip") else group, is_area))
         except ValueError as error:
             disk.problems.add(Cause.BAD_ANNOTATION, f"{path}{where}: {error}")
     entry.boxes = assemble_objects(parts, points, path, disk.problems)
@@ -110,7 +111,9 @@ def _box(shape: dict[str, Any], kind: str, where: str) -> Box:
         radius = math.dist(values[:2], values[2:])
         return Box.around(name, Shape((ellipse(values[0], values[1], radius, radius),)), where)
     if kind == "mask":
-        return box._replace(shape=_mask(shape.get("mask"), int(box.x1), int(box.y1)))
+        own = _mask(shape.get("mask"), int(box.x1), int(box.y1))
+        patch = own.mask if isinstance(own.mask, Patch) else Patch()  # the second point is its last pixel
+        return Box(name, *patch.box, where, shape=own) if patch.runs else box._replace(shape=own)
     if kind in ("rotation", "oriented_rectangle") and len(values) == 8:  # the points are turned already
         return box._replace(shape=Shape((as_points(values),), is_rotated_box=True))
     if kind in ("polygon", "quadrilateral") or (not kind and len(values) > 4):
