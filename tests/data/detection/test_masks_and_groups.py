@@ -107,3 +107,24 @@ def test_grouped_rectangles_stay_apart(tmp_path):
     shapes = [drawn("rectangle", box, 0) for box in AREAS]
     boxes, _ = read_back(write_files(tmp_path, {"a.jpg": None, "a.json": {"shapes": shapes}}))
     assert boxes == {"a.jpg": [("cat", *box) for box in AREAS]}
+
+
+def test_keypoints_without_a_box_get_the_one_around_them(tmp_path):
+    document = coco({"a.jpg": [BOX]})
+    document["annotations"][0] |= {"bbox": None, "keypoints": [10, 12, 2, 0, 0, 0, 50, 44, 2]}
+    points = [
+        {"label": name, "shape_type": "point", "points": [place], "group_id": 1}
+        for name, place in (("head", BOX[1:3]), ("tail", BOX[3:]))
+    ]
+    sets = {
+        "coco": ({"x.json": document}, BOX),
+        "labelme": ({"a.json": {"shapes": points}}, ("object", *BOX[1:])),
+        "yolo": (
+            {"a.txt": "0 .5 .5 0 0 .5 .5 2", "data.yaml": "names: [cat]\nkpt_shape: [1, 3]"},
+            ("cat", 48, 32, 49, 33),
+        ),
+    }
+    for name, (files, box) in sets.items():
+        root = write_files(tmp_path / name, {"a.jpg": None} | files)
+        assert read_back(root)[0] == {"a.jpg": [box]}, name
+        assert ppcore.check(root).shapes == ["keypoints"], name

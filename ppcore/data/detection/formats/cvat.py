@@ -13,7 +13,7 @@ from ppcore.data.detection.geometry import as_points, ellipse
 from ppcore.data.detection.keypoints import keypoint_layout
 from ppcore.data.detection.read.annotations import Box, Entry, bounds, parse_flag, parse_number, parse_size
 from ppcore.data.detection.read.object_flags import apply_flags, marks_of
-from ppcore.data.detection.read.parts import Part, assemble_objects
+from ppcore.data.detection.read.parts import Part, Point, assemble_objects
 from ppcore.data.detection.read.set_file import SetFile
 from ppcore.data.detection.shape import Shape
 from ppcore.data.files.class_list import PLACEHOLDERS
@@ -80,8 +80,11 @@ def _frames(root: Element, path: Path, disk: Disk) -> Iterator[Element]:
 
 def _objects(image: Element, path: Path, disk: Disk) -> list[Box]:
     parts: list[Part] = []
+    grouped: dict[str, list[Element]] = defaultdict(list)
     for element in image.children:
-        if element.tag in ("points", "polyline", "cuboid"):
+        if (group := _group(element)) and element.tag == "points":
+            grouped[group].append(element)
+        elif element.tag in ("points", "polyline", "cuboid"):
             disk.problems.add(Cause.KEY_POINT, f"{path}:{element.line}: <{element.tag}>")
         if element.tag not in ("box", "polygon", "ellipse", "mask", "skeleton"):
             continue
@@ -91,14 +94,19 @@ def _objects(image: Element, path: Path, disk: Disk) -> list[Box]:
             if element.tag == "box"
             else marks_of(own)
         )
-        group = element.attributes.get("group_id", "").lstrip("0") or None
         try:
             if (box := _box(element)) and (box := apply_flags(box, marks, path, disk.problems)):
                 layer = parse_number(element.attributes.get("z_order") or 0)
                 parts.append(Part(box, group, element.tag in ("polygon", "ellipse", "mask"), layer))
         except ValueError as error:
             disk.problems.add(Cause.BAD_ANNOTATION, f"{path}:{element.line}: {error}")
-    return assemble_objects(parts, [], path, disk.problems)
+    points: list[Point] = []
+    for elements in grouped.values():
+        try:
+            points += _points(elements)
+        except ValueError as error:
+            disk.problems.add(Cause.BAD_ANNOTATION, f"{path}:{elements[0].line}: {error}")
+    return assemble_objects(parts, points, path, disk.problems)
 
 
 def _box(element: Element) -> Box | None:
@@ -151,6 +159,18 @@ def _skeleton(element: Element, name: str, where: str) -> Box | None:
         return None
     layout = keypoint_layout([clean_name(child.attributes.get("label")) for child in children])
     x1, y1, x2, y2 = bounds(points[points[:, 2] > 0, :2].reshape(-1).tolist())
-    return Box(
-        name, x1, y1, max(x2, x1 + 1), max(y2, y1 + 1), where, shape=Shape(keypoints=points, layout=layout)
-    )
+    return Box(name, x1, y1, x2, y2, where, shape=Shape(keypoints=points, layout=layout))
+
+
+def _points(elements: list[Element]) -> Iterator[Point]:
+    """A group's points go by their labels if each has its own, and otherwise by their order."""
+    places = [(element, place) for element in elements for place in as_points(_listed(element, "points"))]
+    labels = [clean_name(element.attributes.get("label")) for element, _ in places]
+    for number, (element, (x, y)) in enumerate(places):
+        name = labels[number] if len(set(labels)) == len(labels) else str(number + 1)
+        visibility = 1 if parse_flag(element.attributes.get("occluded")) else 2
+        yield Point(name, x, y, visibility, f":{element.line}", _group(element))
+
+
+def _group(element: Element) -> str | None:
+    return element.attributes.get("group_id", "").lstrip("0") or None

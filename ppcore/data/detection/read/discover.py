@@ -16,6 +16,7 @@ from ppcore.data.detection.read.annotations import Entry, RawAnnotations
 from ppcore.data.detection.read.data_yaml import narrow_to_listed, own_class_lists
 from ppcore.data.detection.read.listed import entry_for_image, read_list
 from ppcore.data.detection.read.pairing import LabelFiles
+from ppcore.data.detection.read.parts import name_boxless
 from ppcore.data.detection.read.whole_files import from_set_files
 from ppcore.data.files.class_list import PLACEHOLDERS, ClassLists
 from ppcore.data.files.disk import Disk, portable
@@ -48,6 +49,8 @@ def discover(disk: Disk, chosen: Path | None = None) -> RawAnnotations:
         if chosen:
             _narrow(found, chosen)
     raw, unused = _read(found, disk)
+    if raw.format in ("LabelMe", "CVAT"):
+        name_boxless(raw, disk.problems)
     if not any(entry.boxes for entries in raw.splits.values() for entry in entries):
         _refuse_foreign_labels(disk)
     _refuse_several_sets(raw, found, disk)

@@ -1,7 +1,7 @@
 """From what was drawn to objects: tools keep an object's pieces and its keypoints as shapes of their own."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.dataset import KeypointLayout
 from ppcore.data.detection.geometry import turned_corners
 from ppcore.data.detection.keypoints import in_name_order, keypoint_layout
-from ppcore.data.detection.read.annotations import Box, bounds
+from ppcore.data.detection.read.annotations import UNNAMED_CLASS, Box, RawAnnotations, bounds
 from ppcore.data.detection.shape import Shape
 from ppcore.data.files.class_list import PLACEHOLDERS
 from ppcore.media.image import MAX_PIXELS
@@ -42,10 +42,18 @@ class Point(NamedTuple):
 def assemble_objects(
     parts: Sequence[Part], points: Sequence[Point], origin: Path, problems: Problems
 ) -> list[Box]:
-    """A point belongs to the one object of its group, or with no group to the one rectangle around it."""
+    """A point belongs to the one object of its group, or with no group to the one rectangle around it.
+
+    A group of points alone is an object too, which has no class until `name_boxless` gives it one.
+    """
     objects = _with_skeletons(_join_groups(_cut_holes(parts)))
     if not points:
         return [part.box for part in objects]
+    boxed, sizes = {part.group for part in objects}, Counter(point.group for point in points)
+    for group, first in {point.group: point for point in points}.items():
+        if group and group not in boxed and sizes[group] > 1:
+            own = [value for point in points if point.group == group for value in point[1:3]]
+            objects.append(Part(Box("", *bounds(own), first.where, shape=Shape()), group))
     members = defaultdict(list)
     for place, part in enumerate(objects):
         members[part.group].append(place)
@@ -64,6 +72,23 @@ def assemble_objects(
         else:
             owned.setdefault(owners[0], {})[point.name] = point
     return [_with_points(part.box, owned[n]) if n in owned else part.box for n, part in enumerate(objects)]
+
+
+def name_boxless(raw: RawAnnotations, problems: Problems) -> None:
+    """Points alone are of the set's one class with keypoints. If it has several, they are left out."""
+    entries = [entry for entries in raw.splits.values() for entry in entries]
+    if not (unnamed := [entry for entry in entries if not all(box.name for box in entry.boxes)]):
+        return
+    named = [box for entry in entries for box in entry.boxes if box.name]
+    names = {box.name for box in named if box.shape and box.shape.layout} or {box.name for box in named}
+    if not names:
+        names, raw.class_names = {UNNAMED_CLASS}, None
+    for entry in unnamed:
+        if len(names) == 1:
+            entry.boxes = [box._replace(name=box.name or min(names)) for box in entry.boxes]
+        else:
+            problems.add(Cause.KEY_POINT, f"{entry.origin}: a group of points has no box to give it a class")
+            entry.boxes = [box for box in entry.boxes if box.name]
 
 
 def _cut_holes(parts: Sequence[Part]) -> list[Part]:

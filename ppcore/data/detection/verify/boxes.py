@@ -12,7 +12,7 @@ from ppcore.data.checking.probe import ImageProbe
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.dataset import KeypointLayout, LabelledImage, LabelledImages
 from ppcore.data.detection.keypoints import merged_layout
-from ppcore.data.detection.read.annotations import Box, Entry, RawAnnotations
+from ppcore.data.detection.read.annotations import Box, Entry, RawAnnotations, bounds
 from ppcore.data.detection.verify.coordinates import to_upright_pixels
 from ppcore.data.detection.verify.shapes import verified_shape
 from ppcore.data.files.class_names import bare_name, look_alike_names
@@ -160,6 +160,11 @@ def _unique_index(names: Sequence[str], spell: Callable[[str], str]) -> dict[str
     return {spell(name): index for index, name in enumerate(names) if counts[spell(name)] == 1}
 
 
+def _labelled_points(box: Box) -> list[float]:
+    points = box.shape.keypoints if box.shape else None
+    return [] if points is None else points[points[:, 2] > 0, :2].reshape(-1).tolist()
+
+
 def _verify_image(
     entry: Entry, facts: ImageFacts, classes: _Classes, layout: KeypointLayout | None, problems: Problems
 ) -> LabelledImage:
@@ -177,6 +182,10 @@ def _verify_image(
         if x1 > x2 or y1 > y2:
             remark(Cause.BACKWARD_BOX, box)
             (x1, x2), (y1, y2) = sorted((x1, x2)), sorted((y1, y2))
+        if min(x2 - x1, y2 - y1) < 0.01 and (points := _labelled_points(box)):
+            x1, y1, x2, y2 = bounds(points)  # one point, or a level row of them, has a box of no area
+            x1, y1 = min(x1, width - 1), min(y1, height - 1)
+            x2, y2 = max(x2, x1 + 1), max(y2, y1 + 1)
         overhang = max(-x1, -y1, x2 - width, y2 - height)
         if overhang > 0:
             x1, y1, x2, y2 = max(x1, 0), max(y1, 0), min(x2, width), min(y2, height)
