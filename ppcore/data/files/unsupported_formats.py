@@ -25,6 +25,13 @@ _LAYOUTS: list[tuple[tuple[str, ...], bytes, str, str]] = [
         _EXPORT,
     ),
     (_JSON, rb'"(classTitle|geometryType)"', "Supervisely's format", _EXPORT),
+    (_JSON, rb'"slot_names"|darwin\.v7labs', "V7 Darwin's format", _EXPORT),
+    (
+        _JSON,
+        rb'"flags"\s*:\s*\{[^}]*(?<!labelled)"\s*:\s*true[^}]*\}\s*,\s*"shapes"\s*:\s*\[\s*\]',
+        "LabelMe's format for classes of whole images, as flags",
+        "put the images in a folder for each class",
+    ),
     (_JSON, rb'"(data_row|Labeled Data)"', "Labelbox's format", _CONVERT),
     (_JSON, rb'"(boundingBox|asset)"', "the format of VoTT or of a cloud service", _CONVERT),
     (_JSON, rb'"box2d"', "BDD100K's format", _CONVERT),

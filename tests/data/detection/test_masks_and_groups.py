@@ -128,3 +128,7 @@ def test_keypoints_without_a_box_get_the_one_around_them(tmp_path):
         root = write_files(tmp_path / name, {"a.jpg": None} | files)
         assert read_back(root)[0] == {"a.jpg": [box]}, name
         assert ppcore.check(root).shapes == ["keypoints"], name
+
+
+def test_an_annotation_may_name_its_file(tmp_path):
+    assert totals(tmp_path, {"file_name": "a.jpg"}) == (True, 1, 0)

@@ -47,6 +47,10 @@ def read_coco(path: Path, disk: Disk) -> SetFile:
             raise UserError(f"{path}: has no list of '{key}', as a COCO annotation file does")
     if isinstance(info := document.get("info"), dict) and MODEL_LABELLED in str(info.get("description")):
         disk.problems.add(Cause.MODEL_LABELLED, str(path))
+    if any(isinstance(record, dict) and "segments_info" in record for record in document["annotations"][:1]):
+        raise UserError(
+            f"{path} is in COCO's panoptic format, which is not read; export it as COCO instances."
+        )
     names = _categories(document["categories"], path, disk)
     entries = _images(document["images"], path, disk)
     layouts = _layouts(document["categories"], path, disk)
@@ -76,7 +80,7 @@ def as_id(value: Any) -> int | str:
 
 
 def _compact(record: dict[str, Any]) -> Any:
-    if "image_id" not in record or "file_name" in record:
+    if "image_id" not in record or "segments_info" in record or _is_image(record):
         return record
     try:
         corners: tuple[float, float, float, float] | str = _corners(record)
@@ -90,6 +94,11 @@ def _compact(record: dict[str, Any]) -> Any:
     return _Annotation(
         record["image_id"], get("category_id"), get("id"), corners, get("area"), marks or None, _shape(record)
     )
+
+
+def _is_image(record: dict[str, Any]) -> bool:
+    """Some scripts give images an `image_id`, and some give annotations a `file_name`."""
+    return "file_name" in record and "category_id" not in record
 
 
 def _shape(record: dict[str, Any]) -> Shape | None:

@@ -82,7 +82,10 @@ def extract_embedded_image(path: Path, disk: Disk) -> Path | None:
 def _document(path: Path, disk: Disk) -> dict[str, Any]:
     document = parse_json(disk.text(path), path)
     if not isinstance(document, dict) or not isinstance(document.get("shapes", 0), list | None):
-        raise UserError(f"{path}: has no list of 'shapes', as a LabelMe file does")
+        raise UserError(
+            f"{path}: has no list of 'shapes', as a LabelMe file does. If another tool wrote it, "
+            "export the set as COCO or YOLO"
+        )
     return document
 
 
