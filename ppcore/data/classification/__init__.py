@@ -1,1 +1,1 @@
-"""Images with one class each: `folders` and `lists` read the labels, and `source` checks them."""
+"""Images with one class each: `folders`, `lists` and `tables` read the labels, and `source` checks them."""

@@ -7,19 +7,18 @@ from pathlib import Path
 
 from ppcore.data.checking.problems import Cause
 from ppcore.data.classification.folders import Label
+from ppcore.data.classification.tables import Row, read_table
 from ppcore.data.files.class_list import is_class_list, lists_files, read_class_list
 from ppcore.data.files.class_names import clean_name
-from ppcore.data.files.delimited import likeliest_delimiter, split_cells
 from ppcore.data.files.disk import Disk
 from ppcore.data.files.lists import list_lines
 from ppcore.data.files.naming import SPLIT_WORDS, UNSPLIT, split_of, words
 from ppcore.errors import UserError
-from ppcore.media.folders import is_image
 from ppcore.media.image import IMAGE_SUFFIXES
 
 _TABLES = (".txt", ".csv", ".tsv")
 _LIST_WORDS = {"list", "label", "labels", "annotations", "gt", *SPLIT_WORDS}
-_CLASS_COLUMNS = ("label", "class", "category", "class name", "label name", "labels", "class id", "target")
+_TABLE_WORDS = {"annotation", "classes", "data", "dataset", "metadata", "split", "splits", "truth"}
 _IMAGE = "|".join(map(re.escape, sorted(IMAGE_SUFFIXES)))
 _ROW = re.compile(rf"[\s,;]*(.*?(?:{_IMAGE}))[\"']?(?:[\s,;|\uff0c]+(.*?))?[\s,;]*", re.IGNORECASE)
 _ANOTHER_FILE = re.compile(rf"({_IMAGE}|\.xml|\.json|\.txt)$", re.IGNORECASE)
@@ -31,7 +30,7 @@ _SEVERAL_VALUES = re.compile(r"[\d.]+([\s,;]+[\d.]+)+|.*\t.*|[^,]*,\S.*|.*;.*")
 def find_lists(disk: Disk) -> list[Path]:
     """The topmost lists, one for each split. A licence that names every image is not one."""
     tables = [file for file in disk.files if file.suffix.lower() in _TABLES]
-    files = [file for file in tables if _LIST_WORDS & set(words(file.stem)) and _gives_classes(file, disk)]
+    files = [file for file in tables if _is_list(file, disk)]
     by_split: dict[str, Path] = {}
     for file in sorted(files, key=lambda file: (len(file.parts), len(file.name))):
         by_split.setdefault(_split_of(file, disk), file)
@@ -67,36 +66,37 @@ def _split_of(file: Path, disk: Disk) -> str:
     return disk.split_of(file.parent, file.stem)
 
 
+def _is_list(file: Path, disk: Disk) -> bool:
+    """Under a vaguer name, it takes a header to show that the rows give classes."""
+    own = set(words(file.stem))
+    if own & _LIST_WORDS:
+        return _gives_classes(file, disk)
+    return bool(own & _TABLE_WORDS and read_table(file, _head(file, disk), disk))
+
+
+def _head(file: Path, disk: Disk) -> str:
+    head = disk.read(file)[:65536].replace(b"\0", b"").decode(errors="replace")
+    return "\n".join(head.lstrip("\ufeff\ufffd").splitlines()).replace('"', "")
+
+
 def _gives_classes(file: Path, disk: Disk) -> bool:
-    head = disk.read(file)[:4096].replace(b"\0", b"").decode(errors="replace")
-    head = "\n".join(head.lstrip("\ufeff\ufffd").splitlines())
-    lines = [line for _, line in _two_columns(file, head.replace('"', ""))] or head.split("\n")
+    head = _head(file, disk)
+    lines = [row.line for row in read_table(file, head, disk)] or head[:4096].split("\n")
     row = next(filter(None, map(_ROW.fullmatch, lines)), None)
     return bool(row and row[2] and not _ANOTHER_FILE.search(row[2]))
 
 
-def _two_columns(file: Path, text: str) -> list[tuple[int, str]]:
-    """The lines of a table whose header says where the class is, cut down to the path and the class."""
-    if file.suffix.lower() not in (".csv", ".tsv"):
-        return []
-    lines = split_cells(file, text, likeliest_delimiter(text, ",;\t"))
-    start = next((n for n, (_, cells) in enumerate(lines) if any(is_image(Path(c)) for c in cells)), 0)
-    header = [" ".join(words(cell)) for cell in lines[start - 1][1]] if start else []
-    if (name := next((name for name in _CLASS_COLUMNS if name in header), None)) is None:
-        return []
-    path, label = [is_image(Path(cell)) for cell in lines[start][1]].index(True), header.index(name)
-    rows = []
-    for number, cells in lines[start:]:
-        is_whole = max(path, label) < len(cells) <= len(header)
-        rows.append((number, f'{cells[path]} "{cells[label]}"' if is_whole else ",".join(cells)))
-    return rows
-
-
 def _read_list(file: Path, disk: Disk) -> Iterator[Label]:
-    split, has_begun = _split_of(file, disk), False
-    folders = [folder for folder in disk.folders_in(file.parent) if split and split_of(folder.name) == split]
-    bases = [file.parent, *folders, disk.root]  # ImageNet's paths start in the split's folder
-    for number, line in _two_columns(file, disk.text(file)) or list_lines(file, disk):
+    own_split, has_begun = _split_of(file, disk), False
+    rows = read_table(file, disk.text(file), disk) or [Row(*line) for line in list_lines(file, disk)]
+    if unknown := next((row for row in rows if row.split and not split_of(row.split)), None):
+        disk.problems.add(Cause.UNREAD_SPLIT, f"{file}:{unknown.number}: the split is '{unknown.split}'")
+    folders = disk.folders_in(file.parent)
+    homes = {split: [f for f in folders if split_of(f.name) == split] for split in SPLIT_WORDS.values()}
+    for number, line, stated in rows:
+        split = split_of(stated) or own_split
+        # ImageNet's paths start in the split's folder.
+        bases = [file.parent, *homes.get(own_split or split, ()), disk.root]
         origin, row = f"{file}:{number}", _ROW.fullmatch(line)
         if not (row or has_begun):  # a title, or the columns' names
             continue
@@ -108,7 +108,7 @@ def _read_list(file: Path, disk: Disk) -> Iterator[Label]:
             place = f"{origin}: has several values after the path, and an image takes one class"
             disk.problems.add(Cause.BAD_ANNOTATION, place)
         else:
-            yield Label(disk.locate(bases, row[1], origin, split), name, split, origin)
+            yield Label(disk.locate(bases, row[1], origin, own_split or split), name, split, origin)
 
 
 def _class_list(folder: Path, disk: Disk) -> Path | None:

@@ -12,6 +12,7 @@ _EXPORT = "export it as COCO or YOLO"
 _CONVERT = "convert it to COCO, YOLO or Pascal VOC"
 _NUMBER = rb"-?[\d.]+"
 _IMAGE = rb"(?i:\.(?:jpe?g|png|bmp|tiff?|webp))"
+_NOT_ONE_HOT = rb'(?!"?(?:[,;\t][01](?:\.0*)?)+(?:[,;\t][A-Za-z]+)?\r?(?:\n|\Z))'
 _TABLES = (".csv", ".tsv")
 _JSON = (".json", ".jsonl", ".ndjson")
 _HEAD = 100_000  # bytes of a file that are searched
@@ -43,7 +44,12 @@ _LAYOUTS: list[tuple[tuple[str, ...], bytes, str, str]] = [
     ((".odgt",), rb"", "CrowdHuman's format", _CONVERT),
     (_TABLES, rb"region_shape_attributes", "VIA's CSV format", "export it from VIA as JSON"),
     (_TABLES, rb"(?i)\A[^\n]*(x_?min|bbox|\bx1\b|\bwidth\b)", "a table of boxes", _CONVERT),
-    (_TABLES, _IMAGE + rb'"?([,;\t][^,;\t\n]*)?([,;\t]' + _NUMBER + rb"){4}", "a table of boxes", _CONVERT),
+    (
+        _TABLES,
+        _IMAGE + _NOT_ONE_HOT + rb'"?([,;\t][^,;\t\n]*)?([,;\t]' + _NUMBER + rb"){4}",
+        "a table of boxes",
+        _CONVERT,
+    ),
     ((".txt",), rb"\A[A-Za-z_]+( " + _NUMBER + rb"){14}", "KITTI's format", _CONVERT),
     ((".txt",), rb"\A(\d+,){4}[01],\d+,[012],[012],?\s*(\n|\Z)", "VisDrone's format", _CONVERT),
     (

@@ -184,3 +184,33 @@ def test_check_names_the_config_and_each_model_refuses_the_other_kind_of_set(col
         ppcore.train("quick", colours)
     with pytest.raises(ppcore.UserError, match=r"labels objects.*-c quick"):
         ppcore.train("quick_cls", shapes)
+
+
+def one_hot(name):
+    return ",".join(str(float(name == each)) for each in NAMES)
+
+
+TABLES = {
+    "labels.csv": ("file,label,split", lambda split, name, file: f"{file},{name},{split}"),
+    "train.csv": ("path,thing,is_valid", lambda split, name, file: f"{file},{name},{split == 'val'}"),
+    "metadata.csv": ("Subset,id,species", lambda split, name, file: f"{split.title()},{file[:-4]},{name}"),
+    "_classes.csv": (
+        f"filename,{','.join(NAMES)},split",
+        lambda split, name, file: f"{file},{one_hot(name)},{split}",
+    ),
+}
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_a_table_gives_classes_and_splits_in_its_published_forms(tmp_path, table):
+    header, row = TABLES[table]
+    write(tmp_path, *(f"images/{file}" for file in EXPECTED))
+    (tmp_path / table).write_text("\n".join([header, *(row(*photo) for photo in PHOTOS)]), encoding="utf-8")
+    assert read(tmp_path) == EXPECTED
+    assert sorted(ppcore.check(tmp_path).classes) == NAMES
+
+
+def test_a_row_with_two_ones_is_refused(tmp_path):
+    write(tmp_path, "a.png", "b.png", "c.png")
+    (tmp_path / "_classes.csv").write_text("filename,cat,dog\na.png,1,0\nb.png,0,1\nc.png,1,1\n")
+    assert "_classes.csv:4: has several values" in str(ppcore.check(tmp_path))
