@@ -24,6 +24,7 @@ _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _SPLIT_CELL = re.compile(
     rf'\t"[^"\t\n]*[\t\n](?![^\n]*(?:{_SUFFIX}))[^"\t\n]*"$', re.IGNORECASE | re.MULTILINE
 )
+_NO_TEXT = re.compile(rf"^$|(?:{_SUFFIX}|\.xml|\.json|\.txt)$|,\S[^,]*,\S|\d( [\d.]+){{4}}", re.IGNORECASE)
 _BOXES = '[{"transcription"'
 
 
@@ -40,6 +41,18 @@ def label_lists_in(folder: Path) -> list[Path]:
     lists = [file for file, head in heads.items() if start.search(head) and file.name != "fileState.txt"]
     of_lines = [file for file in lists if _BOXES not in heads[file]]
     return [file for file in of_lines if file.suffix != ".csv"] or of_lines or lists
+
+
+def lists_of_lines(path: Path) -> list[Path]:
+    """The lists at a path, if they give texts. Classes repeat, and boxes and label files are no texts."""
+    files = [path] if path.suffix.lower() in (".txt", ".tsv", ".csv") else label_lists_in(path)
+    try:
+        texts = [entry.text for file in files for entry in read_entries(file, "\t")]
+    except UserError:
+        return []
+    is_telling = len(texts) >= 20 or all("\t" in _head(file) for file in files)
+    are_texts = 2 * sum(not _NO_TEXT.search(text) for text in texts) > len(texts)
+    return files if is_telling and are_texts and len(set(texts)) > max(len(texts) / 2, 3) else []
 
 
 def _head(file: Path) -> str:

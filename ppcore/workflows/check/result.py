@@ -13,6 +13,9 @@ from ppcore.data.detection.shapes import CONFIGS, shape_counts, shapes_in_words
 from ppcore.report.text import text_table
 from ppcore.tasks.recipe import Choice, explain_choices
 
+RECOGNISER = "crnn"
+LINES = "lists of texts"
+
 
 class CheckResult:
     """What is in a data set, and what is wrong with it. Printing it shows what `ppcore check` prints."""
@@ -83,6 +86,7 @@ def _as_text(checked: CheckedSet, recipe: Sequence[Choice]) -> str:
             text_table(["", *splits], rows),
         ]
     parts += [f"Each image has one class, which -c {CLASSIFIER} learns."] * has_classes(checked)
+    parts += [f"Each image has a line of text, which -c {RECOGNISER} learns."] * (checked.format == LINES)
     parts += filter(None, [_shapes_as_text(checked)])
     parts += [explain_choices(recipe)] if recipe else []
     parts += [f"{problem.cause.severity.capitalize()}: {problem}" for problem in checked.problems]

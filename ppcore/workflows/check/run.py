@@ -18,6 +18,8 @@ from ppcore.data.detection.labelled import check_folders
 from ppcore.data.detection.preview import write_previews
 from ppcore.data.detection.shapes import with_shape
 from ppcore.data.detection.verify.checks import check_box_sizes, check_levels, input_resize
+from ppcore.data.ocr.lists import lists_of_lines
+from ppcore.data.ocr.source import SimpleDataSet
 from ppcore.data.reader import TrainReader
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import CheckedConfig
@@ -25,7 +27,7 @@ from ppcore.experiment.request import Request
 from ppcore.processors.transforms import stretch_of
 from ppcore.tasks.detection.task import DetectionTask
 from ppcore.tasks.recipe import Choice
-from ppcore.workflows.check.result import CheckResult, has_classes
+from ppcore.workflows.check.result import LINES, RECOGNISER, CheckResult, has_classes
 
 log = logging.getLogger(__name__)
 
@@ -70,13 +72,19 @@ def check_data(
 
 
 def _config_for(paths: Sequence[Path]) -> str:
-    is_for_classifier = check_folders(paths).problems.has_errors and holds_classes(paths)
-    return CLASSIFIER if is_for_classifier else _DEFAULT_CONFIG
+    if not check_folders(paths).problems.has_errors:
+        return _DEFAULT_CONFIG
+    if all(map(lists_of_lines, paths)):
+        return RECOGNISER
+    return CLASSIFIER if holds_classes(paths) else _DEFAULT_CONFIG
 
 
 def _check_paths(paths: Sequence[Path]) -> tuple[CheckedSet, list[Choice]]:
     """Without Paddle, as the default config would meet the data."""
     checked = check_folders(paths)
+    if checked.problems.has_errors and all(lists := list(map(lists_of_lines, paths))):
+        SimpleDataSet([str(file) for files in lists for file in files]).load()
+        return CheckedSet(paths[0], LINES, {}, Problems()), []
     if checked.problems.has_errors and holds_classes(paths):
         return check_classes(paths), []
     if "train" not in checked.splits:

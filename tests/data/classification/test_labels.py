@@ -214,3 +214,14 @@ def test_a_row_with_two_ones_is_refused(tmp_path):
     write(tmp_path, "a.png", "b.png", "c.png")
     (tmp_path / "_classes.csv").write_text("filename,cat,dog\na.png,1,0\nb.png,0,1\nc.png,1,1\n")
     assert "_classes.csv:4: has several values" in str(ppcore.check(tmp_path))
+
+
+@pytest.mark.parametrize("count", [6, 24])
+def test_a_list_of_texts_is_checked_as_one_and_not_as_classes(tmp_path, count):
+    write(tmp_path, *(f"crops/{n}.png" for n in range(count)))
+    (tmp_path / "train_list.txt").write_text("".join(f"crops/{n}.png\tlot {n}\n" for n in range(count)))
+    for path in (tmp_path, tmp_path / "train_list.txt"):
+        result = ppcore.check(path)
+        assert result.usable and "-c crnn" in str(result)
+    shutil.rmtree(tmp_path / "crops")
+    assert "the image is missing" in str(result := ppcore.check(tmp_path)) and not result.usable
