@@ -20,6 +20,7 @@ from ppcore.data.detection.formats.voc import read_voc
 from ppcore.data.detection.model_labels import with_model_labels
 from ppcore.data.detection.pipeline import check
 from ppcore.data.detection.read.annotations import RawAnnotations
+from ppcore.data.detection.read.data_yaml import project_of
 from ppcore.data.detection.read.discover import discover
 from ppcore.data.detection.read.listed import read_list
 from ppcore.data.detection.read.pairing import LabelFiles
@@ -283,4 +284,4 @@ def _root_of(file: Path) -> Path:
     for above in (folder.parent, folder):
         if not has_images and is_label_folder(above.name):
             return above.parent
-    return folder
+    return project_of(file) if file.suffix.lower() in (".yaml", ".yml", ".data") else folder

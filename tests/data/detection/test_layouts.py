@@ -353,3 +353,14 @@ def test_paddledetections_sources(tmp_path):
         listed.load(["cat", "dogs"])
     with pytest.raises(UserError, match=r"lisst\.txt: does not exist\. Did you mean list\.txt"):
         VOCDataSet(anno_path="lisst.txt", **where).load()
+
+
+@pytest.mark.parametrize("start", ["C:/Users/me/project/", "/home/me/project/", ""])
+def test_a_description_in_a_folder_of_configs_is_read_from_the_project(tmp_path, start):
+    files = {
+        "configs/data.yaml": f"train: {start}data/train/images\nval: {start}data/valid/images\nnames: [cat]"
+    }
+    for split in ("train", "valid"):
+        files |= {f"data/{split}/images/a.jpg": None, f"data/{split}/labels/a.txt": yolo(BOX)}
+    boxes, problems = read_back(write_files(tmp_path, files) / "configs/data.yaml")
+    assert boxes == {"data/train/images/a.jpg": [BOX], "data/valid/images/a.jpg": [BOX]}, problems

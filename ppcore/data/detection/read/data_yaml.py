@@ -1,6 +1,7 @@
 """What a `data.yaml` means for the folders that it lists: which files count, and whose class list."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ppcore.data.checking.problems import Cause, Problems
@@ -11,6 +12,17 @@ from ppcore.data.files.lists import list_lines
 from ppcore.data.files.naming import fold, is_layout_folder
 from ppcore.errors import UserError
 from ppcore.media.folders import is_image
+
+
+def project_of(path: Path) -> Path:
+    """The folder from which a description's paths are found: its own, or one above a folder of configs."""
+    own = path.parent
+    if not any(map(is_image, Disk(own, Problems()).walk(own))):
+        for folder in path.parents[:3]:
+            with suppress(UserError):  # reading the set will say so
+                if "train" in read_description(path, Disk(folder, Problems())).splits:
+                    return folder
+    return own
 
 
 def narrow_to_listed(path: Path, disk: Disk) -> None:
