@@ -12,13 +12,12 @@ from ppcore.data.checking.problems import Cause
 from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.disk import Disk
 from ppcore.data.files.mask_files import looks_like_mask, masks_among
-from ppcore.data.files.naming import MODEL_LABELLED, UNSPLIT, fold, is_plain_split, mask_role, split_of
+from ppcore.data.files.naming import MARK_FILE, UNSPLIT, fold, is_plain_split, mask_role, split_of
 from ppcore.media.folders import is_image
 from ppcore.media.image import write_image
 from ppcore.outputs import unused_folder
 from ppcore.structures import Array
 
-_MARK = f"{MODEL_LABELLED}.md"
 _UNFIT_FOR_A_FOLDER = re.compile(r'[%/\\:*?"<>|]')
 
 
@@ -34,7 +33,7 @@ class Label(NamedTuple):
 def read_folders(disk: Disk) -> list[Label]:
     """An image's class is the folder that it lies in, however deep."""
     for file in disk.files:
-        if file.name == _MARK:
+        if file.name == MARK_FILE:
             disk.problems.add(Cause.MODEL_LABELLED, str(file))
     masks = masks_among(list(filter(is_image, disk.files)), disk)
     for mask in masks:
@@ -110,7 +109,7 @@ class FolderWriter:
             for home in self._homes:  # all of them, so that there is somewhere to move each image to
                 home.mkdir(parents=True, exist_ok=True)
             note = "A model chose these classes. Move the wrong images, then remove this file.\n"
-            (self.folder / _MARK).write_text(note, encoding="utf-8")
+            (self.folder / MARK_FILE).write_text(note, encoding="utf-8")
         path = self._homes[class_id] / "_".join(name.parts)
         while path.exists():
             path = path.with_stem(f"{path.stem}_")

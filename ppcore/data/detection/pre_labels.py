@@ -23,7 +23,7 @@ from ppcore.data.detection.formats.writing import Labelled
 from ppcore.data.detection.formats.yolo import write_description, write_yolo
 from ppcore.data.detection.geometry import ring_area
 from ppcore.data.detection.keypoints import keypoint_layout
-from ppcore.data.files.naming import MODEL_LABELLED
+from ppcore.data.files.naming import MARK_FILE, MODEL_LABELLED
 from ppcore.errors import UserError
 from ppcore.media.image import write_image
 from ppcore.outputs import unused_folder
@@ -147,6 +147,9 @@ class PreLabels:
         )
         if self.label_format == "yolo":  # its rows have no room for a mark
             write_description(self.folder / "data.yaml", self.class_names, self._layout)
+        if self.label_format == "dota":
+            note = "A model drew these boxes. Correct them, then remove this file.\n"
+            (self.folder / MARK_FILE).write_text(note, encoding="utf-8")
 
 
 def _areas(image: LabelledImage) -> Array:

@@ -14,6 +14,9 @@ UNSPLIT = ""
 MODEL_LABELLED = "model-labelled"
 """The mark that ppcore's own pre-labels carry."""
 
+MARK_FILE = f"{MODEL_LABELLED}.md"
+"""The mark on a set whose own files have no room for it."""
+
 SPLIT_WORDS = {
     "trainval": "trainval",
     **dict.fromkeys(("train", "training", "trainset", "训练", "训练集"), "train"),

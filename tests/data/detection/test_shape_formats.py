@@ -11,6 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import yaml
 from PIL import ExifTags, Image, ImageOps
 from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
@@ -316,9 +317,7 @@ def test_pre_labels_read_back_as_they_were_found(tmp_path, seed):
     corners = np.array([cv2.boxPoints(box) for box in rotated_boxes(seed)])
     for name in ("coco", "yolo", "labelme"):
         read = masks_of(load(prelabelled(tmp_path, name, masks=masks), "mask"))
-        assert min((read & masks).sum((1, 2)) / (read | masks).sum((1, 2))) >= (
-            1 if name == "coco" else 0.95
-        ), name
+        assert min((read & masks).sum((1, 2)) / (read | masks).sum((1, 2))) >= 0.95, name
         assert not read[0, 30:34, 22:26].any() and read[1, 57:61, 61:69].all(), name
         dataset = load(prelabelled(tmp_path, name, keypoints=keypoints(seed)), "keypoints")
         assert np.allclose(dataset[0]["gt_keypoints"][..., :2], keypoints(seed)[..., :2], atol=1e-3), name
@@ -326,6 +325,26 @@ def test_pre_labels_read_back_as_they_were_found(tmp_path, seed):
     for name in ("coco", "yolo", "labelme", "voc", "dota"):
         dataset = load(prelabelled(tmp_path, name, corners=corners), "rotated")
         assert_same_corners(dataset[0]["gt_corners"], corners, name)
+
+
+def test_pre_labels_hold_only_what_their_tools_open(tmp_path):
+    corners = np.array([cv2.boxPoints(box) for box in rotated_boxes(0)])
+    shapes = json.loads((prelabelled(tmp_path, "labelme", corners=corners) / "a.json").read_text())["shapes"]
+    assert [(shape["shape_type"], len(shape["points"])) for shape in shapes] == [("polygon", 4)] * 2
+
+    rows = (prelabelled(tmp_path, "dota", corners=corners) / "a.txt").read_text().splitlines()
+    assert [row.split(" ")[8:] for row in rows] == [["cat", "0"], ["dog", "0"]]
+
+    masks = np.array([rasterised([flat(ring)]) for ring in stars(0)])
+    written = COCO(prelabelled(tmp_path, "coco", masks=masks) / "annotations.json")
+    assert [type(row["segmentation"]) for row in written.anns.values()] == [list, list]
+
+    points = keypoints(0)
+    points[1, 1] = W + 9, -9, 2
+    folder = prelabelled(tmp_path, "yolo", keypoints=points)
+    assert {"train", "val", "names"} <= yaml.safe_load((folder / "data.yaml").read_text()).keys()
+    assert np.loadtxt(folder / "a.txt")[1, 8:11].tolist() == [0, 0, 0], "Ultralytics refuses a point outside"
+    assert "leak" not in read_back(folder)[1]
 
 
 @pytest.mark.parametrize("name", ["voc", "dota"])

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 from ppcore.data.checking.checked import CheckedSet
 from ppcore.data.dataset import KeypointLayout, LabelledImage
-from ppcore.data.detection.formats.writing import score_field
+from ppcore.data.detection.formats.writing import outline_of, score_field
 from ppcore.data.detection.shapes import shapes_of
 from ppcore.data.files.survey import CHECKED_COPY
 from ppcore.errors import UserError
@@ -54,6 +54,15 @@ def _labelled_shapes(image: LabelledImage) -> list[dict[str, Any]]:
             row["keypoints"] = [
                 n for point in shape.keypoints for n in (*flat_points(point[:2]), int(point[2]))
             ]
+    return rows
+
+
+def _drawn_shapes(found: Detections) -> list[dict[str, Any]]:
+    """With masks as polygons, since X-AnyLabeling and others import no run lengths."""
+    rows = coco_shapes(found)
+    for row, one in zip(rows, found, strict=True):
+        if isinstance(row.get("segmentation"), dict):
+            row["segmentation"] = list(map(flat_points, outline_of(one)))
     return rows
 
 
@@ -116,7 +125,7 @@ def write_coco(
 
     def box_records() -> Iterator[dict[str, Any]]:
         for image_id, image in zip(ids, images, strict=True):
-            shapes = coco_shapes(image.objects) if image.shapes else _labelled_shapes(image)
+            shapes = _drawn_shapes(image.objects) if image.shapes else _labelled_shapes(image)
             if layout:  # COCO's tools expect both keys of every object
                 for row in shapes:
                     points = row.setdefault("keypoints", [0, 0, 0] * len(layout.names))

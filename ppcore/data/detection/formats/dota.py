@@ -68,7 +68,8 @@ def _box(fields: list[str], where: str) -> Box:
 
 
 def write_dota(image: Labelled) -> str:
-    lines = [f"imagesource:{MODEL_LABELLED}\n", "gsd:null\n"]
+    """With no header, which X-AnyLabeling and MMRotate would take for an object."""
+    lines = []
     for one in image.objects:
         corners = turned_corners(one.boxes[0], 0) if one.corners is None else one.corners[0]
         name = "-".join(one.labels[0].split())  # a space would end it for other tools

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from ppcore.data.checking.problems import Cause
-from ppcore.data.detection.formats.writing import Labelled, first_side_angle, outline_of, score_field
+from ppcore.data.detection.formats.writing import Labelled, outline_of, score_field
 from ppcore.data.detection.geometry import as_points, ellipse
 from ppcore.data.detection.read.annotations import (
     Box,
@@ -157,12 +157,10 @@ def write_labelme(image: Labelled) -> str:
 def _labelme_shapes(
     one: Detections, group: int, keypoint_names: Sequence[str]
 ) -> Iterator[tuple[str, Array, dict[str, Any]]]:
-    """A group holds an object's pieces or its points together. `rotation` is X-AnyLabeling's."""
+    """A group holds an object's pieces or its points. Every tool opens a rotated box as a polygon."""
     label, rings = one.labels[0], outline_of(one)
     grouped = {"group_id": group if len(rings) > 1 or one.keypoints is not None else None}
-    if one.corners is not None:
-        yield label, rings[0], grouped | {"shape_type": "rotation", "direction": first_side_angle(rings[0])}
-    elif rings:
+    if rings:
         yield from ((label, ring, grouped | {"shape_type": "polygon"}) for ring in rings)
     else:
         yield label, one.boxes, grouped | {"shape_type": "rectangle"}

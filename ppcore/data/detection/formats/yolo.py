@@ -192,6 +192,8 @@ def read_description(path: Path, disk: Disk) -> YoloDescription:
                 disk.problems.add(
                     Cause.MISSING_SPLIT, f"{path}: {key}: {written} (tried {bases[0] / written})"
                 )
+    if "val" in description.splits and description.splits["val"] == description.splits.get("train"):
+        del description.splits["val"]  # it is there to satisfy a tool, and holds nothing out
     return description
 
 
@@ -271,8 +273,13 @@ def write_yolo(image: Labelled) -> str:
 
 
 def write_description(path: Path, class_names: Sequence[str], layout: KeypointLayout | None) -> None:
-    """The `data.yaml` of a model-labelled set."""
-    settings: dict[str, Any] = {"labels": MODEL_LABELLED, "train": ".", "names": list(class_names)}
+    """The `data.yaml` of a model-labelled set. Ultralytics refuses one that has no `val`."""
+    settings: dict[str, Any] = {
+        "labels": MODEL_LABELLED,
+        "train": ".",
+        "val": ".",
+        "names": list(class_names),
+    }
     if layout:
         settings["kpt_shape"] = [len(layout.names), 3]
         settings["kpt_names"] = {number: list(layout.names) for number in range(len(class_names))}

@@ -21,7 +21,7 @@ from ppcore.data.detection.read.whole_files import from_set_files
 from ppcore.data.files.class_list import PLACEHOLDERS, ClassLists
 from ppcore.data.files.disk import Disk, portable
 from ppcore.data.files.mask_files import MaskFiles
-from ppcore.data.files.naming import UNSPLIT, fold
+from ppcore.data.files.naming import MARK_FILE, UNSPLIT, fold
 from ppcore.data.files.survey import Survey, is_coco, split_of_list, survey_folder
 from ppcore.data.files.unsupported_formats import name_foreign_labels, unread_splits
 from ppcore.errors import UserError, is_too_many
@@ -162,6 +162,8 @@ def _from_label_files(suffix: str, found: Survey, disk: Disk) -> RawAnnotations:
         readers[suffix], described_names = masks.read, masks.names or None
     if suffix == ".txt" and are_dota(found.labels.get(suffix, []), disk):
         label_format, readers[suffix] = "DOTA", partial(read_dota, disk=disk)
+        for mark in (file for file in disk.files if file.name == MARK_FILE):
+            disk.problems.add(Cause.MODEL_LABELLED, str(mark))
     labels = LabelFiles(disk, suffix, found.labels.get(suffix, []), readers.get(suffix, read_rows))
     places: dict[str, list[Path]] = defaultdict(list)
     if description and description.splits and suffix == ".txt":
