@@ -105,10 +105,6 @@ def _table(path: Path) -> Array:
     if table[:, 7].min() < NO_CLASS or (table[:, 7] % 1).any():  # MOT15 has a place in the world there
         table[:, 7] = NO_CLASS
 
-    if table[:, 0].min() == 0:  # X-AnyLabeling numbers frames as their files are
-        log.info("%s counts its frames from 0, so its frame 0 is the video's first.", path)
-        table[:, 0] += 1
-
     frames, ids = table[:, 0], table[:, 1]
     for is_faulty, fault in [
         (~(np.abs(table) < 1e15).all(axis=1), "has a number that is not finite"),

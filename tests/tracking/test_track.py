@@ -104,7 +104,7 @@ def test_boxes_as_people_save_them(text):
         ("", {}, "holds no boxes"),
         (LINES + "3,-1,1,2", {}, "det.txt:3: is not in MOTChallenge's format"),
         ("frame,id,x1,y1,x2,y2,score\n" + LINES, {}, "det.txt:1: is not in"),
-        (LINES + "-1,-1,1,2,3,4,1", {}, "det.txt:3: has a frame outside"),
+        (LINES + "0,-1,1,2,3,4,1", {}, "det.txt:3: has a frame outside"),
         (LINES + "3,-1,nan,2,3,4,1", {}, "det.txt:3: has a number that is not finite"),
         (LINES, {"fps": None}, "needs the frame rate"),
         (LINES, {"weights": FIXTURE}, "--weights is for a model"),
