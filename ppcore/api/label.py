@@ -8,10 +8,11 @@ from ppcore.api.request import require_choice, verb
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError
-from ppcore.experiment.compose import Paths
+from ppcore.experiment.compose import Paths, as_paths
 from ppcore.experiment.request import Request
 from ppcore.report.review import LabelResult
 from ppcore.tasks.detection.prompted import parse_prompts
+from ppcore.workflows.label.corrections import written_set
 from ppcore.workflows.label.run import Labelling
 
 BoxFormat = Literal["coco", "voc", "yolo", "labelme"]
@@ -27,7 +28,7 @@ def label(
     *,
     examples: Paths | None = None,
     output_dir: str | Path = DEFAULT_FOLDER,
-    format: BoxFormat = "coco",
+    format: BoxFormat | None = None,
     threshold: float | Sequence[str | float] | Mapping[str, float] | None = None,
     ask: int = 30,
     frame_gap: float = 1.0,
@@ -44,15 +45,14 @@ def label(
         photos: A folder of images, with its subfolders, or a video.
         prompt: The classes, each as `NAME` or `NAME=a description`. Those of `examples` are added.
         examples: Labelled images. They teach the labeller, test it, and join the set as they are.
-        output_dir: The set's folder. An earlier set there is moved to `earlier/` beside it.
-        format: The labels' format.
+        output_dir: The set's folder. The corrections of an earlier set there are kept.
+        format: The labels' format; by default that of the earlier set, or else `coco`.
         threshold: The least score of a label: one number, or one for each class that is named.
         ask: How many photos to propose for labelling by hand.
         frame_gap: Within this many seconds of a video's last kept frame, only a great change is kept.
         weights: A trained detector or a bundle to label with, in place of OWL-ViT.
         config: The labeller's config; OWL-ViT's by default.
     """
-    require_choice("format", format, get_args(BoxFormat))
     if not (isinstance(ask, int) and ask >= 0 and frame_gap >= 0):
         raise UserError("--ask takes a whole number and --frame_gap a number of seconds, both from 0.")
     source, folder, thresholds = (
@@ -60,13 +60,16 @@ def label(
         Path(output_dir).expanduser(),
         _by_class(threshold),
     )
+    format = format or (earlier.format if (earlier := written_set(folder)) else "coco")
+    require_choice("format", format, get_args(BoxFormat))
     described = parse_prompts(prompt or ())
     if not (described or examples or weights or config):
         raise UserError('Name what to find, as in --prompt cone "cube=a purple cube", or pass --examples.')
     request = Request(
         config or (None if weights else DEFAULT_CONFIG), weights, None, overrides, plugin=plugin
     )
-    return Labelling(source, folder, format, thresholds, ask, frame_gap).run(request, described, examples)
+    job = Labelling(source, folder, format, thresholds, ask, frame_gap, as_paths(examples or ()))
+    return job.run(request, described)
 
 
 def _by_class(threshold: object) -> dict[str | None, float]:

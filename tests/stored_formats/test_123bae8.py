@@ -1,6 +1,7 @@
 """What commit 123bae8 stored opens, gives the answers that it gave then, and resumes. See `record.py`."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -83,6 +84,17 @@ def test_a_corrected_set_still_tells_a_persons_labels_from_the_models():
     assert len(images) == 9 and all(len(image.boxes) for image in images)
     again = ppcore.label("labelled/images", weights=QUICK, examples="labelled", output_dir="again")
     assert (again.examples, again.photos) == (3, 6)
+
+
+def test_a_rerun_keeps_the_corrections_of_such_a_set(tmp_path):
+    mine = shutil.copytree("labelled", tmp_path / "mine")
+    noted = json.loads((mine / "images/4.json").read_text())
+    noted["shapes"][0]["flags"] = {"occluded": True}
+    (mine / "images/4.json").write_text(json.dumps(noted))
+    files = {path: path.read_bytes() for path in mine.glob("images/[1-4].json")}
+    again = ppcore.label("labelled/images", weights=QUICK, threshold=0.2, output_dir=mine)
+    assert (again.examples, again.photos) == (4, 5)
+    assert {path: path.read_bytes() for path in files} == files
 
 
 @pytest.mark.parametrize(

@@ -144,6 +144,100 @@ def test_corrected_files_go_back_in_and_the_earlier_set_is_kept(scene, tmp_path)
     assert json.loads((tmp_path / "earlier/1/out/images/0.json").read_text()) == moved
 
 
+def edit_json(path, change):
+    document = json.loads(path.read_text())
+    change(document)
+    path.write_text(json.dumps(document))
+
+
+LABELME_EDITS = [
+    lambda file: file["shapes"].pop(),
+    lambda file: file["shapes"].append({"label": "tip", "points": [[9, 9]], "shape_type": "point"}),
+    lambda file: file["shapes"][0].update(flags={"occluded": True}),
+    lambda file: file["shapes"][0].update(description="ask Ann"),
+    lambda file: file["shapes"][0].update(group_id=0),
+    lambda file: file["flags"].update(blurred=True),
+    lambda file: file["shapes"][0].update(
+        shape_type="polygon", points=triangle(*file["shapes"][0]["points"])
+    ),
+]
+
+
+def triangle(low, high):
+    return [low, [high[0], low[1]], high]
+
+
+def relabel(scene, out, **options):
+    return ppcore.label(scene[0] / "photos", "red", output_dir=out, **TINY | {"threshold": 0.5} | options)
+
+
+def test_every_edit_in_labelme_outlives_every_kind_of_rerun(scene, tmp_path):
+    relabel(scene, out := tmp_path / "out", format="labelme")
+    for number, edit in enumerate(LABELME_EDITS):
+        edit_json(out / f"images/{number}.json", edit)
+    resaved = {"description": "", "mask": None, "flags": {"occluded": False}}
+    edit_json(out / "images/9.json", lambda file: file["shapes"][0].update(resaved))
+    (out / "notes.md").write_text("mine")
+    names = ["notes.md", *(f"images/{number}.json" for number in range(7))]
+    edited = [(out / name).read_bytes() for name in names]
+    for options in ({"threshold": 0.7}, {"examples": out}, {"threshold": 0.4}):
+        result = relabel(scene, out, **options)
+        shutil.rmtree(tmp_path / "earlier")
+        assert [(out / name).read_bytes() for name in names] == edited
+        assert (result.photos, result.examples, len(read(out)[1].own_labelled())) == (7, 7, 7)
+    relabel(scene, tmp_path / "next", examples=out, format="labelme")
+    assert [(tmp_path / "next" / name).read_bytes() for name in names[1:]] == edited[1:]
+    with pytest.raises(ppcore.UserError, match="has more than boxes, which yolo could lose"):
+        relabel(scene, out, format="yolo")
+
+
+def test_coco_records_keep_their_fields_and_classes(scene, tmp_path):
+    relabel(scene, out := tmp_path / "out")
+
+    def edit(file):
+        file["categories"].insert(0, {"id": 7, "name": "mine", "supercategory": "tools"})
+        file["annotations"][0] |= {"attributes": {"ripe": "yes"}}
+        file["annotations"][-1] |= {"category_id": 7, "iscrowd": 1}
+
+    edit_json(out / "annotations.json", edit)
+    for threshold in (0.7, 0.4):
+        assert relabel(scene, out, threshold=threshold).examples == 2
+    file = json.loads((out / "annotations.json").read_text())
+    (mine,) = [each for each in file["categories"] if each.get("supercategory") == "tools"]
+    assert [each["category_id"] for each in file["annotations"] if each["iscrowd"]] == [mine["id"]]
+    assert [each["attributes"] for each in file["annotations"] if "attributes" in each] == [{"ripe": "yes"}]
+    assert len(read(out)[1].own_labelled()) == 2
+
+
+@pytest.mark.parametrize(
+    ("format", "name", "edit"),
+    [
+        ("voc", "0.xml", lambda text: text[: text.index("<object>")] + text[text.index("</object>") + 9 :]),
+        ("yolo", "0.txt", lambda text: text.partition("\n")[2]),
+    ],
+)
+def test_a_deleted_box_stays_deleted_among_other_classes_and_in_another_format(
+    scene, tmp_path, format, name, edit
+):
+    relabel(scene, out := tmp_path / "out", format=format)
+    (out / "images" / name).write_text(edit((out / "images" / name).read_text()))
+    boxes = read(out)[0]["0.png"].boxes
+    for wanted in (None, "coco"):
+        result = ppcore.label(scene[0] / "photos", "green", output_dir=out, format=wanted, **TINY)
+        images, dataset = read(out)
+        assert result.examples == 1 and {dataset.class_names[n] for n in images["0.png"].class_ids} == {"red"}
+        np.testing.assert_allclose(images["0.png"].boxes, boxes, atol=1e-3)
+
+
+def test_an_example_is_taken_anew_unless_its_copy_was_corrected(scene, tmp_path):
+    draw(examples := tmp_path / "examples", (12, 13), labelled=True)
+    relabel(scene, out := tmp_path / "out", examples=examples, format="labelme")
+    for path in (examples / "12.json", out / "images/13.json"):
+        edit_json(path, lambda file: file["shapes"].pop())
+    relabel(scene, out, examples=examples)
+    assert [len(read(out)[0][name].boxes) for name in ("12.png", "13.png")] == [2, 2]
+
+
 def test_it_continues_after_an_interruption_and_looks_at_no_photo_twice(tmp_path, monkeypatch, looks):
     photos, look = tmp_path / "photos", PromptedLabeller.look
     draw(photos, range(50, 55))

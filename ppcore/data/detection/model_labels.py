@@ -14,6 +14,7 @@ import numpy as np
 from ppcore.data.checking.checked import CheckedSet
 from ppcore.data.checking.problems import Cause
 from ppcore.data.dataset import LabelledImage
+from ppcore.data.detection.written_set import COCO_FILE, SUFFIXES, WrittenSet
 from ppcore.data.files.naming import MODEL_LABELLED
 from ppcore.errors import UserError
 from ppcore.files import read_bytes, read_text, write_atomically
@@ -21,7 +22,7 @@ from ppcore.structures import Array, Detections
 
 RECORD = "model_labels.jsonl"
 
-_OWN_FILES = {"Pascal VOC": ".xml", "LabelMe": ".json"}  # the formats that mark each image
+_OWN_FILES = {"Pascal VOC": "voc", "LabelMe": "labelme"}  # the formats that mark each image
 _RESAVED = 1.0  # pixels by which a labelling tool may move a box that nobody touched
 
 
@@ -50,22 +51,25 @@ def write_record(folder: Path, labels: Sequence[ModelLabels]) -> None:
 def with_model_labels(checked: CheckedSet) -> CheckedSet:
     """The set with its model-labelled images known as such, and a warning if validation has any.
 
-    An image is a person's once its mark is gone, its boxes have changed, or its line has left the record.
+    An image is a person's once its mark is gone, any field has changed, or its line has left the record.
     """
     if checked.problems.has_errors or not any(p.cause is Cause.MODEL_LABELLED for p in checked.problems):
         return checked
+    written = WrittenSet(checked.root)
     try:
         record = _read(checked.root / RECORD) if (checked.root / RECORD).is_file() else None
+        enriched = set(filter(written.has_more_than_boxes, record or ()))
     except UserError as error:
         checked.problems.add(Cause.UNUSABLE, str(error))
         return checked
 
     def known(image: LabelledImage) -> LabelledImage:
-        if not _is_marked(image, checked.format):
+        if not _is_marked(image.path, _OWN_FILES.get(checked.format)):
             return image
         if record is None:
             return replace(image, is_model_labelled=True)
-        if (line := record.get(image.path)) and _is_unchanged(image, line, checked.class_names):
+        line, names = record.get(image.path), [checked.class_names[each] for each in image.class_ids]
+        if line and image.path not in enriched and _has_same_boxes(line, names, image.boxes):
             return replace(image, is_model_labelled=True, doubtful=line.doubtful)
         return image
 
@@ -75,6 +79,22 @@ def with_model_labels(checked: CheckedSet) -> CheckedSet:
     if "val" in splits and (count := sum(image.is_model_labelled for image in splits["val"].images)):
         checked.problems.add(Cause.AGREEMENT, f"{checked.root}: {count} of its {len(splits['val'])} images")
     return replace(checked, splits=splits)
+
+
+def untouched_images(written: WrittenSet) -> set[Path]:
+    """Those that are still the model's by the same rule, also in a set that could not be trained on."""
+    if written.format in ("coco", "yolo"):  # the mark is the whole set's
+        description = written.folder / (COCO_FILE if written.format == "coco" else "data.yaml")
+        if MODEL_LABELLED not in read_text(description):
+            return set()
+    return {
+        path
+        for path, line in _read(written.folder / RECORD).items()
+        if path.is_file()
+        and _is_marked(path, written.format)
+        and not written.has_more_than_boxes(path)
+        and _has_same_boxes(line, written.names_in(path), np.reshape(written.boxes_in(path), (-1, 4)))
+    }
 
 
 def _read(path: Path) -> Mapping[Path, _Line]:
@@ -93,18 +113,18 @@ def _read(path: Path) -> Mapping[Path, _Line]:
     return record
 
 
-def _is_marked(image: LabelledImage, label_format: str) -> bool:
+def _is_marked(image: Path, label_format: str | None) -> bool:
     """Where the mark is the whole set's, or the image's own file is not beside it, it is taken to be."""
-    own = image.path.with_suffix(_OWN_FILES[label_format]) if label_format in _OWN_FILES else None
+    own = image.with_suffix(SUFFIXES[label_format]) if label_format in ("voc", "labelme") else None
     if not (own and own.is_file()):
         return True
     content = read_bytes(own).replace(b"\0", b"").replace(b" ", b"")
     return MODEL_LABELLED.encode() in content and f'"{MODEL_LABELLED}":false'.encode() not in content
 
 
-def _is_unchanged(image: LabelledImage, line: _Line, class_names: Sequence[str]) -> bool:
-    if len(image.boxes) != len(line.sure):
+def _has_same_boxes(line: _Line, names: Sequence[str], boxes: Array) -> bool:
+    if len(boxes) != len(line.sure):
         return False
-    is_near = np.abs(image.boxes[:, None] - line.sure).max(axis=2) <= _RESAVED
-    is_alike = np.array(class_names, object)[image.class_ids, None] == np.array(line.names, object)
-    return bool((is_near & is_alike).any(axis=1).all())
+    is_near = np.abs(boxes[:, None] - line.sure).max(axis=2) <= _RESAVED
+    is_alike = np.array(names, object)[:, None] == np.array(line.names, object)
+    return all((is_near & is_alike).any(axis=axis).all() for axis in (0, 1))

@@ -76,7 +76,7 @@ class PreLabels:
         self._require_room(list(found.extras))
         if found.keypoints is not None and not self._layout:
             self._layout = keypoint_layout(found.keypoints.shape[1])
-        path = self._place(name)
+        path = self.place(name)
         if original:
             shutil.copyfile(original, path)
         else:
@@ -87,7 +87,7 @@ class PreLabels:
 
     def put(self, name: Path, image: LabelledImage, scores: Array | None = None) -> LabelledImage:
         """Add a copy of an image with its labels as they are, and return that. A person's are not marked."""
-        copy = replace(image, path=self._place(name), image_id=len(self._images))
+        copy = replace(image, path=self.place(name), image_id=len(self._images))
         shutil.copyfile(image.path, copy.path)
         self._write(copy, scores)
         return copy
@@ -97,7 +97,8 @@ class PreLabels:
         decimals = 0 if self.label_format == "voc" else 2  # many VOC readers take whole numbers only
         return replace(found, boxes=found.boxes.astype(np.float64).round(decimals))
 
-    def _place(self, name: Path) -> Path:
+    def place(self, name: Path) -> Path:
+        """Reserve a path for an image and its label file."""
         storable = _NOT_TEXT.sub(lambda found: quote_from_bytes(os.fsencode(found[0])), str(name))
         if storable != str(name):
             log.warning("A label file cannot hold the name %r, so its copy is %s.", str(name), storable)

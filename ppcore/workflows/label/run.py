@@ -16,7 +16,7 @@ from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.detection.model_labels import RECORD, ModelLabels, write_record
 from ppcore.data.detection.pre_labels import LabelFormat, PreLabels
 from ppcore.errors import UserError, did_you_mean
-from ppcore.experiment.compose import Paths, as_paths, takes_prompts
+from ppcore.experiment.compose import takes_prompts
 from ppcore.experiment.opening import open_model
 from ppcore.experiment.request import Request
 from ppcore.outputs import set_aside
@@ -24,6 +24,15 @@ from ppcore.report.review import NEXT, REVIEW, ClassLabels, LabelResult, review_
 from ppcore.structures import Array
 from ppcore.workflows.label.active_selection import most_useful
 from ppcore.workflows.label.calibration import MIXES, Policy, Tally, calibrate, own_logits
+from ppcore.workflows.label.corrections import (
+    Correction,
+    add_coco_records,
+    copy_added_files,
+    corrections_in,
+    note_copies,
+    put_correction,
+    written_set,
+)
 from ppcore.workflows.label.examples import read_examples, require_fitting_format
 from ppcore.workflows.label.labeller import Labeller
 from ppcore.workflows.label.objects import sigmoid
@@ -44,13 +53,16 @@ class Labelling:
     thresholds: Mapping[str | None, float]  # the user's, by class; that of None is for all the others
     ask: int
     frame_gap: float
+    examples: Sequence[Path]
 
-    def run(self, request: Request, prompts: Mapping[str, str], examples: Paths | None) -> LabelResult:
+    def run(self, request: Request, prompts: Mapping[str, str]) -> LabelResult:
         """`prompts` has each class's description by its name."""
         _require_room(self.folder, self.source)
-        known = read_examples(as_paths(examples)) if examples else None
+        known = read_examples(self.examples) if self.examples else None
         if known:
-            require_fitting_format(known, self.label_format)
+            sources = map(written_set, self.examples)
+            if not all(source and source.format == self.label_format for source in sources):
+                require_fitting_format(known, self.label_format)
             _refuse_near_names(prompts, known.class_names)
         photos = photos_at(self.source, self.frame_gap)
         with request.as_guest():
@@ -73,20 +85,32 @@ def _label_photos(
     for image in with_classes(examples, names, "the examples").images if examples else ():
         example = Photo.of(Path(image.path.name), image.path)
         known.setdefault(example.digest, (example, image))
-    unlabelled = [photo for photo in photos if photo.digest not in known]
-    readable = labeller.look_at_all([*(photo for photo, _ in known.values()), *unlabelled])
-    if not (unlabelled := [photo for photo in readable if photo.digest not in known]):
-        raise UserError("Every photo is one of the examples, so there is nothing to label. Name more photos.")
+    new = [photo for photo in photos if photo.digest not in known]
+    readable = labeller.look_at_all([*(photo for photo, _ in known.values()), *new])
     seen = [(image, labeller.proposals(photo)) for photo, image in known.values()]
     policy, tally = calibrate(labeller, seen, len(names), fixed)
 
+    kept = _gather_corrections(job, known)  # only now, since a person may have gone on correcting
+    taken = {each.photo.digest for each in kept}
+    if not (unlabelled := [each for each in readable if not (each.digest in known or each.digest in taken)]):
+        raise UserError("Every photo is an example or is corrected, so there is nothing to label. Name more.")
     with _stage(folder) as stage:
-        writer = PreLabels(stage.parent, job.label_format, names, name=stage.name)
+        added = (name for each in kept for name in each.source.names_in(each.photo.path))
+        layout = examples.keypoints if examples and job.label_format == "coco" else None
+        all_names, points = tuple(dict.fromkeys([*names, *added])), layout.names if layout else ()
+        writer = PreLabels(stage.parent, job.label_format, all_names, points, name=stage.name)
+        carried = [(each, put_correction(each, writer)) for each in kept]
         own_names = {photo.digest: photo.name for photo in photos}
-        for photo, image in known.values():
-            writer.put(_IMAGES / own_names.get(photo.digest, photo.name), image)
-        labels, doubts, summaries = _write_labels(labeller, policy, unlabelled, writer)
+        copied = [
+            writer.put(_IMAGES / own_names.get(digest, photo.name), image).path
+            for digest, (photo, image) in known.items()
+            if digest not in taken
+        ]
+        labels, doubts, summaries = _write_labels(labeller, policy, unlabelled, writer, names)
         writer.close()
+        if job.label_format == "coco":
+            add_coco_records(stage, carried)
+        note_copies(stage, [*copied, *(path for each, path in carried if each.is_copy)])
         write_record(stage, labels)
         familiar = np.reshape([proposals.summary for _, proposals in seen], (-1, summaries.shape[1]))
         asked = [labels[row] for row in most_useful(doubts, summaries, familiar, job.ask)]
@@ -94,9 +118,29 @@ def _label_photos(
         lines = "".join(f"{name.as_posix()}\n" for name in asked_names)
         (stage / NEXT).write_text(lines, encoding="utf-8", errors="surrogateescape")
         classes = _describe_classes(names, labeller, policy, tally, labels)
-        result = LabelResult(folder, len(labels), len(known), classes, [folder / n for n in asked_names])
+        own = len(carried) + len(copied)
+        result = LabelResult(folder, len(labels), own, classes, [folder / name for name in asked_names])
         (stage / REVIEW).write_text(review_page(result, labels, asked), encoding="utf-8", errors="replace")
+        if earlier := written_set(folder):
+            copy_added_files(earlier, stage)
     return result
+
+
+def _gather_corrections(job: Labelling, known: Mapping[str, tuple[Photo, LabelledImage]]) -> list[Correction]:
+    """Those of the set that gives way, then those of the examples that can be copied just as they are."""
+
+    def is_superseded(each: Correction) -> bool:
+        example, _ = known.get(each.photo.digest, (each.photo, None))
+        return each.is_copy and not example.path.resolve().is_relative_to(job.folder.resolve())
+
+    earlier = written_set(job.folder)
+    kept = [each for each in (corrections_in(earlier) if earlier else ()) if not is_superseded(each)]
+    for source in map(written_set, job.examples):
+        if source and source.format == job.label_format:
+            taken = {each.photo.digest for each in kept}
+            fresh = (each for each in corrections_in(source) if each.photo.digest not in taken)
+            kept += [each._replace(is_copy=True) for each in fresh]
+    return kept
 
 
 def _refuse_near_names(prompts: Mapping[str, str], names: Sequence[str]) -> None:
@@ -132,16 +176,18 @@ def _stage(folder: Path) -> Iterator[Path]:
         yield stage
         if folder.exists() and any(folder.iterdir()):
             log.warning("The earlier %s was moved to %s.", folder, set_aside(folder.parent, [folder]))
-        folder.mkdir(exist_ok=True)
-        for path in stage.iterdir():
-            path.rename(folder / path.name)
+        if folder.exists():  # an empty one may be the working directory, or a mount
+            for path in stage.iterdir():
+                path.rename(folder / path.name)
+        else:
+            stage.rename(folder)
 
 
 def _write_labels(
-    labeller: Labeller, policy: Policy, photos: Sequence[Photo], writer: PreLabels
+    labeller: Labeller, policy: Policy, photos: Sequence[Photo], writer: PreLabels, names: tuple[str, ...]
 ) -> tuple[list[ModelLabels], Array, Array]:
     """Also returns each photo's doubt and summary."""
-    labels, doubts, summaries, names = [], [], [], tuple(writer.class_names)
+    labels, doubts, summaries = [], [], []
     for photo in tqdm(photos, "labelling", unit="photo", leave=False, disable=None):
         proposals = labeller.proposals(photo)
         *parts, doubt = policy.objects(proposals, own_logits(labeller, proposals, len(names)))
