@@ -8,7 +8,10 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import BinaryIO
+
+from filelock import FileLock
 
 from ppcore.errors import UserError
 from ppcore.files import write_atomically
@@ -86,6 +89,21 @@ def set_aside(folder: Path, paths: Iterable[Path]) -> Path:
     for path in paths:
         path.rename(shelf / path.name)
     return shelf
+
+
+@contextmanager
+def workplace(target: Path) -> Iterator[Path]:
+    """A hidden folder beside the target, locked while it is in use. Those of killed runs are removed."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    for lock in target.parent.glob(".*.partial/.ppcore.lock"):
+        with suppress(OSError):  # such as the timeout, when its run is still running
+            FileLock(lock).acquire(timeout=0).lock.release()
+            shutil.rmtree(lock.parent)
+    with (
+        TemporaryDirectory(".partial", f".{target.name}.", target.parent) as work,
+        FileLock(Path(work, ".ppcore.lock")),
+    ):
+        yield Path(work)
 
 
 def unused_folder(parent: Path, name: str) -> Path:

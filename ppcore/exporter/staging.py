@@ -3,14 +3,11 @@
 import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
-
-from filelock import FileLock
 
 from ppcore.errors import UserError
-from ppcore.outputs import set_aside
+from ppcore.outputs import set_aside, workplace
 from ppcore.runtime.bundle import listed_files
 
 log = logging.getLogger(__name__)
@@ -27,7 +24,7 @@ def staged(target: Path) -> Iterator[Path]:
     """
     earlier_files = replaceable_files(target)
     target = target.resolve()
-    with _workplace(target) as work:
+    with workplace(target) as work:
         (staging := work / "bundle").mkdir()
         try:
             yield staging
@@ -61,21 +58,6 @@ def replaceable_files(target: Path) -> list[str]:
         raise UserError(
             f"{target}: exists, and is not a bundle that ppcore can replace. Choose another --output_dir."
         ) from None
-
-
-@contextmanager
-def _workplace(target: Path) -> Iterator[Path]:
-    """A hidden folder beside the target, locked while it is in use. Those of killed exports are removed."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    for lock in target.parent.glob(".*.partial/.ppcore.lock"):
-        with suppress(OSError):  # such as the timeout, when its export is still running
-            FileLock(lock).acquire(timeout=0).lock.release()
-            shutil.rmtree(lock.parent)
-    with (
-        TemporaryDirectory(".partial", f".{target.name}.", target.parent) as work,
-        FileLock(Path(work, ".ppcore.lock")),
-    ):
-        yield Path(work)
 
 
 def _require_room(work: Path, target: Path) -> None:

@@ -238,6 +238,19 @@ def test_an_example_is_taken_anew_unless_its_copy_was_corrected(scene, tmp_path)
     assert [len(read(out)[0][name].boxes) for name in ("12.png", "13.png")] == [2, 2]
 
 
+def test_the_copies_of_a_killed_run_are_removed(scene, tmp_path, monkeypatch):
+    def leave_as_if_killed(stage, _):
+        shutil.copytree(stage.parent, tmp_path / "left")
+        raise KeyboardInterrupt(stage.parent)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as killed:
+        patch.setattr("ppcore.workflows.label.run.write_record", leave_as_if_killed)
+        relabel(scene, tmp_path / "out")
+    (tmp_path / "left").rename(killed.value.args[0])
+    relabel(scene, tmp_path / "out")
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
 def test_it_continues_after_an_interruption_and_looks_at_no_photo_twice(tmp_path, monkeypatch, looks):
     photos, look = tmp_path / "photos", PromptedLabeller.look
     draw(photos, range(50, 55))

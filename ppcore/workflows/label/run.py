@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from tqdm import tqdm
@@ -19,7 +18,7 @@ from ppcore.errors import UserError, did_you_mean
 from ppcore.experiment.compose import takes_prompts
 from ppcore.experiment.opening import open_model
 from ppcore.experiment.request import Request
-from ppcore.outputs import set_aside
+from ppcore.outputs import set_aside, workplace
 from ppcore.report.review import NEXT, REVIEW, ClassLabels, LabelResult, review_page
 from ppcore.structures import Array
 from ppcore.workflows.label.active_selection import most_useful
@@ -170,9 +169,8 @@ def _require_room(folder: Path, source: Path) -> None:
 def _stage(folder: Path) -> Iterator[Path]:
     """A place to write that becomes `folder` only when it is whole. An earlier set is kept beside it."""
     folder = folder.resolve()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as work:
-        (stage := Path(work, folder.name)).mkdir()
+    with workplace(folder) as work:
+        (stage := work / folder.name).mkdir()
         yield stage
         if folder.exists() and any(folder.iterdir()):
             log.warning("The earlier %s was moved to %s.", folder, set_aside(folder.parent, [folder]))
