@@ -4,14 +4,17 @@ import filecmp
 import itertools
 import logging
 import os
+import random
 import shutil
+import time
 from collections.abc import Iterable, Iterator, Sequence, Set
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
+from uuid import uuid4
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from ppcore.errors import UserError
 from ppcore.files import write_atomically
@@ -19,6 +22,7 @@ from ppcore.files import write_atomically
 log = logging.getLogger(__name__)
 
 EARLIER = "earlier"
+_PATIENCE = 5.0  # seconds for which a run waits for another that is writing the same file
 # Image decoders stop before it, and to a video player it is an empty MP4 box. Editing a file drops it.
 _MARK = b"\0\0\0\x17freeDrawn by ppcore"
 
@@ -33,6 +37,7 @@ def replacing(
 
     Earlier files end up in `earlier/N/`, with a notice, and new ones take their modes. A file that the
     block did not write again is put back, and a result that came out the same is not kept twice.
+    Files that another run is writing are refused.
 
     Args:
         results: Names that ppcore or a flag chose, such as `metrics.json`.
@@ -42,12 +47,79 @@ def replacing(
     """
     drawn = [folder / name for name in drawings]
     targets = list(dict.fromkeys([*(folder / name for name in results), *drawn]))
-    in_the_way = list(filter(os.path.lexists, targets))
-    _refuse_to_move(in_the_way, inputs, set(drawn))
-    _remove_unfinished(targets)
-    if not in_the_way:
-        yield
-        return
+    _refuse_to_move(list(filter(os.path.lexists, targets)), inputs, set(drawn))
+    with _claiming(folder, targets):
+        for path in drawn:
+            if os.path.lexists(path) and not is_drawing(path):
+                raise UserError(
+                    f"{path}: is not marked as a drawing of ppcore's, and would be drawn over. "
+                    "Move it, or choose another --output_dir."
+                )
+        _remove_unfinished(targets)
+        in_the_way = list(filter(os.path.lexists, targets))
+        with _shelving(folder, in_the_way) if in_the_way else nullcontext():
+            yield
+
+
+@contextmanager
+def _claiming(folder: Path, targets: Sequence[Path]) -> Iterator[None]:
+    """Hold these files against other runs, which may write others in the same folder.
+
+    A claim is a list of names, which counts for as long as the file beside it is locked.
+    """
+    names = {str(path.relative_to(folder)) for path in targets}
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    claim, deadline = folder / f".ppcore.{uuid4().hex}.claim", time.monotonic() + _PATIENCE
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(claim.with_suffix(".lock")):
+            while True:
+                claim.write_bytes(os.fsencode("\0".join(names)))
+                if not (shared := names & _claimed_by_others(claim)):
+                    break
+                claim.unlink()  # or two runs that start together would wait for each other
+                if time.monotonic() > deadline:
+                    raise UserError(
+                        f"{folder / min(shared)}: another run is writing it. Wait for that run, or choose "
+                        "another --output_dir."
+                    )
+                time.sleep(random.SystemRandom().uniform(0.05, 0.2))
+            try:
+                yield
+            finally:
+                claim.unlink(missing_ok=True)
+    except OSError as error:
+        if claim.stem in str(error.filename):
+            error.filename = str(folder)
+        raise
+    finally:
+        with suppress(OSError):  # the folders stay if anything was written
+            claim.with_suffix(".lock").unlink(missing_ok=True)
+            for path in made:
+                path.rmdir()
+
+
+def _claimed_by_others(own: Path) -> set[str]:
+    """The claim of a killed run is cleared, and the video that it was writing gets its mark."""
+    claimed = set()
+    for claim in set(own.parent.glob(".ppcore.*.claim")) - {own}:
+        with suppress(FileNotFoundError):  # its run has just ended
+            names = os.fsdecode(claim.read_bytes()).split("\0")
+            try:
+                FileLock(claim.with_suffix(".lock")).acquire(timeout=0).lock.release()
+            except (Timeout, PermissionError):
+                claimed.update(names)
+                continue
+            claim.with_suffix(".lock").unlink(missing_ok=True)
+            claim.unlink()
+            for video in (own.parent / name for name in names if name.endswith(".mp4")):
+                if not is_drawing(video):
+                    mark_drawing(video)
+    return claimed
+
+
+@contextmanager
+def _shelving(folder: Path, in_the_way: Sequence[Path]) -> Iterator[None]:
     shelf = new_shelf(folder)
     moved = {path: shelf / path.relative_to(folder) for path in in_the_way}
     try:
@@ -107,18 +179,21 @@ def workplace(target: Path) -> Iterator[Path]:
 
 
 def unused_folder(parent: Path, name: str) -> Path:
-    """`name`, or else `name_2` and so on: an existing folder of pre-labels may hold corrections."""
-    paths = (parent / (name + f"_{number}" * (number > 1)) for number in itertools.count(1))
-    return next(path for path in paths if not path.exists())
+    """Make `name`, or else `name_2` and so on: an existing folder of pre-labels may hold corrections."""
+    return _make_first(parent / (name + f"_{number}" * (number > 1)) for number in itertools.count(1))
 
 
 def new_shelf(folder: Path) -> Path:
-    (folder / EARLIER).mkdir(exist_ok=True)
-    numbers = itertools.count(1)
+    return _make_first(folder / EARLIER / str(number) for number in itertools.count(1))
+
+
+def _make_first(folders: Iterator[Path]) -> Path:
+    """The first that is free. Making it is what keeps another run from choosing it too."""
     while True:
+        (folder := next(folders)).parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
-            (shelf := folder / EARLIER / str(next(numbers))).mkdir()
-            return shelf
+            folder.mkdir()
+            return folder
 
 
 def _refuse_to_move(in_the_way: Sequence[Path], inputs: Iterable[Path], drawn: Set[Path]) -> None:
@@ -129,11 +204,6 @@ def _refuse_to_move(in_the_way: Sequence[Path], inputs: Iterable[Path], drawn: S
             raise UserError(f"{path}: is an input, and would be {verb} over. Send the output elsewhere.")
         if path.exists() and not path.is_file():
             raise UserError(f"{path}: cannot be used (it is not a plain file). Choose another path.")
-        if path in drawn and not is_drawing(path):
-            raise UserError(
-                f"{path}: is not marked as a drawing of ppcore's, and would be drawn over. "
-                "Move it, or choose another --output_dir."
-            )
 
 
 def _remove_unfinished(targets: Sequence[Path]) -> None:

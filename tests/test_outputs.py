@@ -1,6 +1,8 @@
 """What happens to a file that is in a writer's way."""
 
 import stat
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -11,7 +13,7 @@ from PIL import Image
 from ppcore.errors import UserError
 from ppcore.files import write_atomically
 from ppcore.media.image import encode_image
-from ppcore.outputs import is_drawing, replacing, write_drawing
+from ppcore.outputs import is_drawing, replacing, unused_folder, write_drawing
 
 
 def contents(folder):
@@ -73,6 +75,24 @@ def test_a_photo_in_the_default_folder_stays_where_it_is(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="is not marked as a drawing"):
         draw(Path("output"), b"new", "a.jpg")
     assert contents(Path("output")) == {"a.jpg": b"a photo"}
+
+
+def test_two_runs_share_a_folder_but_never_a_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("ppcore.outputs._PATIENCE", 0, raising=False)
+    with replacing(tmp_path, ["a.json"]), (tmp_path / "a.json").open("wb") as first:
+        with pytest.raises(UserError, match=r"a\.json: another run is writing it"):
+            write(tmp_path, b"2")
+        draw(tmp_path, b"3")
+        first.write(b"1")
+    assert set(contents(tmp_path)) == {"a.json", "day/a.jpg"} and contents(tmp_path)["a.json"] == b"1"
+    assert unused_folder(tmp_path, "labels") != unused_folder(tmp_path, "labels")
+
+
+def test_runs_that_start_together_take_turns(tmp_path):
+    results = [b"1", b"2", b"3", b"4"]
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(partial(write, tmp_path), results))
+    assert sorted(contents(tmp_path).values()) == results
 
 
 def test_what_a_killed_writer_left_is_removed(tmp_path):

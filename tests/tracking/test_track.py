@@ -2,6 +2,9 @@
 
 import csv
 import json
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +16,7 @@ from ppcore.media.video import VideoReader
 from ppcore.tracking.mot_format import BoxFile
 from ppcore.tracking.scores import TrackScorer
 from tests.support.bundles import FIXTURE, SCENE
-from tests.support.clips import moving_scene, write_clip
+from tests.support.clips import greys, moving_scene, write_clip
 
 LINES = "1,-1,10.5,20,30,40,0.9\n2,-1,12.5,20,30,40,0.8\n"
 
@@ -147,3 +150,23 @@ def test_an_input_is_not_written_over():
     Path("tracks.txt").write_text(LINES)
     assert main(["track", "--detections", "tracks.txt", "--fps", "30", "--output_dir", "."]) == 2
     assert Path("tracks.txt").read_text() == LINES
+
+
+KILLED_AT_FRAME_40 = """
+import os, signal, ppcore
+from ppcore.tracking.counting import Counts
+add = Counts.add
+Counts.add = lambda self, n, *rest: add(self, n, *rest) if n < 40 else os.kill(os.getpid(), signal.SIGKILL)
+ppcore.track(detections="det.txt", infer_video="clip.mp4")
+"""
+
+
+def test_a_killed_run_leaves_its_tracks_and_can_be_repeated():
+    write_clip("clip.mp4", greys(50))
+    Path("det.txt").write_text("".join(f"{n},-1,9,9,20,20,0.9\n" for n in range(1, 51)))
+    assert (
+        subprocess.run([sys.executable, "-c", KILLED_AT_FRAME_40], check=False).returncode == -signal.SIGKILL
+    )
+    assert len(Path("output/tracks.txt").read_text().splitlines()) == 40 and Path("output/clip.mp4").exists()
+    assert ppcore.track(detections="det.txt", infer_video="clip.mp4").counts["frames"] == 50
+    assert Path("output/earlier/1/clip.mp4").exists() and not list(Path("output").glob(".*"))

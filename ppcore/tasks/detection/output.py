@@ -71,6 +71,8 @@ class DetectionOutput(DrawingWriter):
             if tally.frames and labels:
                 labels.close()
                 log.info("The model-labelled set is %s. Review it before training on it.", labels.folder)
+            elif labels and not any(labels.folder.iterdir()):
+                labels.folder.rmdir()
 
 
 class _Tally:

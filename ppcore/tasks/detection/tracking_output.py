@@ -30,7 +30,7 @@ from ppcore.tracking.zones import Line, Zone
 log = logging.getLogger(__name__)
 
 TRACKS, EVENTS, COUNTS = "tracks.txt", "events.csv", "counts.json"
-_REFRESH = 2.0  # seconds between a live source's updates of the files
+_REFRESH = 2.0  # seconds between updates of the counts
 _PLACE_COLOUR = (255, 220, 0)
 
 
@@ -79,7 +79,6 @@ class TrackingOutput:
             until_stopped(video.is_live),
             ExitStack() as stack,
         ):
-            folder.mkdir(parents=True, exist_ok=True)
             tracks, events = (
                 stack.enter_context((folder / name).open("w", encoding="utf-8", newline=""))
                 for name in (TRACKS, EVENTS)
@@ -93,7 +92,7 @@ class TrackingOutput:
             stack.callback(counts.close)
             recorder = stack.enter_context(closing(Recorder(folder / f"{video.stem}.mp4", video.frame_rate)))
             stack.enter_context(closing(video.frames))
-            refreshed = time.monotonic()
+            refreshed = -_REFRESH
             for frame in with_progress(frames, video.length):
                 assert frame.time is not None
                 if not counts.frames and frame.image.size:
@@ -104,10 +103,10 @@ class TrackingOutput:
                     self.scorer.add(frame.index, frame.prediction)
                 if self.draws:
                     recorder.add(partial(_drawn, frame, places, _captions(counts)), frame.time)
-                if video.is_live and time.monotonic() > refreshed + _REFRESH:
+                tracks.flush()
+                events.flush()
+                if time.monotonic() > refreshed + _REFRESH:
                     refreshed = time.monotonic()
-                    tracks.flush()
-                    events.flush()
                     self._write_counts()
         metrics = self.scorer.scores() if self.scorer else None
         summary = self._write_counts(metrics)
