@@ -1,5 +1,6 @@
 """HOTA, MOTA and IDF1, by motrics. MOTChallenge's own TrackEval requires the other build of OpenCV."""
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,13 @@ from ppcore.errors import UserError, missing_extra
 from ppcore.structures import Detections
 from ppcore.tracking.mot_format import BoxFile
 
+log = logging.getLogger(__name__)
+
 _SCORED_CLASS = 1  # the only one that the evaluator scores
 
 
 class TrackScorer:
-    """Holds tracks against the true ones, on the frames that are added. Classes are not compared."""
+    """Holds tracks against the true ones. Classes are not compared."""
 
     def __init__(self, truth: Path) -> None:
         try:
@@ -37,6 +40,9 @@ class TrackScorer:
 
     def add(self, frame: int, tracked: Detections) -> None:
         assert tracked.track_ids is not None
+        self._add(frame, (tracked.track_ids.tolist(), tracked.boxes.tolist()))
+
+    def _add(self, frame: int, found: tuple[list[int], list[Any]]) -> None:
         truth, rows = self.truth, self.truth.rows_of(frame)
         is_scored = truth.scores[rows] != 0
         # An unscored box keeps its class, by which MOTChallenge excuses finding a reflection or a rider.
@@ -44,9 +50,21 @@ class TrackScorer:
         self._true[frame] = tuple(
             c.tolist() for c in (truth.ids[rows], truth.boxes[rows], classes, is_scored)
         )
-        self._found[frame] = tracked.track_ids.tolist(), tracked.boxes.tolist()
+        self._found[frame] = found
 
     def scores(self) -> dict[str, float]:
+        """On all of the truth. A frame that a stride skipped has the last boxes, and any other has none."""
+        seen = sorted(self._found)
+        stride = int(np.diff(seen).min()) if len(seen) > 1 else 1
+        unseen = np.setdiff1d(self.truth.frames, seen).tolist()
+        held = {frame + step: self._found[frame] for frame in seen for step in range(1, stride)}
+        for frame in unseen:
+            self._add(frame, held.get(frame, ([], [])))
+        if missed := sum(frame not in held for frame in unseen):
+            log.warning(
+                "%s has %d frames that were not tracked. They count as missed.", self.truth.path, missed
+            )
+        self._true, self._found = (dict(sorted(side.items())) for side in (self._true, self._found))
         return joint_scores([self])
 
 

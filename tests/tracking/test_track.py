@@ -170,3 +170,22 @@ def test_a_killed_run_leaves_its_tracks_and_can_be_repeated():
     assert len(Path("output/tracks.txt").read_text().splitlines()) == 40 and Path("output/clip.mp4").exists()
     assert ppcore.track(detections="det.txt", infer_video="clip.mp4").counts["frames"] == 50
     assert Path("output/earlier/1/clip.mp4").exists() and not list(Path("output").glob(".*"))
+
+
+def write_walk(name, frames):
+    Path(name).write_text("".join(f"{n},1,{n},10,50,50,1,1,1\n" for n in frames))
+
+
+@pytest.mark.parametrize(
+    ("keywords", "mota"), [({"duration": 1}, 0.1), ({"infer_video": "short.mp4"}, 0.1), ({"stride": 2}, 1)]
+)
+def test_every_frame_of_the_truth_is_scored(keywords, mota):
+    write_clip("short.mp4", greys(10))
+    write_walk("gt.txt", range(1, 101))
+    metrics = ppcore.track(detections="gt.txt", truth="gt.txt", fps=10, **keywords).metrics
+    assert metrics["MOTA"] == pytest.approx(mota) and metrics["HOTA"] < mota + 0.01
+
+
+def test_a_long_stride_does_not_flatter():
+    Path("gt.txt").write_text("".join(f"{n},1,{n % 10 * 60},10,50,50,1,1,1\n" for n in range(1, 101)))
+    assert ppcore.track(detections="gt.txt", truth="gt.txt", fps=30, stride=10).metrics["HOTA"] < 0.1
