@@ -48,7 +48,7 @@ class FrameOptions:
 
     Args:
         stride: Take every nth frame.
-        fps: The frame rate of images, which gives them times. A video has its own.
+        fps: The frame rate of images or of a raw video, which gives them times. Others have their own.
         duration: Stop after this many seconds of the video.
         reconnects: Tries at a camera or a stream that is cut off, before giving up.
         stretch: The model's own, for images of more than 8 bits.
@@ -101,9 +101,9 @@ def open_video(source: str | int | os.PathLike[str], reading: FrameOptions | Non
     if (number := _camera_number(source)) is not None:
         connect, stem = partial(Camera, number), f"camera{number}"
     elif address := Address.of(source):
-        connect, stem = partial(VideoReader, address), "stream"
+        connect, stem = partial(VideoReader, address, reading.fps), "stream"
     elif (path := Path(str(source)).expanduser()).is_file() or path.suffix.lower() in VIDEO_SUFFIXES:
-        connect, stem, files = partial(VideoReader, path), path.stem, [path]
+        connect, stem, files = partial(VideoReader, path, reading.fps), path.stem, [path]
     else:
         files, fps = _images_at(path), reading.fps or USUAL_FRAME_RATE
         stem = (path if path.is_dir() else files[0].parent).resolve().name or "frames"
@@ -113,7 +113,7 @@ def open_video(source: str | int | os.PathLike[str], reading: FrameOptions | Non
         )
 
     reader = connect()
-    if reading.fps:
+    if reading.fps and (reader.is_timed or reader.is_live):
         log.warning("fps is not used, as %s gives the time of each frame.", reader.name)
     numbered: Iterator[tuple[int, Decoded]]
     if reader.is_live:

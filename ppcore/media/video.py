@@ -28,6 +28,7 @@ Decoded: TypeAlias = tuple[float, Callable[[], Array]]
 """A frame's time in seconds, and what makes its pixels, so that a skipped frame is never converted."""
 
 _TIMEOUT = 10.0  # seconds of silence from a server
+_NO_TIMESTAMPS = 0x80  # FFmpeg's flag for a raw format
 _TICK = Fraction(1, 90_000)
 # OpenCV's YUV, in FFmpeg's numbers: BT.601's matrix and limited range. Browsers heed only a full set.
 _COLOURS = {"colorspace": 6, "color_range": 1, "color_primaries": 1, "color_trc": 1}
@@ -36,13 +37,17 @@ _COLOURS = {"colorspace": 6, "color_range": 1, "color_primaries": 1, "color_trc"
 class VideoReader:
     """The upright frames of a file or a stream: [H, W, 3] uint8."""
 
-    def __init__(self, source: Path | Address) -> None:
+    def __init__(self, source: Path | Address, fps: float | None = None) -> None:
+        """`fps` is for a raw file, whose frames have no times."""
         self.name, self._container = str(source), _open(source)
         container, stream = self._container, self._container.streams.best("video")
         if stream is None or stream.codec_context is None:
             raise UserError(f"{self.name}: is not a video that can be decoded. Save it as MP4 (H.264).")
         self._stream = stream
-        self.frame_rate = _believable(stream.average_rate or stream.guessed_rate)
+        self.is_timed = not container.format.flags & _NO_TIMESTAMPS
+        # A raw stream's average is always FFmpeg's default, and the guess is from the codec's own header.
+        rate = stream.average_rate if self.is_timed else fps
+        self.frame_rate = _believable(rate or stream.guessed_rate)
         seconds = (container.duration or 0) / 1e6
         self.stated_frames: int = stream.frames or round(seconds * self.frame_rate)
         has_end = seconds > 0 or ((container.size or 0) > 0 and container.format.name != "hls")
@@ -57,12 +62,11 @@ class VideoReader:
         """Each frame, with times that start at 0 and always rise."""
         import av
 
-        is_timed = not self._container.format.flags & av.format.Flags.no_timestamps.value
         converter, step = av.video.reformatter.VideoReformatter(), 1 / self.frame_rate
         count, origin, last = 0, None, -step
         with self._container:
             for count, frame in enumerate(self._frames(), 1):
-                stamp = frame.time if is_timed else time.perf_counter() if self.is_live else None
+                stamp = frame.time if self.is_timed else time.perf_counter() if self.is_live else None
                 stamp = (count - 1) * step if stamp is None else stamp
                 if origin is None or stamp - origin <= last:  # joined recordings start their clock again
                     origin = stamp - (last + step)
@@ -99,7 +103,7 @@ class VideoReader:
 class Camera:
     """A camera of this machine, by its number. OpenCV knows how each system numbers them."""
 
-    is_live, stated_frames = True, 0
+    is_live, is_timed, stated_frames = True, True, 0
 
     def __init__(self, number: int) -> None:
         self.name, self._capture = f"camera {number}", cv2.VideoCapture(number)

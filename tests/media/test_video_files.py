@@ -6,6 +6,7 @@ import resource
 import signal
 from contextlib import closing
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -60,6 +61,17 @@ def test_a_stride_keeps_the_numbers_and_times_of_the_source(tmp_path, name, capl
     video = open_video(name, FrameOptions(stride=3, fps=25 if name == "frames" else None, duration=0.3))
     seen = [(frame.index, round(frame.time, 3), round(frame.image.mean() / 10)) for frame in video.frames]
     assert seen == [(0, 0, 0), (3, 0.12, 3), (6, 0.24, 6)] and not caplog.text
+
+
+@pytest.mark.parametrize(("name", "codec"), [("raw.h264", "libx264"), ("raw.hevc", "libx265")])
+def test_a_raw_stream_has_the_rate_of_its_header_or_of_fps(name, codec, caplog):
+    with av.open(name, "w") as container:
+        stream = container.add_stream(codec, 10, width=64, height=48)
+        for frame in [*(av.VideoFrame.from_ndarray(image, "rgb24") for image in greys(5)), None]:
+            container.mux(stream.encode(frame))
+    for fps, step in [(None, 0.1), (50, 0.02)]:
+        times = [frame.time for frame in open_video(name, FrameOptions(fps=fps)).frames]
+        assert times == pytest.approx(np.arange(5) * step) and not caplog.text
 
 
 def test_a_damaged_frame_is_named_and_the_rest_are_read(tmp_path, caplog):
