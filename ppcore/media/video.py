@@ -15,6 +15,7 @@ import numpy as np
 from ppcore.arrays import Array
 from ppcore.errors import RunError, UserError
 from ppcore.media.address import Address
+from ppcore.media.display import as_displayed, is_hdr
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ _COLOURS = {"colorspace": 6, "color_range": 1, "color_primaries": 1, "color_trc"
 
 
 class VideoReader:
-    """The upright frames of a file or a stream: [H, W, 3] uint8."""
+    """The frames of a file or a stream, as a player shows them: [H, W, 3] uint8."""
 
     def __init__(self, source: Path | Address, fps: float | None = None) -> None:
         """`fps` is for a raw file, whose frames have no times."""
@@ -63,15 +64,17 @@ class VideoReader:
         import av
 
         converter, step = av.video.reformatter.VideoReformatter(), 1 / self.frame_rate
-        count, origin, last = 0, None, -step
+        count, origin, last, aspect = 0, None, -step, self._stream.sample_aspect_ratio or 1
         with self._container:
             for count, frame in enumerate(self._frames(), 1):
+                if count == 1 and is_hdr(frame):
+                    log.info("%s is HDR, and is mapped to ordinary colours.", self.name)
                 stamp = frame.time if self.is_timed else time.perf_counter() if self.is_live else None
                 stamp = (count - 1) * step if stamp is None else stamp
                 if origin is None or stamp - origin <= last:  # joined recordings start their clock again
                     origin = stamp - (last + step)
                 last = stamp - origin
-                yield last, partial(_upright, frame, converter)
+                yield last, partial(as_displayed, frame, converter, aspect)
         if self.is_live:
             return
         if not count:
@@ -225,8 +228,3 @@ def _cause(error: Any) -> str:
 
 def _believable(frame_rate: Fraction | float | None) -> float:
     return float(frame_rate) if frame_rate and 0 < frame_rate <= 1000 else USUAL_FRAME_RATE
-
-
-def _upright(frame: Any, converter: Any) -> Array:
-    image = converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
-    return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))

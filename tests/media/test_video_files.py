@@ -5,6 +5,8 @@ import os
 import resource
 import signal
 from contextlib import closing
+from fractions import Fraction
+from pathlib import Path
 
 import av
 import cv2
@@ -41,6 +43,54 @@ def test_a_phone_video_is_turned_as_opencv_turns_it(tmp_path, rotation):
     [first, _] = VideoReader(path)
     assert first.shape == expected.shape == ((64, 48, 3) if abs(rotation) == 90 else (48, 64, 3))
     assert np.abs(first.astype(int) - expected).mean() < 2
+
+
+def write_patch(prepare, colour=(230, 40, 40)):
+    """One frame of 64 by 48, with that colour in its top left quarter."""
+    image = np.zeros((48, 64, 3), np.uint8)
+    image[:24, :32] = colour
+    with av.open("patch.mp4", "w") as container:
+        stream = container.add_stream("libx264", 25, {"qp": "0"}, width=64, height=48)
+        prepare(stream)
+        container.mux([*stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")), *stream.encode(None)])
+    return Path("patch.mp4")
+
+
+@pytest.mark.parametrize(
+    ("matrix", "box"),
+    [
+        ((-1, 0, 0, 1), (32, 0, 32, 24)),
+        ((1, 0, 0, -1), (0, 24, 32, 24)),
+        ((0, 1, 1, 0), (0, 0, 24, 32)),
+        ((0, -1, -1, 0), (24, 32, 24, 32)),
+    ],
+)
+def test_a_mirror_is_applied(matrix, box):
+    a, b, c, d = (value << 16 for value in matrix)
+    [image] = VideoReader(
+        write_patch(lambda stream: stream.set_display_matrix([a, b, 0, c, d, 0, 0, 0, 1 << 30]))
+    )
+    assert cv2.boundingRect(np.uint8(image[..., 0] > 128)) == box
+
+
+def test_pixels_are_made_square():
+    path = write_patch(lambda stream: setattr(stream.codec_context, "sample_aspect_ratio", Fraction(3, 2)))
+    [image] = VideoReader(path)
+    assert image.shape == (48, 96, 3) and cv2.boundingRect(np.uint8(image[..., 0] > 115)) == (0, 0, 48, 24)
+
+
+@pytest.mark.parametrize("transfer", [18, 16], ids=["HLG", "PQ"])
+def test_hdr_grey_comes_out_as_on_an_ordinary_screen(transfer):
+    """ITU-R BT.2408 has a grey card at 38% of either signal. That is 26 nits, where white is 203."""
+    path = write_patch(lambda stream: setattr(stream.codec_context, "color_trc", transfer), 97)
+    [image] = VideoReader(path)
+    assert image[8, 8].tolist() == pytest.approx([255 * (26 / 203) ** (1 / 2.4)] * 3, abs=4)
+
+
+def test_an_iphones_hdr_red_is_red(shared, caplog):
+    caplog.set_level("INFO")
+    image, *_ = VideoReader(shared / "shape-cases/video-hdr/clip.mov")
+    assert image[10, 14].tolist() == pytest.approx([230, 40, 40], abs=12) and "HDR" in caplog.text
 
 
 def test_uneven_times_are_read_and_written(tmp_path):
