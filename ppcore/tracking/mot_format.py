@@ -25,7 +25,7 @@ class BoxFile:
     """The lines of such a file, in the order of their frames."""
 
     path: Path
-    frames: Array  # from 0, where the file counts from 1
+    frames: Array  # from 0, where the file counts from 1 unless it has a frame 0
     ids: Array
     boxes: Array  # xyxy
     scores: Array  # in true tracks, 0 marks a box that is not scored
@@ -37,7 +37,9 @@ class BoxFile:
         table = table[np.argsort(table[:, 0], kind="stable")]
         boxes = np.hstack([table[:, 2:4], table[:, 2:4] + table[:, 4:6]])
         frames, ids, classes = table[:, [0, 1, 7]].astype(np.int64).T
-        return cls(path, frames - 1, ids, boxes, table[:, 6], classes)
+        if not frames[0]:
+            log.info("%s counts its frames from 0, so 0 is the video's first.", path)
+        return cls(path, frames - min(frames[0], 1), ids, boxes, table[:, 6], classes)
 
     def rows_of(self, frame: int) -> slice:
         return slice(*np.searchsorted(self.frames, [frame, frame + 1]))
@@ -108,7 +110,7 @@ def _table(path: Path) -> Array:
     frames, ids = table[:, 0], table[:, 1]
     for is_faulty, fault in [
         (~(np.abs(table) < 1e15).all(axis=1), "has a number that is not finite"),
-        ((frames < 1) | (frames > _MOST_FRAMES), f"has a frame outside 1 to {_MOST_FRAMES:,}"),
+        ((frames < 0) | (frames > _MOST_FRAMES), f"has a frame outside 0 to {_MOST_FRAMES:,}"),
         ((frames != frames.round()) | (ids != ids.round()), "has a frame or an id that is not whole"),
         ((table[:, 4:6] < 0).any(axis=1), "has a negative width or height"),
     ]:

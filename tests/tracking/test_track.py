@@ -107,7 +107,7 @@ def test_boxes_as_people_save_them(text):
         ("", {}, "holds no boxes"),
         (LINES + "3,-1,1,2", {}, "det.txt:3: is not in MOTChallenge's format"),
         ("frame,id,x1,y1,x2,y2,score\n" + LINES, {}, "det.txt:1: is not in"),
-        (LINES + "0,-1,1,2,3,4,1", {}, "det.txt:3: has a frame outside"),
+        (LINES + "-1,-1,1,2,3,4,1", {}, "det.txt:3: has a frame outside"),
         (LINES + "3,-1,nan,2,3,4,1", {}, "det.txt:3: has a number that is not finite"),
         (LINES, {"fps": None}, "needs the frame rate"),
         (LINES, {"weights": FIXTURE}, "--weights is for a model"),
@@ -189,3 +189,11 @@ def test_every_frame_of_the_truth_is_scored(keywords, mota):
 def test_a_long_stride_does_not_flatter():
     Path("gt.txt").write_text("".join(f"{n},1,{n % 10 * 60},10,50,50,1,1,1\n" for n in range(1, 101)))
     assert ppcore.track(detections="gt.txt", truth="gt.txt", fps=30, stride=10).metrics["HOTA"] < 0.1
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_frames_may_count_from_zero(first):
+    Path("gt.txt").write_text("".join(f"{n},1,{n},10,50,50,1,0,1\n" for n in range(5)))
+    write_walk("det.txt", range(first, first + 5))
+    assert ppcore.track(detections="det.txt", truth="gt.txt", fps=30).metrics["MOTA"] == 1
+    assert np.loadtxt("output/tracks.txt", delimiter=",")[:, 0].tolist() == [1, 2, 3, 4, 5]
