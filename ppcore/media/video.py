@@ -204,8 +204,8 @@ def _open(source: Path | Address) -> Any:
     import av
 
     try:
-        if isinstance(source, Address):  # over UDP, lost packets smear the picture
-            options = {"rtsp_transport": "tcp", "analyzeduration": "1000000"}
+        if isinstance(source, Address):  # UDP only if TCP is refused: lost packets smear the picture
+            options = {"rtsp_flags": "prefer_tcp", "analyzeduration": "1000000"}
             return av.open(source.url, container_options=options, timeout=_TIMEOUT, metadata_errors="ignore")
         if not source.is_file():
             raise UserError(f"{source}: there is no such file. Check the path.")

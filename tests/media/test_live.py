@@ -37,14 +37,17 @@ PASSWORD = "hunter2"
 class RtspServer:
     """MediaMTX, with a thread that publishes 25 frames a second whenever it is up."""
 
-    def __init__(self, program, folder):
+    def __init__(self, program, folder, transport="tcp"):
+        self.transport = transport
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         self.url = f"rtsp://me:{PASSWORD}@127.0.0.1:{port}/door"
         user = {"user": "me", "pass": PASSWORD, "permissions": [{"action": "publish"}, {"action": "read"}]}
         config = dict.fromkeys(["rtmp", "hls", "webrtc", "srt"], False) | {
             "rtspAddress": f"127.0.0.1:{port}",
-            "rtspTransports": ["tcp"],
+            "rtspTransports": [transport],
+            "rtpAddress": f"127.0.0.1:{port // 2 * 2}",
+            "rtcpAddress": f"127.0.0.1:{port // 2 * 2 + 1}",
             "authInternalUsers": [user],
             "paths": {"door": {}},
         }
@@ -69,7 +72,7 @@ class RtspServer:
             time.sleep(0.05)
             with (
                 suppress(av.FFmpegError),
-                av.open(self.url, "w", "rtsp", {"rtsp_transport": "tcp"}) as output,
+                av.open(self.url, "w", "rtsp", {"rtsp_transport": self.transport}) as output,
             ):
                 options = {"preset": "ultrafast", "tune": "zerolatency", "g": "5"}
                 stream = output.add_stream("libx264", 25, options, width=image.width, height=image.height)
@@ -81,8 +84,10 @@ class RtspServer:
 
 
 @pytest.fixture
-def server(tmp_path):
-    running = RtspServer(shutil.which("mediamtx") or lacking("MediaMTX"), tmp_path)
+def server(tmp_path, request):
+    running = RtspServer(
+        shutil.which("mediamtx") or lacking("MediaMTX"), tmp_path, getattr(request, "param", "tcp")
+    )
     running.start()
     yield running
     running.cut()
@@ -102,6 +107,11 @@ def test_a_stream_is_read_cut_and_picked_up_again(server, caplog):
     steps = np.diff([frame.time for frame in seen])
     assert steps.min() > 0 and steps.max() > 0.5
     assert "ppcore-live" not in [thread.name for thread in threading.enumerate()]
+
+
+@pytest.mark.parametrize("server", ["udp"], indirect=True)
+def test_a_camera_that_refuses_tcp_is_read_over_udp(server):
+    assert len(list(open_video(server.url, FrameOptions(duration=0.2)).frames)) >= 1
 
 
 def test_a_slow_reader_gets_new_frames_and_a_lost_stream_is_given_up(server, caplog):
