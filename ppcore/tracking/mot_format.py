@@ -74,12 +74,12 @@ class StoredDetections:
 
 
 def track_lines(frame: int, tracked: Detections, class_numbers: Sequence[int]) -> str:
-    """One frame of `tracks.txt`."""
+    """One frame of `tracks.txt`. The class is ninth, as TrackEval refuses an eighth number above 1."""
     assert tracked.track_ids is not None
     columns = tracked.track_ids, tracked.boxes, tracked.scores, tracked.class_ids
     return "".join(
         f"{frame + 1},{number},{x1:.2f},{y1:.2f},{x2 - x1:.2f},{y2 - y1:.2f},{score:.3f},"
-        f"{class_numbers[class_id]},-1,-1\n"
+        f"-1,{class_numbers[class_id]},-1\n"
         for number, (x1, y1, x2, y2), score, class_id in zip(*(c.tolist() for c in columns), strict=True)
     )
 
@@ -104,6 +104,8 @@ def _table(path: Path) -> Array:
                 f"which start with {', '.join(_COLUMNS)}."
             ) from None
         row[:] = [*values, 1, NO_CLASS][:8] if len(values) == 6 else [*values, NO_CLASS][:8]
+        if values[7::2] == [-1, -1]:  # as `track_lines` writes it
+            row[7] = values[8]
     if table[:, 7].min() < NO_CLASS or (table[:, 7] % 1).any():  # MOT15 has a place in the world there
         table[:, 7] = NO_CLASS
 

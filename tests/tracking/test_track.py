@@ -81,7 +81,8 @@ def test_stored_classes_and_their_stride_are_kept(capsys):
     result = ppcore.track(detections="det.txt", fps=30)
     assert result.counts["tracks"] == {"class 3": 1, "class 7": 1}
     assert "one frame in 5" in capsys.readouterr().err
-    assert np.loadtxt("output/tracks.txt", delimiter=",")[:, 7].tolist() == [3, 7] * 12
+    assert BoxFile.read(Path("output/tracks.txt")).classes.tolist() == [3, 7] * 12
+    assert np.loadtxt("output/tracks.txt", delimiter=",")[:, 7].max() <= 1  # or TrackEval refuses the file
 
 
 @pytest.mark.parametrize(
