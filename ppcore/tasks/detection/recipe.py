@@ -11,6 +11,8 @@ import numpy as np
 from ppcore.config import register
 from ppcore.data.dataset import LabelledImages
 from ppcore.data.detection.statistics import SetStatistics
+from ppcore.files import read_bytes
+from ppcore.media.image import probe_image
 from ppcore.tasks.recipe import Choice, Recipe
 
 # Lengths are pixels at the network's input.
@@ -44,7 +46,7 @@ class QuickRecipe(Recipe):
         effort: A factor on the run's length. `minutes` takes its place, and changes the input size too.
     """
 
-    run_keys = (*Recipe.run_keys, "tiles")
+    run_keys = (*Recipe.run_keys, "tiles", "stretch")
 
     effort: float = 1.0
 
@@ -60,6 +62,7 @@ class QuickRecipe(Recipe):
         fit = _Fit(SetStatistics.of(dataset), own, effort)
         return [
             *fit.sizes(),
+            *_stretch(dataset),
             *fit.network(),
             *fit.augmentation(),
             *_finish(dataset),
@@ -149,6 +152,15 @@ class _Fit:
 
 def _budget(images: int) -> float:
     return _BUDGET * images**0.25
+
+
+def _stretch(dataset: LabelledImages) -> Iterator[Choice]:
+    """Each image's own range, since a sensor's levels drift. Some sixteen images stand for the set."""
+    paths = [image.path for image in dataset.images if image.path.suffix.lower() not in (".jpg", ".jpeg")]
+    if any(probe_image(read_bytes(path), str(path)).is_flat for path in paths[:: len(paths) // 16 + 1]):
+        yield Choice(
+            {"stretch": "auto"}, "images of 16 bits use so few of their levels that they would be flat"
+        )
 
 
 def _finish(dataset: LabelledImages) -> Iterator[Choice]:

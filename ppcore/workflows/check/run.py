@@ -59,7 +59,8 @@ def check_data(
         checked = CheckedSet(paths[0] if paths else Path(), "unknown", {}, Problems())
         checked.problems.add(Cause.UNUSABLE, str(error))
 
-    if not (config and stretch_of(config.parts["TrainReader"].sample_transforms)):
+    is_stretched = any("stretch" in choice.settings for choice in recipe)
+    if not (is_stretched or (config and stretch_of(config.parts["TrainReader"].sample_transforms))):
         check_levels(checked)
     result = CheckResult(checked, recipe)
     if result.usable and (to_coco or preview) and (not checked.splits or has_classes(checked)):

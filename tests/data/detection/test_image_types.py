@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
 import pillow_heif
 
 import ppcore
 from ppcore.data.checking.problems import Cause
+from ppcore.experiment.request import Request
+from ppcore.experiment.resolving import resolve_for_training
 from ppcore.media.folders import images_in
 from tests.support.datasets import picture, write_files
 
@@ -43,9 +46,15 @@ def test_a_type_that_is_not_read_is_named_unless_it_has_been_converted(tmp_path,
     assert "a.dcm: is a DICOM image, which is not read" in capsys.readouterr().err
 
 
-def test_flat_images_are_named_until_they_are_stretched():
+def test_flat_images_are_stretched_by_the_recipe_or_else_named():
     folder = Path(__file__).parent / "more_cases/image-16-bit-flattened"
     for _ in ("read", "recalled"):
-        assert named(ppcore.check(folder), Cause.FLAT_IMAGE) == ["p0.png", "p1.png"]
-    stretched = ppcore.check(folder, overrides={"stretch": "auto", "pretrain_weights": None})
-    assert stretched.usable and not named(stretched, Cause.FLAT_IMAGE)
+        flat = ppcore.check(folder, overrides={"stretch": None, "pretrain_weights": None})
+        assert named(flat, Cause.FLAT_IMAGE) == ["p0.png", "p1.png"]
+    stretched = ppcore.check(folder)
+    assert "stretch=" in str(stretched) and not named(stretched, Cause.FLAT_IMAGE)
+    request = Request("quick", data=folder, overrides={"pretrain_weights": None})
+    experiment, examples = resolve_for_training(request.check(), {})
+    for reader in ("TrainReader", "EvalReader"):
+        decode = experiment.parts[reader].sample_transforms[0]
+        assert np.ptp(decode(examples[0])["image"]) == 255
