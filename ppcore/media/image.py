@@ -73,33 +73,37 @@ def read_image(
 
 
 def as_rgb(image: object, stretch: Stretch = None) -> Array:
-    """Another program's picture as [H, W, 3] uint8: a Pillow image, or a grey, RGB or RGBA array of bytes.
-
-    With a `stretch`, an array may have 16 bits too.
-    """
+    """Another program's picture as [H, W, 3] uint8: a Pillow image, or a grey, RGB or RGBA array."""
     if isinstance(image, Image.Image):
         is_deep, rgb = _is_deep(image), _eight_bit(image, "RGB", stretch)
-        if is_deep and not stretch and is_flat(rgb.convert("L").histogram()):
-            log.warning(
-                "Some 16-bit images use so few of their levels that they come out flat in 8 bits. Train "
-                "with -o stretch=auto, which the model then keeps."
-            )
+        if is_deep and not stretch:
+            _warn_if_flat(rgb)
         return np.array(_upright(rgb, _orientation(image)))
     array = np.asarray(image)
-    if stretch and array.dtype == np.uint16 and array.size:
-        array = to_eight_bits(array, stretch)
     if (
-        array.dtype != np.uint8
+        array.dtype not in (np.uint8, np.uint16)
         or array.ndim < 2
         or array.shape[2:] not in ((), (1,), (3,), (4,))
         or not array.size
     ):
         raise UserError(
-            f"An image is a path, or a uint8 RGB array of [height, width, 3], not {array.dtype} of "
+            f"An image is a path, or a uint8 or uint16 RGB array of [height, width, 3], not {array.dtype} of "
             f"{list(array.shape)}. Pass several as a list."
         )
-    array = np.atleast_3d(array)
-    return np.ascontiguousarray(array.repeat(3, axis=2) if array.shape[2] == 1 else array[..., :3])
+    array, is_deep = np.atleast_3d(array)[..., :3], array.dtype == np.uint16
+    array = to_eight_bits(array, stretch) if is_deep else array
+    array = np.ascontiguousarray(array.repeat(3, axis=2) if array.shape[2] == 1 else array)
+    if is_deep and not stretch:
+        _warn_if_flat(Image.fromarray(array))
+    return array
+
+
+def _warn_if_flat(image: Image.Image) -> None:
+    if is_flat(image.convert("L").histogram()):
+        log.warning(
+            "Some 16-bit images use so few of their levels that they come out flat in 8 bits. Train "
+            "with -o stretch=auto, which the model then keeps."
+        )
 
 
 def as_image(source: object, bgr: bool = False, stretch: Stretch = None) -> Array:

@@ -173,7 +173,7 @@ def test_a_stream_reads_one_batch_ahead_and_loses_no_frame_to_a_fault():
     assert [frame.index for frame in itertools.islice(frames, 3)] == [0, 1, 2] and next(read) == 4
     frames = model.stream([SCENE, None])
     assert next(frames).prediction
-    with pytest.raises(UserError, match="uint8 RGB array"):
+    with pytest.raises(UserError, match="uint8 or uint16 RGB array"):
         next(frames)
 
 

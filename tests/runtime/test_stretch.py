@@ -7,7 +7,7 @@ from PIL import Image
 
 import ppcore
 from ppcore.media.image import read_image
-from tests.support.bundles import CHECKPOINT, SCENE, with_processor
+from tests.support.bundles import CHECKPOINT, FIXTURE, SCENE, with_processor
 
 GREY = np.asarray(Image.open(SCENE).convert("L"))
 LEVELS = GREY.astype(np.uint16) + 7000
@@ -40,3 +40,9 @@ def test_every_kind_of_source_gives_the_boxes_of_the_eight_bit_picture(bundle, d
 def test_infer_draws_on_the_stretched_picture(bundle, deep, tmp_path):
     ppcore.infer(bundle, infer_img=deep, output_dir=tmp_path, draw_threshold=1)
     assert np.array_equal(read_image(tmp_path / "scene.png")[..., 0], GREY)
+
+
+def test_a_model_with_no_stretch_takes_sixteen_bits_too():
+    model = ppcore.load(FIXTURE)
+    expected = model.predict(GREY, 0.05).boxes
+    assert len(expected) and np.array_equal(model.predict(GREY * np.uint16(257), 0.05).boxes, expected)

@@ -146,7 +146,7 @@ def test_pictures_from_other_programs(predictor, photos):
         assert found.boxes.tolist() == [[10, 20, 50, 60], [70, 70, 90, 100]]
     assert predictor.predict(rgb[..., 0]).boxes.tolist() == [[10, 20, 50, 60]] * 2
     for wrong in (rgb / 255, rgb.transpose(2, 0, 1), None):
-        with pytest.raises(UserError, match="uint8 RGB array"):
+        with pytest.raises(UserError, match="uint8 or uint16 RGB array"):
             predictor.predict(wrong)
 
 
