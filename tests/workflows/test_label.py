@@ -191,6 +191,14 @@ def test_every_edit_in_labelme_outlives_every_kind_of_rerun(scene, tmp_path):
         relabel(scene, out, format="yolo")
 
 
+def test_check_counts_no_corrected_photo_as_model_labelled(scene, tmp_path):
+    result = relabel(scene, tmp_path, format="labelme")
+    for number in (0, 1):
+        edit_json(tmp_path / f"images/{number}.json", LABELME_EDITS[number])
+    (marked,) = [each for each in ppcore.check(tmp_path).problems if each.cause is Cause.MODEL_LABELLED]
+    assert marked.count == result.photos - 2 and str(tmp_path / "images/0.png") not in marked.places
+
+
 def test_coco_records_keep_their_fields_and_classes(scene, tmp_path):
     relabel(scene, out := tmp_path / "out")
 

@@ -76,6 +76,12 @@ def with_model_labels(checked: CheckedSet) -> CheckedSet:
     splits = {
         name: replace(split, images=list(map(known, split.images))) for name, split in checked.splits.items()
     }
+    if record is not None:  # a tool keeps the mark on a file that a person has corrected
+        checked.problems.discard(Cause.MODEL_LABELLED)
+        for path in sorted(
+            {i.path for split in splits.values() for i in split.images if i.is_model_labelled}
+        ):
+            checked.problems.add(Cause.MODEL_LABELLED, str(path))
     if "val" in splits and (count := sum(image.is_model_labelled for image in splits["val"].images)):
         checked.problems.add(Cause.AGREEMENT, f"{checked.root}: {count} of its {len(splits['val'])} images")
     return replace(checked, splits=splits)
