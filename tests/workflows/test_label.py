@@ -220,21 +220,33 @@ def test_coco_records_keep_their_fields_and_classes(scene, tmp_path):
 @pytest.mark.parametrize(
     ("format", "name", "edit"),
     [
-        ("voc", "0.xml", lambda text: text[: text.index("<object>")] + text[text.index("</object>") + 9 :]),
-        ("yolo", "0.txt", lambda text: text.partition("\n")[2]),
+        (
+            "voc",
+            "images/0.xml",
+            lambda text: text[: text.index("<object>")] + text[text.index("</object>") + 9 :],
+        ),
+        ("yolo", "labels/0.txt", lambda text: text.partition("\n")[2]),
     ],
 )
 def test_a_deleted_box_stays_deleted_among_other_classes_and_in_another_format(
     scene, tmp_path, format, name, edit
 ):
     relabel(scene, out := tmp_path / "out", format=format)
-    (out / "images" / name).write_text(edit((out / "images" / name).read_text()))
+    (out / name).write_text(edit((out / name).read_text()))
     boxes = read(out)[0]["0.png"].boxes
     for wanted in (None, "coco"):
         result = ppcore.label(scene[0] / "photos", "green", output_dir=out, format=wanted, **TINY)
         images, dataset = read(out)
         assert result.examples == 1 and {dataset.class_names[n] for n in images["0.png"].class_ids} == {"red"}
         np.testing.assert_allclose(images["0.png"].boxes, boxes, atol=1e-3)
+
+
+def test_a_yolo_correction_that_is_saved_beside_its_image_moves_to_labels(scene, tmp_path):
+    relabel(scene, out := tmp_path / "out", format="yolo")
+    (out / "images/0.txt").write_text("0 0.5 0.5 0.25 0.25\n")
+    relabel(scene, out, threshold=0.7)
+    assert (out / "labels/0.txt").read_text() == "0 0.5 0.5 0.25 0.25\n"
+    assert not list(out.glob("images/*.txt")) and ppcore.check(out).usable
 
 
 def test_an_example_is_taken_anew_unless_its_copy_was_corrected(scene, tmp_path):

@@ -23,6 +23,7 @@ from ppcore.data.detection.formats.writing import Labelled
 from ppcore.data.detection.formats.yolo import write_description, write_yolo
 from ppcore.data.detection.geometry import ring_area
 from ppcore.data.detection.keypoints import keypoint_layout
+from ppcore.data.detection.written_set import label_path
 from ppcore.data.files.naming import MARK_FILE, MODEL_LABELLED
 from ppcore.errors import UserError
 from ppcore.media.image import write_image
@@ -98,15 +99,16 @@ class PreLabels:
         return replace(found, boxes=found.boxes.astype(np.float64).round(decimals))
 
     def place(self, name: Path) -> Path:
-        """Reserve a path for an image and its label file."""
+        """Reserve a path for an image and its label file, which a.jpg and a.png cannot share."""
         storable = _NOT_TEXT.sub(lambda found: quote_from_bytes(os.fsencode(found[0])), str(name))
         if storable != str(name):
             log.warning("A label file cannot hold the name %r, so its copy is %s.", str(name), storable)
         path = self.folder / storable
-        while path.with_suffix("") in self._stems:  # a.jpg and a.png cannot share a.xml
+        while (stem := label_path(self.folder, path, "", self.label_format)) in self._stems:
             path = path.with_stem(f"{path.stem}_{path.suffix[1:]}")
-        self._stems.add(path.with_suffix(""))
-        path.parent.mkdir(parents=True, exist_ok=True)
+        self._stems.add(stem)
+        for folder in (path.parent, stem.parent):
+            folder.mkdir(parents=True, exist_ok=True)
         return path
 
     def _write(self, image: LabelledImage, scores: Array | None = None) -> None:
@@ -117,7 +119,7 @@ class PreLabels:
         suffix, render, _ = RENDERERS[self.label_format]
         objects = replace(image.objects, class_names=tuple(self.class_names))
         text = render(Labelled(image, objects, self._layout.names if self._layout else (), scores))
-        image.path.with_suffix(suffix).write_text(text, encoding="utf-8")
+        label_path(self.folder, image.path, suffix, self.label_format).write_text(text, encoding="utf-8")
 
     def _require_room(self, fields: list[str]) -> None:
         fitting = [name for name, each in RENDERERS.items() if len(fields) < 2 and {*fields} <= {*each.holds}]

@@ -31,6 +31,13 @@ _PLAIN_KEYS = {
 _DEFAULTS = (None, "", 0, "0", "Unspecified", "rectangle")
 
 
+def label_path(folder: Path, image: Path, suffix: str, label_format: str) -> Path:
+    """Beside the image. But for one in `images`, Ultralytics looks only in `labels`."""
+    head, found, tail = f"/{image.relative_to(folder).as_posix()}".rpartition("/images/")
+    twin = folder / head[1:] / "labels" / tail if found and label_format == "yolo" else image
+    return twin.with_suffix(suffix)
+
+
 class WrittenSet:
     """The check's readers keep what training needs. This one is for finding and keeping a person's edits."""
 
@@ -53,7 +60,11 @@ class WrittenSet:
         )
 
     def file_of(self, image: Path) -> Path:
-        return self.folder / COCO_FILE if self.format == "coco" else image.with_suffix(SUFFIXES[self.format])
+        """One beside the image comes first, as LabelImg saves there."""
+        if self.format == "coco":
+            return self.folder / COCO_FILE
+        beside = image.with_suffix(SUFFIXES[self.format])
+        return beside if beside.is_file() else label_path(self.folder, image, beside.suffix, self.format)
 
     @cached_property
     def coco(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import numpy as np
 from ppcore.data.dataset import LabelledImage
 from ppcore.data.detection.model_labels import RECORD, untouched_images
 from ppcore.data.detection.pre_labels import PreLabels
-from ppcore.data.detection.written_set import COCO_FILE, WrittenSet
+from ppcore.data.detection.written_set import COCO_FILE, WrittenSet, label_path
 from ppcore.errors import UserError
 from ppcore.files import absolute, read_text
 from ppcore.media.image import read_image
@@ -62,10 +62,10 @@ def put_correction(correction: Correction, writer: PreLabels) -> Path:
         ).path
     shutil.copyfile(path, copy := writer.place(name))
     if source.format != "coco" and (own := source.file_of(path)).is_file():
-        shutil.copyfile(own, copy.with_suffix(own.suffix))
+        shutil.copyfile(own, labels := label_path(writer.folder, copy, own.suffix, source.format))
         if source.format == "yolo":
             rows = zip(class_ids, source.labels_of(path), strict=True)
-            copy.with_suffix(own.suffix).write_text("".join(f"{n} {' '.join(row[1:])}\n" for n, row in rows))
+            labels.write_text("".join(f"{n} {' '.join(row[1:])}\n" for n, row in rows))
     return copy
 
 
