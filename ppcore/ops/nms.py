@@ -112,7 +112,7 @@ class MatrixNMS(_ByIndex):
         use_gaussian: Lower scores by a Gaussian of the IoU, not in proportion to it.
         gaussian_sigma: Steepness of that Gaussian.
         normalized: False adds one pixel to every length in the IoU.
-        background_label: A class that is never reported. Set -1 to keep class 0.
+        background_label: A class that is never reported; -1 is none.
     """
 
     score_threshold: float = 0.05
@@ -122,7 +122,7 @@ class MatrixNMS(_ByIndex):
     use_gaussian: bool = False
     gaussian_sigma: float = 2.0
     normalized: bool = False
-    background_label: int = 0
+    background_label: int = -1
 
     def keep(self, boxes: Array, scores: Array) -> Kept:
         found = _candidates(scores, self.score_threshold, self.nms_top_k)

@@ -94,3 +94,9 @@ def test_yolo_decoding_equals_paddles_truncated_sizes_included(original, setting
     confident = scores.any(axis=1)
     assert 0 < confident.sum() < len(confident)
     np.testing.assert_allclose(boxes[confident], expected_boxes[0].numpy()[confident], rtol=1e-5, atol=1e-3)
+
+
+def test_matrix_nms_reports_every_class_unless_told_otherwise():
+    boxes, scores = np.float32([[0, 0, 9, 9], [20, 20, 29, 29]]), np.float32([[0.9, 0], [0, 0.8]])
+    assert MatrixNMS()(boxes, scores).class_ids.tolist() == [0, 1]
+    assert MatrixNMS(background_label=0)(boxes, scores).class_ids.tolist() == [1]

@@ -23,7 +23,9 @@ POST_PROCESSES = {
     "unlimited": DensePostProcess(MultiClassNMS(0.05, -1, -1, 0.3)),
     "yolo": BBoxPostProcess(YOLOBox(), MultiClassNMS(0.02, 1000, 100, 0.45)),
     "matrix": BBoxPostProcess(YOLOBox(clip_bbox=False), MatrixNMS(0.02, 0.02, background_label=-1)),
-    "gaussian": DensePostProcess(MatrixNMS(0.02, 0.03, 30, 10, use_gaussian=True, normalized=True)),
+    "gaussian": DensePostProcess(
+        MatrixNMS(0.02, 0.03, 30, 10, use_gaussian=True, normalized=True, background_label=0)
+    ),
     "detr": DETRPostProcess(20),
     "rtdetr": DETRPostProcess(20, use_focal_loss=True),
 }
