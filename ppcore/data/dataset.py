@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from ppcore.data.sides import sided_names
 from ppcore.ops.boxes import box_areas
 from ppcore.ops.labels import as_entries
 from ppcore.structures import Affine, Array, Detections, Sample, Size
@@ -105,6 +106,16 @@ class LabelledImages:
         """The indices of the images that a person has labelled or corrected."""
         return [index for index, image in enumerate(self.images) if not image.is_model_labelled]
 
+    @cached_property
+    def why_not_mirrored(self) -> str | None:
+        """What a mirror would make untrue, if anything. The samples of such a set are marked `is_sided`."""
+        if sided := sided_names(self.class_names):
+            return f"the class {sided[0]!r} has a side, which a mirror would change"
+        order = list(self.keypoints.flip_order if self.keypoints else ())
+        if order == sorted(order) and any("keypoints" in (image.shapes or ()) for image in self.images):
+            return "nothing says which keypoints a mirror would swap"
+        return None
+
     def __getitem__(self, index: int) -> Sample:
         image = self.images[index]
         objects = image.objects[~image.crowd]
@@ -116,6 +127,8 @@ class LabelledImages:
                 [objects, Detections(image.doubtful, zeros, zeros.astype(np.int64))]
             )
         sample = {"im_file": image.path, "labelled_size": (image.height, image.width), **as_entries(objects)}
+        if self.why_not_mirrored:
+            sample["is_sided"] = True
         return sample | {"gt_has_doubts": np.True_} if self._has_doubts else sample
 
     @cached_property

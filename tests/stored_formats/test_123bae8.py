@@ -9,6 +9,7 @@ import pytest
 
 import ppcore
 from ppcore.config.upgrading import CHECKPOINT_FORMAT
+from ppcore.data.dataset import LabelledImages
 from ppcore.data.detection.labelled import LabelledFolder
 from ppcore.weights.files import write_stored
 from tests.stored_formats.answers import as_plain, assert_alike, resume
@@ -20,6 +21,12 @@ pytestmark = pytest.mark.usefixtures("in_123bae8")
 ANSWERS = json.loads((STORED_QUICK / "answers.json").read_text())
 RUNS = {Path(path).parent.name: answers for path, answers in ANSWERS.items() if "resumed" in answers}
 QUICK = "runs/quick/model_final.pdparams"
+
+
+@pytest.fixture(autouse=True)
+def mirroring_as_recorded(monkeypatch):
+    """The recorded losses are of mirrored images, also for keypoints that have no pairs."""
+    monkeypatch.setattr(LabelledImages, "why_not_mirrored", None)
 
 
 @pytest.fixture

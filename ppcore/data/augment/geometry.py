@@ -145,7 +145,7 @@ def _overlaps(boxes: Array, windows: Array) -> tuple[Array, Array]:
 @register
 @dataclass(frozen=True)
 class RandomFlip(Augmentation):
-    """Swap left and right.
+    """Swap left and right, unless the set has classes with a side, or keypoints whose pairs are unknown.
 
     Args:
         prob: The chance of a flip.
@@ -159,7 +159,7 @@ class RandomFlip(Augmentation):
         check_probability("prob", self.prob)
 
     def __call__(self, sample: Sample, context: Context) -> Sample:
-        if context.rng.random() >= self.prob:
+        if context.rng.random() >= self.prob or sample.get("is_sided"):
             return sample
         picture = Picture.of(sample)
         return picture.flipped().store(sample, Affine.flip(picture.width))

@@ -115,7 +115,11 @@ class Mosaic(Augmentation):
         factor, (height, width) = rng.uniform(*self.mixup_scale), self._size
         picture, labels = self._fit_within(sample, factor)
         left, top = (int(side * max(factor - 1, 0) * rng.random()) for side in (width, height))
-        view = Affine.flip(int(width * factor)) if rng.random() < 0.5 else Affine()
+        view = (
+            Affine.flip(int(width * factor))
+            if rng.random() < 0.5 and not sample.get("is_sided")
+            else Affine()
+        )
         view = view.then(Affine.shift(-left, -top))
         return picture.warped(view, self._size, _GREY), labels.transformed(view, self._size)
 

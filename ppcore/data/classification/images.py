@@ -56,4 +56,5 @@ class ClassedImages(LabelledImages):
     def __getitem__(self, index: int) -> Sample:
         image = self.images[index]
         seen = {"im_file": image.path} if self.features is None else {"features": self.features[image.path]}
-        return {**seen, "label": np.int64(image.class_ids[0])}
+        sided = {"is_sided": True} if self.why_not_mirrored else {}
+        return {**seen, **sided, "label": np.int64(image.class_ids[0])}

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppcore.data.dataset import KeypointLayout
 from ppcore.data.detection.geometry import as_points
-from ppcore.data.detection.statistics import mirror_pairs
+from ppcore.data.sides import mirror_pairs, sided_names
 from ppcore.structures import Array
 
 MAX_KEYPOINTS = 10_000
@@ -28,9 +28,11 @@ def keypoint_layout(
         raise ValueError(f"there are {count} keypoints, where 1 to {MAX_KEYPOINTS:,} are possible")
     if isinstance(names, int) or len(set(names) - {""}) < count:
         names = [str(number + 1) for number in range(count)]
-    order = as_points(flip_order or [], 1).astype(int).reshape(-1).tolist() or _order_by_name(names)
+    order = as_points(flip_order or [], 1).astype(int).reshape(-1).tolist()
     if order and sorted(order) != list(range(count)):
         raise ValueError(f"flip_idx must hold each of the numbers 0 to {count - 1} once")
+    if order == sorted(order):  # tools write that where nobody has named the pairs
+        order = _order_by_name(names) or order
     spreads = as_points(sigmas or [], 1).reshape(-1)
     if len(spreads) not in (0, count) or (spreads <= 0).any():
         raise ValueError(f"the sigmas must be {count} positive numbers, one for each keypoint")
@@ -41,9 +43,10 @@ def keypoint_layout(
 
 
 def _order_by_name(names: Sequence[str]) -> list[int]:
-    partners = {one: other for pair in mirror_pairs(names) for one, other in (pair, pair[::-1])}
+    pairs = mirror_pairs(names, abbreviated=True)
+    partners = {one: other for pair in pairs for one, other in (pair, pair[::-1])}
     order = [names.index(partners.get(name, name)) for name in names] if partners else []
-    return order if len(set(order)) == len(order) else []
+    return order if len(set(order)) == len(order) and partners.keys() >= set(sided_names(names)) else []
 
 
 def in_name_order(names: Iterable[str]) -> list[str]:

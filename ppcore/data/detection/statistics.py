@@ -1,7 +1,5 @@
 """What a labelled set's images and objects are like, in the few figures that a recipe is chosen by."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +10,6 @@ from ppcore.structures import Array
 
 _FULL_CLASS = 100  # boxes; a rarer class has less say, so that a few odd labels decide nothing
 _EVEN_DIRECTIONS = 0.3  # the length of their mean, which is 1 if all agree
-_OTHER_SIDE = {"left": "right", "左": "右", "l": "r"}
-_SIDE = re.compile(r"left|左|(?<![a-z])l(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -29,8 +25,6 @@ class SetStatistics:
     large: float  # the long side, as such a share, that 90% are under
     spread: float  # the deviation of the log of the size, within a class
     crowd: int  # objects in the fullest image
-    mirror_pairs: Sequence[tuple[str, str]]  # classes that a mirror turns into each other
-    has_sides_unknown: bool = False  # nothing says which of its keypoints a mirror would swap
     lies_any_way: bool = False  # its rotated boxes or keypoints favour no direction
 
     @classmethod
@@ -54,16 +48,8 @@ class SetStatistics:
             large=_quantile(sides.max(axis=1), 0.9, weights),
             spread=float(np.sqrt(np.average(np.square(log_sizes - class_means[class_ids]), weights=weights))),
             crowd=int(max(counts)),
-            mirror_pairs=mirror_pairs(dataset.class_names),
-            has_sides_unknown=_has_sides_unknown(dataset),
             lies_any_way=_lies_any_way(dataset),
         )
-
-
-def _has_sides_unknown(dataset: LabelledImages) -> bool:
-    if not dataset.keypoints or dataset.images[0].objects.keypoints is None:
-        return False
-    return not dataset.keypoints.flip_order and any(name[-1:].isdigit() for name in dataset.keypoints.names)
 
 
 def _lies_any_way(dataset: LabelledImages) -> bool:
@@ -82,13 +68,6 @@ def _lies_any_way(dataset: LabelledImages) -> bool:
         leanings = [abs(np.exp(1j * np.angle(limb)).mean()) for limb in limbs if len(limb)]
         return max(leanings, default=1) < _EVEN_DIRECTIONS
     return False
-
-
-def mirror_pairs(class_names: Sequence[str]) -> list[tuple[str, str]]:
-    """The names that differ only in their side, such as `turn_left` and `turn_right`, or `L` and `R`."""
-    folded = {name.casefold(): name for name in class_names}
-    mirrored = {name: _SIDE.sub(lambda side: _OTHER_SIDE[side[0]], key) for key, name in folded.items()}
-    return [(name, folded[key]) for name, key in mirrored.items() if folded.get(key, name) != name]
 
 
 def _quantile(values: Array, share: float, weights: Array) -> float:

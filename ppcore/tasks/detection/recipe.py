@@ -65,6 +65,7 @@ class QuickRecipe(Recipe):
             *_stretch(dataset),
             *fit.network(),
             *fit.augmentation(),
+            *([Choice({"RandomFlip.prob": 0}, reason)] if (reason := dataset.why_not_mirrored) else []),
             *_finish(dataset),
             *fit.length(),
         ]
@@ -131,10 +132,6 @@ class _Fit:
             yield Choice({"CopyPaste.prob": 0.6}, "objects come in all sizes, so small copies are plausible")
         if self.is_whole:
             yield Choice({"Collage.prob": 0}, "objects fill their photos, so each is shown whole")
-        if pairs := self.stats.mirror_pairs:
-            yield Choice({"RandomFlip.prob": 0}, "a mirror would turn {!r} into {!r}".format(*pairs[0]))
-        elif self.stats.has_sides_unknown:
-            yield Choice({"RandomFlip.prob": 0}, "nothing says which keypoints a mirror would swap")
         if self.stats.lies_any_way:
             yield Choice({"RandomTurn.prob": 0.75}, "the objects point in every direction")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ppcore.data.dataset import LabelledImage, LabelledImages
-from ppcore.data.detection.statistics import mirror_pairs
+from ppcore.data.sides import mirror_pairs
 from ppcore.tasks.detection.recipe import QuickRecipe
 
 
