@@ -47,7 +47,9 @@ def stage(work: Path, name: str, data: Path, settings: dict[str, Any]) -> dict[s
             "crnn", data, {"save_dir": work / name, "snapshot_epoch": settings["epoch"], **settings}
         )
         minutes = round((time.process_time() - began) / 60, 1)
-        result.write_text(json.dumps({**run.metrics, "cpu_minutes": minutes, "weights": str(run.final)}))
+        result.write_text(
+            json.dumps({**run.final_metrics, "cpu_minutes": minutes, "weights": str(run.final)})
+        )
     print(name, result.read_text(), flush=True)
     return json.loads(result.read_text())
 

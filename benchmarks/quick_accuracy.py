@@ -68,7 +68,8 @@ def measure(
     export = ["export", "--weights", str(folder / "model_final.pdparams"), "--output_dir", str(folder)]
     subprocess.run([*ppcore_command, *export], check=True)
     costs = {"processor minutes": seconds / 60, "ms": latency_ms(folder / folder.name, data)}
-    return json.loads((folder / "metrics.json").read_text()) | costs
+    last = json.loads((folder / "metrics.jsonl").read_text().splitlines()[-1])
+    return {key: value for key, value in last.items() if key not in ("step", "epoch", "time")} | costs
 
 
 def main() -> None:

@@ -35,7 +35,7 @@ def trained(args: argparse.Namespace, seed: int, distils: bool) -> tuple[Experim
         compose_config(args.config, data=args.data, overrides=args.opt).override(settings)
     )
     run = train(student, evaluate=True, resume="auto")
-    return resolve_as_trained(student, read_description(run.final)), run.metrics[student.task.score]
+    return resolve_as_trained(student, read_description(run.final)), run.final_metrics[student.task.score]
 
 
 def compare_in_int8(student: Experiment, folder: Path) -> None:

@@ -1,5 +1,6 @@
 """The one place where a trained model is opened. Paddle is imported only for a checkpoint."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from ppcore.compat import paddleocr
 from ppcore.compat.ignored_keys import drop_retired
 from ppcore.config import Config
 from ppcore.config.loader import read_config
-from ppcore.config.node import Node, Origin
+from ppcore.config.node import Node, Origin, OriginKind
 from ppcore.config.overrides import flag_origin, partition
 from ppcore.config.reflect import arguments_of
 from ppcore.config.registry import register_packages, registered
@@ -28,6 +29,8 @@ from ppcore.weights.files import read_weights
 
 if TYPE_CHECKING:
     from ppcore.engine.distributed import Ranks
+
+log = logging.getLogger(__name__)
 
 _BUNDLE_SOURCES = ("EvalDataset", "TestDataset")
 
@@ -50,7 +53,7 @@ def open_model(
     checked = CheckedConfig.of(config.override({"image_size": size}) if reads_size else config)
     if reads_size and not _resizes_objects(checked):  # to this config, the key means something of its own
         del options["image_size"]
-    return open_checkpoint(checked, options=options)
+    return open_checkpoint(with_own_weights(checked), options=options)
 
 
 def open_checkpoint(
@@ -94,10 +97,28 @@ def open_bundle(
 
 
 def locate_weights(checked: CheckedConfig) -> str | Path:
-    """What `weights` says, or else the final model of the config's run."""
-    from ppcore.engine.run_folder import FINAL, RunFolder
+    """What `weights` says, or else the model of the config's run."""
+    return checked.settings.weights or _weights_of_run(checked.run_path)
 
-    return checked.settings.weights or RunFolder(checked.run_path).weights(FINAL)
+
+def with_own_weights(checked: CheckedConfig) -> CheckedConfig:
+    """The published weights that a config file names give way to those of its run, once it has trained."""
+    origin = checked.config.origin("weights")
+    if origin.kind is not OriginKind.FILE or "://" not in str(checked.settings.weights):
+        return checked
+    file = Path(origin.source)
+    own = _weights_of_run(file.parent if file.name == "config.yml" else checked.run_path)
+    if not own.is_file():
+        return checked
+    log.info("Using %s. For the published model, pass --weights %s", own, checked.settings.weights)
+    return CheckedConfig.of(checked.config.override({"weights": str(own)}, "the run"))
+
+
+def _weights_of_run(path: Path) -> Path:
+    from ppcore.engine.run_folder import BEST, FINAL, RunFolder
+
+    folder = RunFolder(path)
+    return folder.weights(BEST if folder.weights(BEST).is_file() else FINAL)
 
 
 def _fetch_weights(checked: CheckedConfig) -> Path:

@@ -60,7 +60,7 @@ def read_run(folder: Path, name: str) -> RunSummary:
         name=name,
         folder=folder,
         config=dict(read_config(folder / "config.yml")),
-        metrics=(is_finished and _written_scores(folder)) or _last_scores(history),
+        metrics=(is_finished and _written_scores(folder)) or _logged_scores(history, file),
         history=history,
         is_finished=is_finished,
         parameters=sum(tensor.size for tensor in learnt) if file else None,
@@ -77,6 +77,9 @@ def _written_scores(folder: Path) -> dict[str, float]:
         raise UserError(f"{path}: is not a table of scores. Remove it, or evaluate the run again.") from None
 
 
-def _last_scores(history: Sequence[dict[str, Any]]) -> dict[str, float]:
-    last: dict[str, Any] = next((record for record in reversed(history) if "lr" not in record), {})
+def _logged_scores(history: Sequence[dict[str, Any]], weights: Path | None) -> dict[str, float]:
+    """Those of these weights, or else the latest."""
+    step = read_description(weights).get("step") if weights else None
+    scores = [record for record in reversed(history) if "lr" not in record]
+    last: dict[str, Any] = max(scores, key=lambda record: record["step"] == step, default={})
     return {key: value for key, value in last.items() if key not in ("step", "epoch", "time")}

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from ppcore.experiment.opening import with_own_weights
+from ppcore.experiment.request import Request
 from ppcore.tasks.detection.evaluation import DetectionEvaluator
 from ppcore.weights.files import read_description
 
@@ -29,7 +31,9 @@ def test_ap_picks_the_best_and_the_report_is_of_that(detect, scripted):
     scripted((0.99, 0.66), (0.991, 0.64), (0.99, 0.66))
     run = detect({"epoch": 2})
     assert read_description(run.best)["epoch"] == 0
-    assert run.metrics["AP"] == json.loads((run.folder / "metrics.json").read_text())["AP"] == 0.64
+    assert run.metrics["AP"] == json.loads((run.folder / "metrics.json").read_text())["AP"] == 0.66
+    last = json.loads((run.folder / "metrics.jsonl").read_text().splitlines()[-1])
+    assert run.final_metrics["AP"] == last["AP"] == 0.64
     page = (run.folder / "report.html").read_text()
     assert "This is best_model.pdparams, from epoch 1" in page
     assert "best_model.pdparams</dd>" in page and "(val split)</dd>" in page
@@ -47,3 +51,16 @@ def test_fine_tuning_says_if_it_ends_below_its_start(detect, scripted, caplog, a
     scripted((0.9, 0.5), (0.9, after))
     detect({"max_iters": 1, "pretrain_weights": str(start)})
     assert ("they score AP 0.5000, and its best is" in caplog.text) == warns
+
+
+def test_a_trained_config_uses_its_runs_weights_and_not_the_published(tmp_path):
+    def weights(**named):
+        request = Request("detr_r50_coco", overrides={"save_dir": tmp_path}, **named)
+        return with_own_weights(request.check()).settings.weights
+
+    assert (published := weights()).startswith("hf://")
+    (tmp_path / "detr_r50_coco").mkdir()
+    for name in ("model_final", "best_model"):
+        (file := tmp_path / f"detr_r50_coco/{name}.pdparams").touch()
+        assert weights() == str(file)
+    assert weights(weights=published) == published

@@ -15,7 +15,7 @@ from ppcore.errors import UserError
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.loaded_model import CheckpointModel
-from ppcore.experiment.opening import locate_weights, open_checkpoint
+from ppcore.experiment.opening import locate_weights, open_checkpoint, with_own_weights
 from ppcore.experiment.request import Request, reads_image_size
 from ppcore.experiment.resolving import resolve_as_trained
 from ppcore.experiment.slim_plan import SlimPlan
@@ -47,7 +47,7 @@ def open_to_slim(request: Request, name: str | None) -> CheckpointModel:
             "-o image_size: slimming may train, and a checkpoint does not say which of its readers' "
             "sizes follow that key. Add -c with the config that it was trained from."
         )
-    checked = request.check()
+    checked = with_own_weights(request.check())
     if name is not None:  # unset weights are looked for under the old name
         checked = replace(request, weights=locate_weights(checked)).check(name=name)
     source = open_checkpoint(checked)

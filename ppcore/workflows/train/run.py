@@ -62,7 +62,8 @@ class Run:
     folder: Path
     final: Path
     best: Path  # the final weights, if there was no evaluation to choose by
-    metrics: dict[str, float]  # of the final weights; empty without evaluation
+    metrics: dict[str, float]  # of the best weights, as in metrics.json; empty without evaluation
+    final_metrics: dict[str, float]
 
 
 def train(
@@ -402,4 +403,7 @@ class _Training:
             metrics = self.scorer.write(self.model, last_step)
         final, best = folder.weights(FINAL), folder.weights(BEST)
         log.info("Saved %s", final)
-        return Run(folder.path, final, best if best.exists() else final, metrics)
+        latest = self.scorer.latest if self.scorer else None
+        return Run(
+            folder.path, final, best if best.exists() else final, metrics, latest.metrics if latest else {}
+        )

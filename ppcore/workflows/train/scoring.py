@@ -11,8 +11,7 @@ from ppcore.engine.model_backend import as_saved
 from ppcore.engine.run_folder import BEST, FINAL
 from ppcore.experiment.core import Experiment
 from ppcore.modeling.model import Model
-from ppcore.outputs import replacing
-from ppcore.tasks.evaluation import RESULT_FILES, Evaluation
+from ppcore.tasks.evaluation import Evaluation
 from ppcore.weights.files import read_description, read_weights
 
 log = logging.getLogger(__name__)
@@ -46,17 +45,15 @@ class RunScorer:
         return _WRITING_SECONDS + (1 + _WRITING_SHARE) * seconds
 
     def write(self, model: Model, last_step: int) -> dict[str, float]:
-        """Write the latest results, and a report on `best_model`, which is the one that gets exported."""
+        """Write the results of `best_model`, which is the one that gets exported, and return its metrics."""
         assert self.latest is not None
         best, run = self._of_best(model, self.latest, last_step), self.experiment.folder
         folder = self.experiment.settings.output_eval or run.path
         with self.ranks.no_timeout():
             if self.ranks.is_main:
-                with replacing(folder, RESULT_FILES):
-                    self.latest.write_results(folder)
-                    log.info("%s", self.latest.summary())
-                    best.write_report(folder, run.metrics)
-        return self.latest.metrics
+                best.write(folder, run.metrics)
+                log.info("%s", best.summary())
+        return best.metrics
 
     def _of_best(self, model: Model, final: Evaluation, last_step: int) -> Evaluation:
         path = self.experiment.folder.weights(BEST)
@@ -67,9 +64,10 @@ class RunScorer:
             return self._add_subject(final, FINAL, "These are the final weights.")
         score = self.experiment.task.selection_score
         subject = (
-            f"This is {path.name}, from epoch {weights.description['epoch'] + 1}. The final weights, whose "
-            f"scores are in metrics.json, have {score} {final.metrics[score]:.3f}."
+            f"This is {path.name}, from epoch {weights.description['epoch'] + 1}. The final weights have "
+            f"{score} {final.metrics[score]:.3f}."
         )
+        log.info("%s", subject)
         return self._add_subject(self._evaluate(model, weights.tensors), BEST, subject)
 
     def _add_subject(self, evaluation: Evaluation, checkpoint: str, subject: str) -> Evaluation:
