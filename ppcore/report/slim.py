@@ -66,11 +66,6 @@ class SlimReport:
             found.append(
                 f"The result is not faster on this machine: it runs at {self.speedup:.2f}x the speed."
             )
-        if self.max_drop is not None and self.drop > self.max_drop:
-            found.append(
-                f"On the {self.split} set it loses {self.drop:.4f}, more than the {self.max_drop:g} allowed. "
-                "That set has no say in the choice: lower --max_drop for a wider margin."
-            )
         return found
 
     def write(self, folder: Path) -> None:

@@ -91,6 +91,16 @@ def test_a_pruned_model_is_forgiven_lost_memory_but_not_damage(
     assert "Distill" not in control
 
 
+def test_a_winner_that_is_over_the_budget_on_the_validation_set_gives_way(detector, tmp_path, monkeypatch):
+    monkeypatch.setattr(compressing, "_LEAST_TRAINING_SECONDS", 10**9)
+    monkeypatch.setattr(
+        BundleEvaluator, "latencies", lambda _, bundles, __: [9.0] + [1.0] * (len(bundles) - 1)
+    )
+    report, passes = search_with_scores(detector, tmp_path, monkeypatch, (0.97, 0.5))
+    assert report["drop"] <= report["max_drop"] and not passes["original, INT8"]
+    assert "original, INT8 was turned down, as it loses 0.4700 on the validation set." in report["notes"]
+
+
 def test_a_search_goes_on_strictly_when_the_first_weights_are_gone(detector, tmp_path, monkeypatch):
     gone = "pretrain_weights=gone.pdparams"
     report, passes = search_with_scores(detector, tmp_path, monkeypatch, (0.935, 0.97), gone)

@@ -11,7 +11,7 @@ from ppcore.report.slim import Measured, SlimReport
 from ppcore.runtime.backends import Runtime, onnx_session
 from ppcore.slim.int8 import Quantizer
 from ppcore.slim.scales import rounded_by_kernel
-from ppcore.workflows.slim.benchmark import export_float
+from ppcore.workflows.slim.benchmark import BundleEvaluator, export_float
 from tests.support import TINY_DETECTOR, assert_same_tensors, metric_lines, tensors
 from tests.support.slim import SMALL_MLP, command, fit, report_in
 
@@ -129,7 +129,10 @@ def test_training_aware_of_rounding_exports_the_scales_that_it_learnt(detector, 
     }
     assert np.mean([np.any(array) for name, array in saved.items() if name.endswith("growth")]) > 0.8
 
-    assert command("quantize", "--weights", run.final, "--output_dir", "int8", "--threads", 1) == 0
+    assert (
+        command("quantize", "--weights", run.final, "--output_dir", "int8", "--threads", 1, "--max_drop", 0.5)
+        == 0
+    )
     bundle = tmp_path / "int8" / TINY_DETECTOR.stem
     graph = onnx.load(bundle / "model.onnx").graph
     values, makers = constants(graph), {node.output[0]: node for node in graph.node}
@@ -178,13 +181,35 @@ def test_a_bundle_can_teach_and_can_be_quantized(mlp, table, tmp_path):
     assert deployed == pytest.approx(live, 1e-3)
 
     assert command("quantize", "--weights", bundle.folder, "--output_dir", "bundle") == 2  # it needs --data
-    assert command("quantize", "--weights", bundle.folder, "--output_dir", "bundle", "--data", table) == 0
+    assert (
+        command(
+            "quantize",
+            "--weights",
+            bundle.folder,
+            "--output_dir",
+            "bundle",
+            "--data",
+            table,
+            "--max_drop",
+            0.05,
+        )
+        == 0
+    )
     assert (bundle.folder / "model.pdiparams").exists()
     assert abs(report_in("bundle/housing_int8")["drop"]) < 0.05
 
     network = (bundle.folder / "model.onnx").read_bytes()
-    assert command("quantize", "--weights", mlp, "--output_dir", "bundle") == 0
+    assert command("quantize", "--weights", mlp, "--output_dir", "bundle", "--max_drop", 0.05) == 0
     assert [path.read_bytes() for path in tmp_path.glob("bundle/earlier/*/housing/model.onnx")] == [network]
+
+
+def test_a_model_that_is_over_the_budget_is_not_written(mlp, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(
+        BundleEvaluator, "score", lambda _, bundle, __: 1.044 if bundle.folder.name == "int8" else 1
+    )
+    assert command("quantize", "--weights", mlp, "--output_dir", "out") == 2
+    assert "loses 0.0440 on the validation set" in capsys.readouterr().err
+    assert not list(tmp_path.glob("out/*"))
 
 
 @pytest.mark.parametrize(("latency", "is_slow"), [(12.0, True), (5.0, False)])

@@ -72,11 +72,18 @@ class BundleEvaluator:
             seconds[turn, model, place] = clock() - start
         return (1000 * seconds.min(axis=0).mean(axis=1)).tolist()
 
-    def compare(self, verb: str, bundles: Mapping[str, Bundle], dataset: Dataset, split: str) -> SlimReport:
-        """A report whose baseline is the first bundle, and whose result is the last."""
+    def compare(
+        self,
+        verb: str,
+        bundles: Mapping[str, Bundle],
+        dataset: Dataset,
+        split: str,
+        scores: Mapping[str, float] | None = None,
+    ) -> SlimReport:
+        """A report whose baseline is the first bundle, and whose result is the last. `scores` may be known."""
         times = self.latencies(list(bundles.values()), dataset)
         rows = [
-            Measured(name, self.score(bundle, dataset), latency, size_of(bundle))
+            Measured(name, scores[name] if scores else self.score(bundle, dataset), latency, size_of(bundle))
             for (name, bundle), latency in zip(bundles.items(), times, strict=True)
         ]
         machine = (

@@ -1,7 +1,7 @@
 """The search for the fastest model that stays within an accuracy budget.
 
 Every candidate is exported, and is scored on a part of the training set that its fine-tuning leaves out. The
-validation set is read once, for the report.
+validation set is read last, and can only turn the winner down in favour of the next.
 
 The original did learn from that part. So its training is repeated without it, as a control, to show how
 much of its score there is only memory, which a pruned model loses too.
@@ -269,14 +269,24 @@ class _Search:
             replace(each, measured=replace(each.measured, latency_ms=latency, passes=self._passes(each)))
             for each, latency in zip(self.candidates, times, strict=True)
         ]
-        best = _fastest_and_smallest(list(filter(self._passes, timed)))
+        has_validation = self.source.find_source("EvalDataset") is not None
+        dataset = self.source.dataset("EvalDataset") if has_validation else self.held_out
+        split, scores = (
+            "validation" if has_validation else "held-out",
+            {"original": self.evaluator.score(self.original, dataset)},
+        )
+        while (best := _fastest_and_smallest([each for each in timed if each.measured.passes])) is not timed[
+            0
+        ]:
+            name = best.measured.name
+            scores[name] = self.evaluator.score(best.bundle, dataset)
+            if (drop := self.evaluator.drop(scores["original"], scores[name])) <= self.max_drop:
+                break
+            self.notes.append(f"{name} was turned down, as it loses {drop:.4f} on the {split} set.")
+            refused = replace(best, measured=replace(best.measured, passes=False))
+            timed = [refused if each is best else each for each in timed]
         bundles = {"original": self.original, best.measured.name: write_bundle(best.bundle, target)}
-        if self.source.find_source("EvalDataset"):
-            report = self.evaluator.compare(
-                "compress", bundles, self.source.dataset("EvalDataset"), "validation"
-            )
-        else:
-            report = self.evaluator.compare("compress", bundles, self.held_out, "held-out")
+        report = self.evaluator.compare("compress", bundles, dataset, split, scores)
         report.result.details.update(best.measured.details)
         if best is timed[0]:
             self.notes.append("Nothing faster stayed within the budget. Raise --max_drop, or --minutes.")

@@ -53,13 +53,14 @@ def quantize(
     max_drop: float,
     samples: int = CALIBRATION_SAMPLES,
     learnt: Sequence[Learnt] = (),
+    judged_on: Dataset | None = None,
 ) -> Quantized:
     """Write the INT8 bundle, calibrated on training `examples`.
 
-    If the score on those falls by more than `max_drop`, the most sensitive layers are left in float: one,
-    then two, four and so on, up to half of them. Layers that have `learnt` their scales all stay.
+    If the score on `judged_on`, or else on some of those, falls by more than `max_drop`, the most sensitive
+    layers are left in float: one, then two, four and so on, up to half of them. The least loss is kept, even
+    if it is too much. Layers that have `learnt` their scales all stay.
     """
-    replaceable_files(target)  # a refusal is better now than after the work
     description = source.description
     chosen = (examples[index] for index in drawn(examples, samples, 1))
     if slicing := description.processor.slicing:  # calibrate at the scale that it will see
@@ -82,7 +83,7 @@ def quantize(
 
     in_float, drops = 0, dict[int, float]()  # what is lost, by the number of layers in float
     if not learnt:
-        checked = evaluator.task.subset(examples, drawn(examples, _CHECKED_SAMPLES))
+        checked = judged_on or evaluator.task.subset(examples, drawn(examples, _CHECKED_SAMPLES))
         reference = evaluator.score(source, checked)
         while True:
             with TemporaryDirectory() as trial:
@@ -183,10 +184,26 @@ class Quantizing:
         validation: Dataset | None,
         target: Path,
     ) -> None:
-        int8 = quantize(
-            bundle, target, evaluator, examples, max_drop=self.max_drop, samples=self.samples, learnt=learnt
-        )
+        replaceable_files(target)  # a refusal is better now than after the work
         dataset, split = (examples, "training") if validation is None else (validation, "validation")
-        report = evaluator.compare("quantize", {"float": original, "INT8": int8.bundle}, dataset, split)
+        with TemporaryDirectory() as work:
+            int8 = quantize(
+                bundle,
+                Path(work, "int8"),
+                evaluator,
+                examples,
+                max_drop=self.max_drop,
+                samples=self.samples,
+                learnt=learnt,
+                judged_on=dataset,
+            )
+            report = evaluator.compare("quantize", {"float": original, "INT8": int8.bundle}, dataset, split)
+            if not report.drop <= self.max_drop:
+                remedy = "train for longer" if learnt else "quantize the checkpoint with --qat"
+                raise UserError(
+                    f"{target}: was not written. In INT8 the model loses {report.drop:.4f} on the {split} set, "
+                    f"and --max_drop is {self.max_drop:g}. Raise that, or {remedy}."
+                )
+            write_bundle(int8.bundle, target)
         report.result.details.update(int8.details)
         replace(report, max_drop=self.max_drop).write(target)
