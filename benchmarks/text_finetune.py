@@ -22,11 +22,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         began = time.monotonic()
         run = ppcore.train("distilbert_finetune", args.data, {"save_dir": args.save_dir or scratch})
+    accuracy = run.final_metrics["accuracy"]
     minutes, cpu_minutes = (time.monotonic() - began) / 60, time.process_time() / 60
-    print(
-        f"accuracy {run.final_metrics['accuracy']:.4f} in {minutes:.1f} minutes ({cpu_minutes:.1f} of CPU time)"
-    )
-    sys.exit(0 if run.final_metrics["accuracy"] >= TARGET else 1)
+    print(f"accuracy {accuracy:.4f} in {minutes:.1f} minutes ({cpu_minutes:.1f} of CPU time)")
+    sys.exit(0 if accuracy >= TARGET else 1)
 
 
 if __name__ == "__main__":

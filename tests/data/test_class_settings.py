@@ -75,8 +75,8 @@ def test_a_checkpoint_reads_data_as_it_was_trained(traffic, tmp_path, caplog):
     assert (
         read_description(run.final)["facts"]["class_names"] == scored_classes(run.metrics) == ["car", "big"]
     )
-    assert ppcore.evaluate(run.final, data=traffic).metrics == run.metrics
-    assert ppcore.evaluate(run.final, data=traffic, config=TINY_DETECTOR).metrics == run.metrics
+    assert ppcore.evaluate(run.final, data=traffic).metrics == run.final_metrics
+    assert ppcore.evaluate(run.final, data=traffic, config=TINY_DETECTOR).metrics == run.final_metrics
     assert ppcore.check(traffic, weights=run.final).usable
     # Other data need not have every class that the settings name.
     buses = write_set(tmp_path / "more/val", "voc", {"a.jpg": [("bus", 5, 5, 40, 40)]}).parent
@@ -131,7 +131,8 @@ def test_text_labels(tmp_path, capsys):
     assert scored_classes(run.metrics) == ["bad", "good"]
     assert " of 12 texts are right" in (run.folder / "report.html").read_text()
     assert (
-        ppcore.evaluate(run.final, data=tmp_path / "test.csv", config="bert_finetune").metrics == run.metrics
+        ppcore.evaluate(run.final, data=tmp_path / "test.csv", config="bert_finetune").metrics
+        == run.final_metrics
     )
     assert "test.csv:16: the model has no class 'meh'" in "".join(capsys.readouterr())
     assert not ppcore.check(tmp_path / "test.csv", weights=run.final).usable

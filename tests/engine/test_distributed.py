@@ -175,7 +175,7 @@ def test_two_ranks_resume_exactly_and_score_as_one_rank_does(detector, tmp_path,
     assert_same_tensors(whole / "model_final.pdparams", resumed / "model_final.pdparams")
     assert metric_lines(whole) == metric_lines(resumed)
 
-    weights = ["--weights", str(whole / "model_final.pdparams"), "--plugin", str(tmp_path / "mishap.py")]
+    weights = ["--weights", str(whole / "best_model.pdparams"), "--plugin", str(tmp_path / "mishap.py")]
     assert main(["eval", *weights, "--output_eval", str(tmp_path / "alone")]) == 0
     alone = json.loads((tmp_path / "alone/metrics.json").read_text())
     assert alone["mAP"] > 0

@@ -81,7 +81,7 @@ def test_fine_tuning_keeps_the_network_and_scores_its_start(run, shapes, tmp_pat
         read_description(tuned.final)["config"]["Detector"]
         == read_description(run.final)["config"]["Detector"]
     )
-    assert f"The starting weights score AP {run.metrics['AP']:.4f}" in capsys.readouterr().err
+    assert f"The starting weights score AP {run.final_metrics['AP']:.4f}" in capsys.readouterr().err
 
 
 def test_a_model_that_was_trained_for_tiles_predicts_on_them(shapes, tmp_path):

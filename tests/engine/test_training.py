@@ -118,7 +118,9 @@ def test_a_run_leaves_its_files(fit):
     assert [line["step"] for line in lines if "rmse" in line] == [6, 12, 14]
     assert sorted(times := [line["time"] for line in lines]) == times
     assert {path.stem for path in run.folder.glob("*.pdparams")} == {"0", "1", "best_model", "model_final"}
-    assert json.loads((run.folder / "metrics.json").read_text())["rmse"] == lines[-1]["rmse"]
+    assert json.loads((run.folder / "metrics.json").read_text())["rmse"] == min(
+        line["rmse"] for line in lines if "rmse" in line
+    )
 
     drawn = LogReader(file_path=str(next((run.folder / "vdl").iterdir()))).get_data("scalar", "loss")
     assert [point.value for point in drawn] == pytest.approx([ln["loss"] for ln in lines if "loss" in ln])

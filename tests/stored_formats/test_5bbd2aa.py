@@ -61,7 +61,7 @@ def test_an_unfinished_run_predicts_as_it_did_and_resumes_to_the_end_that_it_had
     monkeypatch.chdir("unfinished")
     found = ppcore.load("0.pdparams").predict({"a": 1, "b": 450, "c": 0})
     assert found == {"y": pytest.approx(10.162491, abs=1e-5)}
-    assert ppcore.train("tiny.yml", resume="0").metrics["rmse"] == pytest.approx(1.493306, abs=1e-4)
+    assert ppcore.train("tiny.yml", resume="0").final_metrics["rmse"] == pytest.approx(1.493306, abs=1e-4)
 
 
 def test_the_resolved_form_of_each_shipped_config_is_accepted():

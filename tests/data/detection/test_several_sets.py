@@ -75,7 +75,7 @@ def test_an_image_in_two_sets_counts_once_unless_they_disagree(tmp_path):
 def test_a_detector_trains_on_both_and_is_scored_on_both(two_sets, tmp_path):
     run = ppcore.train(TINY_DETECTOR, list(two_sets), {"max_iters": 1, "save_dir": tmp_path / "runs"})
     assert {key for key in run.metrics if key.startswith("mAP/")} == {"mAP/cat", "mAP/dog", "mAP/bird"}
-    assert ppcore.evaluate(run.final).metrics == run.metrics
+    assert ppcore.evaluate(run.final).metrics == run.final_metrics
     assert ppcore.evaluate(data=list(two_sets), json_eval=run.folder / "bbox.json").metrics[
         "AP"
     ] == pytest.approx(run.metrics["AP"])

@@ -32,19 +32,19 @@ def test_training_ends_with_the_report_and_a_threshold_that_prediction_uses(run,
     photos = sorted(shapes.rglob("*.[jp][pn]g"))
     everything = np.concatenate([found.scores for found in model.predict(photos, threshold=0)])
     shown = sum(map(len, model.predict([read_image(photo) for photo in photos])))
-    assert 0 < shown == (everything >= run.metrics["best_threshold"]).sum() < len(everything)
+    assert 0 < shown == (everything >= run.final_metrics["best_threshold"]).sum() < len(everything)
 
 
 def test_eval_and_json_eval_agree_with_training(run, shapes, tmp_path, capsys):
     assert ppcore_("eval", "--weights", run.final, "--output_eval", tmp_path, "--classwise") == 0
     assert "precision" in capsys.readouterr().out
-    assert json.loads((tmp_path / "metrics.json").read_text()) == pytest.approx(run.metrics, abs=1e-6)
+    assert json.loads((tmp_path / "metrics.json").read_text()) == pytest.approx(run.final_metrics, abs=1e-6)
     results = (tmp_path / "bbox.json").read_bytes()
     (tmp_path / "metrics.json").unlink()
     assert (
         ppcore_("eval", "-c", TINY_DETECTOR, "--data", shapes, "--output_eval", tmp_path, "--json_eval") == 0
     )
-    assert json.loads((tmp_path / "metrics.json").read_text()) == pytest.approx(run.metrics, abs=1e-6)
+    assert json.loads((tmp_path / "metrics.json").read_text()) == pytest.approx(run.final_metrics, abs=1e-6)
     assert (tmp_path / "bbox.json").read_bytes() == results
 
 
@@ -171,4 +171,4 @@ def test_predictions_that_were_only_saved_are_scored_later(run, shapes, tmp_path
     assert ppcore_("eval", "--weights", run.final, "--save_prediction_only", "--output_eval", tmp_path) == 0
     assert not (tmp_path / "metrics.json").exists()
     scored = ppcore.evaluate(data=shapes, json_eval=tmp_path / "bbox.json")
-    assert scored.metrics["AP"] == pytest.approx(run.metrics["AP"], abs=1e-6)
+    assert scored.metrics["AP"] == pytest.approx(run.final_metrics["AP"], abs=1e-6)

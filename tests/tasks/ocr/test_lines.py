@@ -50,7 +50,7 @@ def test_the_crnn_learns_to_read(run):
 def test_the_bundle_scores_as_the_checkpoint_and_takes_any_width(run, digits, tmp_path):
     command("export", "--weights", run.final, "--output_dir", tmp_path)
     command("eval", "--weights", tmp_path / "crnn", "--data", digits, "--output_eval", tmp_path)
-    assert json.loads((tmp_path / "metrics.json").read_text()) == run.metrics
+    assert json.loads((tmp_path / "metrics.json").read_text()) == run.final_metrics
     wide = np.hstack([read_image(digits / f"val/{index}.jpg") for index in range(8)])
     model = ppcore.load(tmp_path / "crnn")
     live, exported = ppcore.load(run.final).predict(wide), model.predict(wide)

@@ -59,8 +59,8 @@ def test_several_targets_are_predicted_in_their_own_units_and_written_back(tmp_p
     errors = np.array(
         [[guess[key] - row[key] for key in "by"] for row, guess in zip(held_out, predicted, strict=True)]
     )
-    assert run.metrics["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-5)
-    assert run.metrics["mae"] == pytest.approx(np.abs(errors).mean(), rel=1e-5)
+    assert run.final_metrics["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-5)
+    assert run.final_metrics["mae"] == pytest.approx(np.abs(errors).mean(), rel=1e-5)
 
     (tmp_path / "new.csv").write_text(f"note;c;a\n=x;{held_out[0]['c']};{held_out[0]['a']}\n")
     arguments = ["--weights", run.final, "--infer_file", tmp_path / "new.csv", "--output_dir", tmp_path]
