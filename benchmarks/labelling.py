@@ -36,7 +36,7 @@ class Trial:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.work = args, args.save_dir.absolute() / f"{args.set.name}_{args.trial}"
         self.work.mkdir(parents=True)
-        train = LabelledFolder(str(args.set), "train").load()
+        train = LabelledFolder(str(args.set), "train", split_by="given").load()
         self.train = replace(train, images=train.images[: args.photos])
         self.images = {f"{n}_{image.path.name}": image for n, image in enumerate(self.train.images)}
         (self.work / "photos").mkdir()
@@ -139,7 +139,7 @@ class Trial:
             *self.args.options,
         ]
         run = ppcore.train(self.args.config, overrides=options, name=f"{folder.name}_{seed}", evaluate=False)
-        scores = ppcore.evaluate(run.final, data=self.args.set).metrics
+        scores = ppcore.evaluate(run.final, self.args.set, ["split_by=given"]).metrics
         return {key: scores[key] for key in ("AP50", "AP")}
 
 

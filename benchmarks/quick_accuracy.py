@@ -59,7 +59,7 @@ def measure(
     """The final weights' scores, and the processor time of the whole training command."""
     ppcore_command = [sys.executable, "-m", "ppcore"]
     train = ["train", "-c", config, "--eval", "--name", folder.name, *["--data", str(data)] * (not held_out)]
-    options = [*(held_out_splits(data, folder / "splits") if held_out else []), *options]
+    options = [*(held_out_splits(data, folder / "splits") if held_out else ["split_by=given"]), *options]
     before = os.times()
     subprocess.run([*ppcore_command, *train, "-o", f"save_dir={folder.parent}", *options], check=True)
     after = os.times()

@@ -2,6 +2,7 @@
 
 - A quick detector was a `YOLOv3` whose `yolo_head` was a `PointHead`. It is a `Detector` with a `head`.
 - A detector that does not say how its set was split was trained on a split by image.
+- `split_by: auto` kept a set's own splits, as `given` does. Such a model has no fingerprints in `learnt`.
 - A model that learnt from one file named that file alone, not in a list.
 - Validation did not score the starting weights.
 """
@@ -102,6 +103,8 @@ def upgrade_bundle(root: Node) -> Node:
 def _upgrade_facts(facts: Node) -> Node:
     if (file := facts.entries.get("learnt_from")) and file.is_mapping:
         facts = facts.with_entries({**facts.entries, "learnt_from": file.with_items([file])})
+    if (way := facts.entries.get("split_by")) and way.value == "auto" and "learnt" not in facts.entries:
+        facts = facts.with_entries({**facts.entries, "split_by": replace(way, value="given")})
     is_detector = "category_ids" in facts.entries
     return merge(Node.of({"split_by": "image"}, facts.origin), facts) if is_detector else facts
 

@@ -1,6 +1,6 @@
 """What training and evaluation ask of a data set."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -81,9 +81,17 @@ class LabelledImages:
     category_ids: tuple[int, ...]  # each class's id in COCO result files
     keypoints: KeypointLayout | None = None
     has_crowd_masks: bool = False  # the objects have polygons, and `masks` are only there to score crowds
+    digests: Mapping[Path, int] = field(default_factory=dict, kw_only=True, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.images)
+
+    @property
+    def paths(self) -> set[Path]:
+        return {image.path for image in self.images}
+
+    def without(self, paths: Set[Path]) -> Self:
+        return replace(self, images=[image for image in self.images if image.path not in paths])
 
     def box_counts(self) -> Array:
         """How many boxes each class has: [C] int."""

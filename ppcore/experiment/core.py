@@ -20,6 +20,7 @@ from ppcore.modeling.model import Model
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.base import Facts
 from ppcore.tasks.evaluation import Evaluation, Evaluator
+from ppcore.tasks.unseen import load_unseen
 from ppcore.weights.freeze import freeze_patterns, select
 
 
@@ -45,7 +46,7 @@ class Experiment(CheckedConfig):
 
     def dataset(self, key: str) -> Dataset:
         """Read `TrainDataset` or `EvalDataset`, in the terms of the facts."""
-        return self.task.load(self.source(key, self.facts), self.facts)
+        return load_unseen(self.task, self.source(key), self.facts)
 
     def build_model(self) -> Model:
         """A new model, with the initial weights that the seed decides."""

@@ -11,7 +11,6 @@ from ppcore.config import Config
 from ppcore.config.plan import Plan
 from ppcore.config.planner import Planner
 from ppcore.data.dataset import Dataset
-from ppcore.data.splits.holdout import split_as_trained
 from ppcore.errors import UserError, raise_together
 from ppcore.experiment.scoring import score
 from ppcore.experiment.settings import Settings
@@ -21,6 +20,7 @@ from ppcore.runtime.bundle import Bundle
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.base import Facts, Task
 from ppcore.tasks.evaluation import Evaluation, Evaluator
+from ppcore.tasks.unseen import load_unseen
 
 if TYPE_CHECKING:
     from ppcore.experiment.core import Experiment
@@ -119,7 +119,7 @@ class BundleModel(LoadedModel):
     def dataset(self, key: str) -> Dataset:
         if (source := self.find_source(key)) is None:
             raise UserError(f"{self.path}: names no {key}. Pass --data with a set that has that split.")
-        return self.task.load(split_as_trained(source, self.facts), self.facts)
+        return load_unseen(self.task, source, self.facts)
 
     def predictor(self, reader_key: str = "TestReader") -> Predictor:
         predictor = copy(self._predictor)

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any
 
 from ppcore.data.dataset import Dataset
+from ppcore.data.splits.learnt import remember
 from ppcore.engine.device import gpu_is_available, use_device
 from ppcore.engine.distributed import Ranks
 from ppcore.errors import UserError
@@ -56,6 +57,11 @@ def resolve_for_training(
     examples = checked.task.load(source, None)
     checked, choices = apply_recipe(checked, examples, pretrained)
     facts = {**checked.task.learn_facts(examples, checked.plans), **checked.task.split_facts(source)}
+    if (resumed is None or "learnt" in resumed.get("facts", {})) and (
+        contents := checked.task.contents(examples, facts)
+    ):
+        is_same_kind = pretrained.get("config", {}).get("architecture") == checked.config["architecture"]
+        facts |= remember(contents, (resumed or (pretrained if is_same_kind else {})).get("facts", {}))
     if choices:
         facts["recipe"] = [choice._asdict() for choice in choices]
     return resolve(checked, facts, ranks), examples

@@ -28,7 +28,7 @@ Facts: TypeAlias = Mapping[str, Any]
 """What a model knows of its data, such as class names or scaling. It is JSON, stored with the weights."""
 
 SPLIT_KEYS = {"train": "TrainDataset", "val": "EvalDataset"}
-_OF_THE_WHOLE_SET = ("class_names", "category_ids", "features", "targets")
+_OF_THE_WHOLE_SET = ("class_names", "category_ids", "keypoints", "features", "targets")
 
 InputKind: TypeAlias = Literal["images", "video", "file", "text"]
 
@@ -95,16 +95,20 @@ class Task(ABC):
         """The facts for a new model. `plans` has the config's parts by top-level key."""
         return {}
 
+    def contents(self, dataset: Any, facts: Facts) -> Sequence[object]:
+        """Plain values that identify each example, by which a model knows those that it was trained on."""
+        return ()
+
     def split_facts(self, source: Any) -> Facts:
         """The facts by which this training source is later split in the same way."""
         return {}
 
     def training_files(self, source: Any) -> Sequence[Path]:
-        """A source's files, for a task whose models remember which ones they learnt from."""
+        """A source's files, for models that know which files they learnt from, and not which examples."""
         return ()
 
     def also_learnt(self, source: Any, facts: Facts) -> Facts:
-        """The facts that change once a trained model has learnt from this source too."""
+        """The facts that change once such a model has learnt from this source too."""
         present = [path for path in self.training_files(source) if path.is_file()]
         return learnt_from(present, facts) if present else {}
 

@@ -16,6 +16,7 @@ from ppcore.experiment.request import Request
 from ppcore.tasks.base import Task
 from ppcore.tasks.detection.task import DetectionTask
 from ppcore.tasks.evaluation import Evaluation
+from ppcore.tasks.unseen import require_unseen
 from ppcore.weights.files import read_description, read_stored, write_stored
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,8 @@ class EvaluationResult:
 def evaluate_model(model: LoadedModel, *, only_predicts: bool, stores_threshold: bool) -> EvaluationResult:
     """Score a model on its `EvalDataset`, and write the results if its settings name a folder."""
     task, dataset, folder = model.task, model.dataset("EvalDataset"), model.settings.output_eval
+    if not only_predicts:
+        require_unseen(task, model.find_source("EvalDataset"), dataset, model.facts)
     evaluator = task.recorder(dataset) if only_predicts else task.evaluator(dataset, model.facts)
     if stores_threshold and not _can_store_threshold(model):
         raise UserError("--store_threshold is for a detector's checkpoint that ppcore wrote. Leave it out.")

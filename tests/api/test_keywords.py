@@ -158,7 +158,7 @@ def test_name_names_the_run_or_the_bundle(tmp_path):
     assert pruned.best == Path("output/thin/best_model.pdparams") and pruned.best.is_file()
     bundles = [
         ppcore.export(first),
-        ppcore.quantize("output_inference/v1", data=table, name="int8"),
+        ppcore.quantize("output_inference/v1", data=table, name="int8", max_drop=0.5),
         ppcore.compress(first, minutes=0, name="fast"),
     ]
     assert bundles == [Path("output_inference", name) for name in ("v1", "int8", "fast")]

@@ -121,7 +121,10 @@ def test_scoring_one_class_does_not_count_the_others_as_false_alarms():
 def test_text_labels(tmp_path, capsys):
     labels = Counter(great=4, good=4, bad=4, spam=2)
     rows = "text,label\n" + "".join(f"film {n},{label}\n" for n, label in enumerate(labels.elements()))
-    write_files(tmp_path, {"set/train.csv": rows, "set/dev.csv": rows, "test.csv": rows + "a,meh\n"})
+    write_files(
+        tmp_path,
+        {"set/train.csv": rows.replace("film", "a film"), "set/dev.csv": rows, "test.csv": rows + "a,meh\n"},
+    )
     settings = {
         "pretrain_weights": STORED.parents[1] / "modeling/text/references/BertForSequenceClassification",
         "rename_classes": {"great": "good"},

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ppcore.data.checking.probe import ImageProbe
-from ppcore.data.checking.problems import Problem, Problems
+from ppcore.data.checking.problems import Cause, Problem, Problems
 from ppcore.data.classes import listed, note_left_out
 from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.errors import UserError, did_you_mean, raise_together
@@ -37,6 +37,15 @@ class CheckedSet:
     @property
     def class_names(self) -> tuple[str, ...]:
         return next((split.class_names for split in self.splits.values()), ())
+
+    @property
+    def is_unsplit(self) -> bool:
+        """Whether ppcore has held out all of its validation split."""
+        return sum(p.count for p in self.problems if p.cause is Cause.HELD_OUT) == max(len(self.parts), 1)
+
+    def digests(self) -> dict[Path, int]:
+        """Of each image's bytes."""
+        return {Path(path): probe.digest for path, probe in self.probes().items()}
 
     def raise_errors(self) -> None:
         """Stop if the set is unusable. The warnings come along, since they are often the reason."""

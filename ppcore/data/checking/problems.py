@@ -139,11 +139,15 @@ class Cause(Enum):
         "If they are, use one spelling, or set merge_classes.",
     )
     UNNAMED_CLASSES = "warning", "Classes have numbers but no names", "Add classes.txt, one name a line."
-    LEAK = "warning", "Images that are in two splits, which flatters the score", "Keep one copy of each."
+    LEAK = (
+        "warning",
+        "Images that are in two splits, which flatters the score",
+        "Keep one copy of each. Training takes them out where it can, unless split_by is set.",
+    )
     NEIGHBOURS = (
         "warning",
         "Images that nearly repeat a training image, which flatters the score",
-        "Pass -o split_by=group, which splits train and val anew with each video or scene on one side.",
+        "Training takes them out where it can, unless split_by is set. -o split_by=group splits anew.",
     )
     TWO_CLASSES = "warning", "Pictures that are filed under two classes", "Keep each in its right class only."
     CLASS_NOT_IN_SPLIT = "warning", "Classes that a split lacks", "Add examples, or remove the class."
@@ -210,6 +214,16 @@ class Cause(Enum):
         "To choose your own, use train and val folders. To score every image, pass -o EvalDataset.split=all.",
     )
     SPLIT_ANEW = "note", "Train and val are split anew, as split_by asks", "Remove it to use the set's own."
+    LEAK_LEFT_OUT = (
+        "note",
+        "Images that are left out of training, as they nearly repeat one that is scored",
+        "To keep the splits as they are, pass -o split_by=given.",
+    )
+    LEAK_SPLIT_ANEW = (
+        "note",
+        "Train and val are split anew, as much of the set's own val nearly repeats its train",
+        "To keep the splits as they are, pass -o split_by=given.",
+    )
     ASSIGNED_SPLIT = (
         "note",
         "Splits that ppcore chose",

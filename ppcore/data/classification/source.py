@@ -28,6 +28,7 @@ from ppcore.data.several import as_list
 from ppcore.data.splits.duplicates import find_originals
 from ppcore.data.splits.holdout import SplitBy
 from ppcore.data.splits.images import BETWEEN_SPLITS, compare_splits, with_validation
+from ppcore.data.splits.leaks import without_leaks
 from ppcore.errors import UserError, is_too_many
 from ppcore.files import absolute
 from ppcore.media.folders import is_image
@@ -63,7 +64,8 @@ class ClassFolder:
             raise ValueError("path is an empty list. Name a folder.")
 
     def check(self) -> CheckedSet:
-        return check_classes(as_list(self.path), self.encoding, self.split_by)
+        checked = check_classes(as_list(self.path), self.encoding, self.split_by)
+        return without_leaks(checked) if self.split_by == "auto" and self.split != "all" else checked
 
 
 @dataclass

@@ -32,6 +32,7 @@ from ppcore.data.files.disk import Disk, portable
 from ppcore.data.files.naming import is_label_folder, split_of
 from ppcore.data.several import as_list
 from ppcore.data.splits.holdout import SplitBy
+from ppcore.data.splits.leaks import without_leaks
 from ppcore.errors import UserError, did_you_mean
 from ppcore.files import absolute
 from ppcore.media.folders import is_image
@@ -109,13 +110,14 @@ class DetectionSource:
         checked = with_changes(checked, changes.over(facts))
         shape = shape or self.shape
         require_shape(checked.splits.values(), shape, checked.place)
-        log_problems(p for p in checked.problems if shape != "box" or p.cause is not Cause.BROKEN_SHAPE)
+        moot = [Cause.BROKEN_SHAPE] * (shape == "box") + [Cause.HELD_OUT] * (self.split == "all")
+        log_problems(problem for problem in checked.problems if problem.cause not in moot)
         if shape == "box" and (unused := shapes_in_words(checked.splits.values())):
             log_once(logging.INFO, f"{checked.place}: only the boxes are used. {' '.join(unused)}")
         split = checked.split(self.split)
         if class_names:
             split = with_classes(split, class_names, checked.place, leave_out=leave_out)
-        return with_shape(split, shape, checked.place)
+        return replace(with_shape(split, shape, checked.place), digests=checked.digests())
 
 
 @register
@@ -129,9 +131,9 @@ class LabelledFolder(DetectionSource):
         split: The part to use. A set without a validation split is given one.
         shape: What each object has besides its box.
         encoding: That of the files which are not Unicode; guessed if unset.
-        split_by: What stays on one side of a split. `auto` keeps the set's own, or else each video and its
-            near copies. `group` does that with train and val together, and `folder` also keeps each folder
-            whole. `image` is `auto` with only copies kept together.
+        split_by: What stays on one side of a split. `given` keeps the set's own, or else each video and its
+            near copies. `auto` also takes out what leaks between the set's own. `group` splits train and val
+            anew, and `folder` also keeps each folder whole. `image` is `given` with only copies together.
     """
 
     __shared__ = ("encoding", "split_by")
@@ -147,7 +149,10 @@ class LabelledFolder(DetectionSource):
             raise ValueError("path is an empty list. Name a folder.")
 
     def check(self, needs_images: bool = True) -> CheckedSet:
-        return check_folders(as_list(self.path), needs_images, encoding=self.encoding, split_by=self.split_by)
+        checked = check_folders(
+            as_list(self.path), needs_images, encoding=self.encoding, split_by=self.split_by
+        )
+        return without_leaks(checked) if self.split_by == "auto" and self.split != "all" else checked
 
 
 _AFTER_READING = ("sample_num", "allow_empty", "empty_ratio", "repeat", "shape")  # no part of the cache's key

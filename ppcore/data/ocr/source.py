@@ -1,5 +1,6 @@
 """Images of single lines and their texts, as a data set."""
 
+import hashlib
 import logging
 import os
 import unicodedata
@@ -27,6 +28,7 @@ class LabelledLine:
     place: str  # the list and the line in it
     aspect: float  # width over height
     owner: Path | None = None  # the list that stands for its set
+    digest: bytes = b""  # of the image's file
 
 
 @dataclass(frozen=True)
@@ -90,8 +92,8 @@ class SimpleDataSet:
         data_dir: Where the images' paths start; each list's own folder if unset.
         delimiter: What stands between a path and its text.
         ratio_list: The share of each list that is used. The choice is the same in every epoch.
-        split: All the lines, or one side of a split that is the same in every run. `unseen` is `val` for
-            a model that learnt from this list, and `all` for any other. With one for each list, the lists are
+        split: All the lines, or one side of a split that is the same in every run. `unseen` is all that
+            the model was not trained on. With one for each list, the lists are
             separate sets, and each brings its own dictionary.
         val_fraction: The share of lines that the split holds out.
         encoding: That of a list which is not Unicode; guessed if unset.
@@ -142,12 +144,19 @@ class SimpleDataSet:
             for entry in tqdm(entries, f"checking {path.name}", leave=False, disable=None, delay=2):
                 image = finder.find(entry)
                 try:
-                    size = probe_image(read_bytes(image), str(image))
+                    size = probe_image(raw := read_bytes(image), str(image))
                 except UserError as error:
                     omissions.add(_cause(image, error), f"{entry.place}: {image}")
                 else:
                     lines.append(
-                        LabelledLine(image, entry.text, entry.place, size.width / size.height, owner)
+                        LabelledLine(
+                            image,
+                            entry.text,
+                            entry.place,
+                            size.width / size.height,
+                            owner,
+                            hashlib.sha256(raw).digest(),
+                        )
                     )
         omissions.report(len(lines))
         if not lines:

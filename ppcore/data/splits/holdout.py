@@ -16,7 +16,7 @@ from ppcore.files import read_bytes
 log = logging.getLogger(__name__)
 
 Split: TypeAlias = Literal["train", "val", "all", "unseen"]
-SplitBy: TypeAlias = Literal["auto", "image", "group", "folder"]
+SplitBy: TypeAlias = Literal["auto", "given", "image", "group", "folder"]
 Item = TypeVar("Item")
 
 _WORDS = {
@@ -103,7 +103,8 @@ def assign_files(place: Path, files: Sequence[Path], wanted: str) -> dict[str, t
             raise UserError(f"{place}: {names} could each be the same split. Keep one, or name the file.")
     if train and not val:
         return {"TrainDataset": (train[0], "train"), "EvalDataset": (train[0], "unseen")}
-    return {key: (found[0], "all") for key, found in (("TrainDataset", train), ("EvalDataset", val)) if found}
+    sets: dict[str, tuple[Path, Split]] = {"TrainDataset": (train[0], "all")} if train else {}
+    return sets | {"EvalDataset": (val[0], "unseen")}
 
 
 def identity_of(path: Path) -> dict[str, Any]:
@@ -121,7 +122,7 @@ def learnt_from(paths: Iterable[Path], earlier: Mapping[str, Any] | None = None)
 def resolve_unseen(
     split: Split | Sequence[Split], paths: Sequence[Path], facts: Mapping[str, Any] | None
 ) -> Split | list[Split]:
-    """`unseen` is the held-out side of a file that a model learnt from, and all of any other.
+    """For a model that knows only its files, `unseen` is their held-out side, and all of any other.
 
     Files with one split between them are one set, which is known by its first.
     """
@@ -133,8 +134,10 @@ def resolve_unseen(
 def _resolve_unseen(split: Split, path: Path, facts: Mapping[str, Any] | None) -> Split:
     if split != "unseen":
         return split
-    known = (facts or {}).get("learnt_from", [])
-    is_known = facts is None or any(file.items() & identity_of(path).items() for file in known)
+    if facts is None:
+        return "all" if split_named_by(path) in ("val", "test") else "val"
+    known = facts.get("learnt_from", [])
+    is_known = any(file.items() & identity_of(path).items() for file in known)
     return "val" if is_known else "all"
 
 

@@ -33,14 +33,15 @@ def with_validation(
     split_by: SplitBy = "auto",
 ) -> dict[str, LabelledImages]:
     """With a validation split, if the set has none or `split_by` asks for a new one."""
-    if "train" not in splits or ("val" in splits and split_by in ("auto", "image")):
+    if "train" not in splits or ("val" in splits and split_by in ("auto", "given", "image")):
         return dict(splits)
     originals, whole = find_originals(splits, probes), splits["train"]
     if "val" in splits:
         images = {image.path: image for name in ("train", "val") for image in splits[name].images}
-        whole = replace(whole, images=with_distinct_ids(list(images.values())))
+        joined = list(images.values())  # a classed image's id is its digest, and must stay so
+        whole = replace(whole, images=joined if whole.labels_whole_images else with_distinct_ids(joined))
     copies = _copies(whole.images, originals)
-    groups = copies if split_by == "image" else _related(copies, probes, by_folder=split_by == "folder")
+    groups = copies if split_by == "image" else _related(copies, probes, split_by)
     made = _held_out(whole, _small_first(groups) if len(groups) < len(copies) else copies)
     how = ", with frames of one video and near copies on one side" * (len(groups) < len(copies))
     if how and not _LEAST_SHARE <= len(made.get("val", ())) / len(whole) <= _MOST_SHARE:
@@ -49,6 +50,13 @@ def with_validation(
     cause = Cause.SPLIT_ANEW if "val" in splits else Cause.HELD_OUT
     problems.add(cause, f"{root}: {len(made.get('val', ()))} of {len(whole)} images{how}")
     return made | {name: split for name, split in splits.items() if name not in ("train", "val")}
+
+
+def related_groups(splits: Mapping[str, LabelledImages], probes: Mapping[str, ImageProbe]) -> list[set[Path]]:
+    """The videos, scenes and copies of a whole set."""
+    images = {image.path: image for split in splits.values() for image in split.images}
+    copies = _copies(list(images.values()), find_originals(splits, probes))
+    return [{image.path for image in group} for group in _related(copies, probes, "auto")]
 
 
 def _held_out(whole: LabelledImages, groups: Sequence[Group]) -> dict[str, LabelledImages]:
@@ -80,15 +88,16 @@ def _in_hash_order(groups: Sequence[Group]) -> list[Group]:
     return sorted(groups, key=lambda group: hashlib.sha256(bytes(Path(group[0].path.name))).digest())
 
 
-def _related(copies: Sequence[Group], probes: Mapping[str, ImageProbe], *, by_folder: bool) -> list[Group]:
+def _related(copies: Sequence[Group], probes: Mapping[str, ImageProbe], split_by: SplitBy) -> list[Group]:
     """The groups joined wherever they share a video or a folder, or have neighbours in each other."""
     owner = {image.path: index for index, group in enumerate(copies) for image in group}
-    links = [(path, other) for path, other, _ in find_neighbours(sorted(owner), probes)]
+    # Stored models name the other ways to split, so those must not change.
+    links = [pair[:2] for pair in find_neighbours(sorted(owner), probes, mirrors=split_by == "auto")]
     first_of: dict[object, Path] = {}
     for path in owner:
         if (frame := series_place(path)) and frame.is_video:
             links.append((path, first_of.setdefault(frame.series, path)))
-        if by_folder:
+        if split_by == "folder":
             links.append((path, first_of.setdefault(path.parent, path)))
     roots = connected_components(len(copies), ((owner[path], owner[other]) for path, other in links))
     joined: defaultdict[int, Group] = defaultdict(list)

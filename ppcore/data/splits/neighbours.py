@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
@@ -51,11 +52,24 @@ class Neighbours(NamedTuple):
     relation: str  # completes "first is ... second"
 
 
-def find_neighbours(paths: Sequence[Path], probes: Mapping[str, ImageProbe]) -> list[Neighbours]:
+def find_neighbours(
+    paths: Sequence[Path], probes: Mapping[str, ImageProbe], *, mirrors: bool = True
+) -> Sequence[Neighbours]:
     """Pairs that chain up every run of related images. Not each two of a run are a pair."""
-    edges = _edges(paths, probes)
-    found = [Neighbours(paths[a], paths[b], how) for a, b, how in _in_series(paths, edges)]
-    return found + [Neighbours(paths[a], paths[b], "a near copy of") for a, b in _look_alikes(edges)]
+    blank = bytes(THUMBNAIL_SIDE**2)
+    thumbnails = b"".join(probes[str(p)].facts.thumbnail if str(p) in probes else blank for p in paths)
+    return _find_neighbours(tuple(paths), thumbnails, mirrors)
+
+
+@lru_cache(maxsize=4)  # a run asks several times
+def _find_neighbours(paths: tuple[Path, ...], thumbnails: bytes, mirrors: bool) -> Sequence[Neighbours]:
+    grey, count = np.frombuffer(thumbnails, np.uint8).reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE), len(paths)
+    edges = _edges(grey)
+    found = [*_in_series(paths, edges), *((a, b, "a near copy of") for a, b in _look_alikes(edges))]
+    if mirrors:
+        pairs = map(sorted, _look_alikes(np.vstack([edges, _edges(grey[..., ::-1])])))
+        found += [(a, b - count, "a mirrored copy of") for a, b in pairs if a < count <= b != a + count]
+    return tuple(Neighbours(paths[a], paths[b], how) for a, b, how in found)
 
 
 def _in_series(paths: Sequence[Path], edges: Array) -> Iterator[tuple[int, int, str]]:
@@ -76,14 +90,11 @@ def _in_series(paths: Sequence[Path], edges: Array) -> Iterator[tuple[int, int, 
                 yield index, other, "the shot next to, and much like,"
 
 
-def _edges(paths: Sequence[Path], probes: Mapping[str, ImageProbe]) -> Array:
+def _edges(thumbnails: Array) -> Array:
     """[N, D] float16 unit vectors, or zeros where a picture is blank or was not opened."""
-    side = THUMBNAIL_SIDE
-    thumbnails = [probes[str(p)].facts.thumbnail if str(p) in probes else bytes(side**2) for p in paths]
-    edges = np.empty((len(paths), 2 * side * (side - 1)), np.float16)
-    for start in range(0, len(paths), _BLOCK):
-        joined = b"".join(thumbnails[start : start + _BLOCK])
-        grey = np.frombuffer(joined, np.uint8).reshape(-1, side, side).astype(np.float32)
+    edges = np.empty((len(thumbnails), 2 * THUMBNAIL_SIDE * (THUMBNAIL_SIDE - 1)), np.float16)
+    for start in range(0, len(thumbnails), _BLOCK):
+        grey = thumbnails[start : start + _BLOCK].astype(np.float32)
         steps = np.hstack([np.diff(grey, axis=axis).reshape(len(grey), -1) for axis in (1, 2)])
         steps = np.sign(steps) * np.sqrt(np.abs(steps))  # or a horizon would outweigh every other edge
         steps[np.ptp(grey, axis=(1, 2)) < LEAST_CONTRAST] = 0

@@ -48,8 +48,8 @@ class CSVDataSet:
 
     Args:
         path: The file, or several with the same columns in any order.
-        split: All its rows, or one side of a split that is the same in every run. `unseen` is `val` for
-            a model that learnt from this file, and `all` for any other. A list has one for each file.
+        split: All its rows, or one side of a split that is the same in every run. `unseen` is all that
+            the model was not trained on. A list has one for each file.
         target: The column or columns to predict; the last numeric one if unset.
         ignore_columns: Columns that are not features, such as an id.
         text_columns: Columns to treat as categories although they hold numbers, such as a postcode.

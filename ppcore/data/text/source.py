@@ -104,8 +104,8 @@ class TextDataSet:
 
     Args:
         path: The file, or several.
-        split: All its rows, or one side of a split that is the same in every run. `unseen` is `val` for
-            a model that learnt from this file, and `all` for any other. A list has one for each file.
+        split: All its rows, or one side of a split that is the same in every run. `unseen` is all that
+            the model was not trained on. A list has one for each file.
         val_fraction: The share of rows that the split holds out.
         encoding: That of a file which is not Unicode; guessed if unset.
     """

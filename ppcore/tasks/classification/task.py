@@ -88,13 +88,13 @@ class ImageClassificationTask(Task):
         wanted = [*checked.splits] if source.split == "all" else [source.split]
         known = set((facts or {}).get("learnt_from", ()))
         is_new = known and known.isdisjoint(i.image_id for s in checked.splits.values() for i in s.images)
-        if wanted == ["val"] and is_new and _is_all_unsplit(checked):
+        if wanted == ["val"] and is_new and checked.is_unsplit:
             log.info(
                 "The model did not learn from %s, so none of it is held back from scoring.", checked.place
             )
             wanted = [name for name in checked.splits if name != "test"]
             problems = [p for p in problems if p.cause not in (Cause.HELD_OUT, Cause.CLASS_NOT_IN_SPLIT)]
-        log_problems(problems)
+        log_problems(p for p in problems if source.split != "all" or p.cause is not Cause.HELD_OUT)
         images = {image.path: image for name in wanted for image in checked.split(name).images}
         if not images:
             raise UserError(f"{checked.place}: {source.split} has no image of the classes that are kept.")
@@ -110,9 +110,11 @@ class ImageClassificationTask(Task):
         log.info("The %d classes are %s.", len(counts), listed([f"{k} ({n})" for k, n in counts.items()]))
         return {
             "class_names": list(dataset.class_names),
-            "learnt_from": _ids_to_remember(dataset),
             **self.class_changes.as_facts(),
         }
+
+    def contents(self, dataset: ClassedImages, facts: Facts) -> Sequence[object]:
+        return [image.image_id for image in dataset.images]
 
     def split_facts(self, source: ClassFolder) -> Facts:
         return {"split_by": source.split_by}
@@ -164,10 +166,6 @@ def _class_folder(source: Any) -> ClassFolder:
 
 def _ids_to_remember(dataset: ClassedImages) -> list[Any]:
     return sorted({image.image_id for image in dataset.images})[:_REMEMBERED]
-
-
-def _is_all_unsplit(checked: CheckedSet) -> bool:
-    return sum(p.count for p in checked.problems if p.cause is Cause.HELD_OUT) == max(len(checked.parts), 1)
 
 
 def _unknown(images: ClassedImages, class_names: Sequence[str]) -> dict[str, int]:

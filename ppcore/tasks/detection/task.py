@@ -23,6 +23,7 @@ from ppcore.data.detection.labelled import DetectionSource, LabelledFolder, chec
 from ppcore.data.detection.shapes import CONFIGS, NOUNS
 from ppcore.data.detection.verify.checks import check_box_sizes, check_sources, input_resize, input_sizes
 from ppcore.data.reader import Reader
+from ppcore.data.splits.holdout import SplitBy
 from ppcore.data.splits.images import BETWEEN_SPLITS
 from ppcore.errors import UserError
 from ppcore.metrics.coco import read_results
@@ -138,6 +139,9 @@ class DetectionTask(Task):
             facts["keypoint_names"] = list(dataset.keypoints.names)
         return facts | {"box_counts": box_counts} | self._tile_facts()
 
+    def contents(self, dataset: LabelledImages, facts: Facts) -> Sequence[object]:
+        return [dataset.digests.get(image.path, image.path) for image in dataset.images]
+
     def split_facts(self, source: Any) -> Facts:
         return {"split_by": source.split_by if isinstance(source, LabelledFolder) else "auto"}
 
@@ -158,7 +162,7 @@ class DetectionTask(Task):
         return {"tiles": {"size": [self.tiles] * 2, "overlap": _TILE_OVERLAP} if self.tiles else None}
 
     def stated_facts(self, sources: Mapping[str, Any], plans: Mapping[str, Plan]) -> Facts:
-        facts = self._stated_classes(sources, plans) | {"split_by": "auto"}
+        facts = self._stated_classes(sources, plans) | {"split_by": "given"}
         if _head_with_auto_anchors(plans) and "TrainDataset" in sources:
             facts |= _anchors_for(self.load(sources["TrainDataset"], None), plans)
         return facts
@@ -225,12 +229,13 @@ class DetectionTask(Task):
             dataset = source.load(needs_images=False, changes=self.class_changes)
             found = read_results(results, dataset)
         except UserError:
-            # Results from elsewhere cover a whole unsplit set, not the part that ppcore would hold out.
-            was_held_out = any(p.cause is Cause.HELD_OUT for p in source.check(needs_images=False).problems)
-            if not (isinstance(source, LabelledFolder) and was_held_out):
+            # Results from elsewhere cover the published split, or all of an unsplit set.
+            causes = {problem.cause for problem in source.check(needs_images=False).problems}
+            if not (isinstance(source, LabelledFolder) and causes & {Cause.HELD_OUT, Cause.LEAK_SPLIT_ANEW}):
                 raise
-            if source.split_by == "auto":  # or they are a model's that was trained on a split by image
-                return self.evaluate_results(replace(source, split_by="image"), results)
+            if source.split_by in ("auto", "given"):  # or they are a model's that had another split
+                other: SplitBy = "given" if source.split_by == "auto" else "image"
+                return self.evaluate_results(replace(source, split_by=other), results)
             dataset = replace(source, split="all").load(needs_images=False, changes=self.class_changes)
             found = read_results(results, dataset)
         evaluator = DetectionEvaluator(

@@ -18,7 +18,7 @@ from ppcore.data.ocr.dictionary import read_dictionary
 from ppcore.data.ocr.lists import label_lists_in
 from ppcore.data.ocr.source import LabelledLine, LabelledLines, Omissions, SimpleDataSet
 from ppcore.data.reader import Reader
-from ppcore.data.splits.holdout import assign_files, learnt_from, resolve_unseen, sources_for
+from ppcore.data.splits.holdout import assign_files, resolve_unseen, sources_for
 from ppcore.errors import UserError
 from ppcore.media.image import read_image
 from ppcore.metrics.ocr import error_share, score_lines
@@ -113,11 +113,10 @@ class LineRecognitionTask(Task):
             raise UserError(
                 f"{path}: most labels have characters that it lacks, so it is not theirs. {_NAME_IT}"
             )
-        return {
-            "class_names": characters,
-            "ctc_steps": _ctc_steps(plans),
-            **learnt_from(dataset.owners),
-        }
+        return {"class_names": characters, "ctc_steps": _ctc_steps(plans)}
+
+    def contents(self, dataset: LabelledLines, facts: Facts) -> Sequence[object]:
+        return [line.digest for line in dataset.lines]
 
     def training_files(self, source: Any) -> Sequence[Path]:
         return source.lists if isinstance(source, SimpleDataSet) else ()

@@ -15,7 +15,7 @@ from ppcore.config.plan import Plan
 from ppcore.data.dataset import Dataset
 from ppcore.data.reader import Reader
 from ppcore.data.several import one_or_list
-from ppcore.data.splits.holdout import Split, learnt_from, resolve_unseen, split_of_each
+from ppcore.data.splits.holdout import Split, resolve_unseen, split_of_each
 from ppcore.data.tabular.cells import DecimalMark
 from ppcore.data.tabular.source import CSVDataSet, TableSplit
 from ppcore.data.tabular.table import read_table, write_table
@@ -75,7 +75,11 @@ class RegressionTask(Task):
                     "%s: the values %s of %s differ only in case or spacing, but are separate categories.",
                     *(dataset.paths[0], twins[:10], name),
                 )
-        return asdict(fitted) | learnt_from(dataset.paths)
+        return asdict(fitted)
+
+    def contents(self, dataset: TableSplit, facts: Facts) -> Sequence[object]:
+        columns = sorted({*facts["numbers"], *facts["categories"], *facts["targets"]})
+        return [[row.get(name) for name in columns] for row in dataset.rows]
 
     def training_files(self, source: Any) -> Sequence[Path]:
         return source.paths if isinstance(source, CSVDataSet) else ()

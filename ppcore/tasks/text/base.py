@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from ppcore.config.plan import Plan
 from ppcore.data.reader import Reader
-from ppcore.data.splits.holdout import assign_files, learnt_from, resolve_unseen, sources_for
+from ppcore.data.splits.holdout import assign_files, resolve_unseen, sources_for
 from ppcore.data.tabular.table import write_table
 from ppcore.data.text.files import TEXT_SUFFIXES, TextRow, first_place, read_texts
 from ppcore.data.text.source import TextDataSet, Texts
@@ -86,11 +86,10 @@ class TextTask(Task):
                     "meaning of its own. Pass -o freeze=null.",
                     first_place(used),
                 )
-        return {
-            "encoder": facts["encoder"],
-            "tokenizer": facts["tokenizer"],
-            **learnt_from([dataset.path, *sorted({row.path for row in dataset.rows})]),
-        }
+        return {"encoder": facts["encoder"], "tokenizer": facts["tokenizer"]}
+
+    def contents(self, dataset: Texts, facts: Facts) -> Sequence[object]:
+        return [(row.text, row.text_pair) for row in dataset.rows]
 
     def training_files(self, source: Any) -> Sequence[Path]:
         return source.paths if isinstance(source, TextDataSet) else ()

@@ -80,7 +80,7 @@ class BundleEvaluator:
         split: str,
         scores: Mapping[str, float] | None = None,
     ) -> SlimReport:
-        """A report whose baseline is the first bundle, and whose result is the last. `scores` may be known."""
+        """A report with the first bundle as baseline and the last as result. `scores` may be known."""
         times = self.latencies(list(bundles.values()), dataset)
         rows = [
             Measured(name, scores[name] if scores else self.score(bundle, dataset), latency, size_of(bundle))

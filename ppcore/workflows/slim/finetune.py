@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +11,7 @@ from typing import Any
 
 from ppcore.config import Config
 from ppcore.config.node import OriginKind
+from ppcore.data.splits.learnt import remember
 from ppcore.engine.distributed import Ranks
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import CheckedConfig
@@ -52,7 +54,12 @@ def open_to_slim(request: Request, name: str | None) -> CheckpointModel:
         checked = replace(request, weights=locate_weights(checked)).check(name=name)
     source = open_checkpoint(checked)
     # It is to learn more, and must be scored only on what the new files hold out too.
-    facts = source.task.also_learnt(source.find_source("TrainDataset"), source.facts)
+    facts: Mapping[str, Any] = {}
+    if "learnt" not in source.facts:
+        facts = source.task.also_learnt(source.find_source("TrainDataset"), source.facts)
+    else:
+        with suppress(UserError):  # whatever needs the data will say so
+            facts = remember(source.task.contents(source.dataset("TrainDataset"), source.facts), source.facts)
     return CheckpointModel(
         source.experiment.with_facts(facts), source.network, source.slim_plan, source.path, {}
     )

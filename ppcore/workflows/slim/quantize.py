@@ -201,7 +201,7 @@ class Quantizing:
             if not report.drop <= self.max_drop:
                 remedy = "train for longer" if learnt else "quantize the checkpoint with --qat"
                 raise UserError(
-                    f"{target}: was not written. In INT8 the model loses {report.drop:.4f} on the {split} set, "
+                    f"{target}: was not written. INT8 loses {report.drop:.4f} on the {split} set, "
                     f"and --max_drop is {self.max_drop:g}. Raise that, or {remedy}."
                 )
             write_bundle(int8.bundle, target)

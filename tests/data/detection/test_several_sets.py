@@ -164,7 +164,7 @@ def test_tables_add_up_by_column_name(tmp_path):
 
 def test_texts_add_up_and_a_model_knows_each_file_that_it_learnt_from(tmp_path):
     def texts(label, count):
-        return "text,label\n" + "".join(f"film {n},{label}\n" for n in range(count))
+        return "text,label\n" + "".join(f"film {label} {count} {n},{label}\n" for n in range(count))
 
     files = {"a.csv": texts("x", 20), "b.csv": texts("y", 30), "new.csv": texts("x", 7)}
     write_files(tmp_path, files | {"c/train.csv": texts("z", 4), "c/dev.csv": texts("z", 5)})
@@ -185,5 +185,5 @@ def test_line_sets_add_up_with_their_dictionaries(tmp_path):
         [STORED / "data/lines", tmp_path / "more"],
         {"max_iters": 1, "save_dir": tmp_path, "num_classes": None},
     )
-    assert " of 3 lines are right" in (run.folder / "report.html").read_text()
+    assert " of 2 lines are right" in (run.folder / "report.html").read_text()  # a third repeats a learnt one
     assert "".join(ppcore.load(run.final).processor.characters) == "017ba"

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from PIL import Image, ImageEnhance
+from PIL import Image, ImageEnhance, ImageOps
 
 import ppcore
+from ppcore.config.upgrading import upgrade_description
 from ppcore.data.checking.problems import Cause
 from ppcore.data.classification.source import ClassFolder
 from ppcore.data.detection.labelled import LabelledFolder
@@ -74,6 +75,47 @@ def test_neighbouring_frames_across_splits_are_named_and_can_be_split_anew(tmp_p
     assert not places(val.check(), Cause.NEIGHBOURS)
 
 
+@pytest.mark.parametrize("kind", [LabelledFolder, ClassFolder])
+def test_copies_of_scored_photos_are_left_out_of_training(tmp_path, kind):
+    photos = {f"train/{'ab'[n % 2]}/{n}x.png": picture(n) for n in range(20)}
+    scored = {"val/a/same.png": picture(0), "val/b/mirror.png": ImageOps.mirror(picture(1))}
+    scored |= {"val/a/new.png": None, "test/a/same.png": picture(2)}
+    path = str((write if kind is LabelledFolder else write_files)(tmp_path, photos | scored))
+    given, checked = kind(path, split_by="given").check(), kind(path).check()
+    left_out = given.splits["train"].paths - checked.splits["train"].paths
+    assert {path.stem for path in left_out} == {"0x", "1x", "2x"}
+    assert places(checked, Cause.LEAK_LEFT_OUT) == sorted(map(str, left_out))
+    assert checked.splits["val"].paths == given.splits["val"].paths
+    assert places(given, Cause.LEAK) and not places(checked, Cause.LEAK) + places(checked, Cause.NEIGHBOURS)
+
+
+def test_frames_that_were_dealt_at_random_are_split_anew(tmp_path):
+    dealt = {f"{'valid' if n % 3 == 1 else 'train'}/{name}": None for n, name in enumerate(frames())}
+    train, val = (LabelledFolder(str(write(tmp_path, dealt)), split) for split in ("train", "val"))
+    assert not videos_in(train) & videos_in(val)
+    assert (len(train.load()), len(val.load())) == (24, 6) and places(val.check(), Cause.LEAK_SPLIT_ANEW)
+
+
+def test_a_video_that_was_cut_in_two_loses_only_the_frame_at_the_cut(tmp_path):
+    path = write(tmp_path, {f"{'val' if n > 23 else 'train'}/road_frame{n}.png": None for n in range(30)})
+    assert places(LabelledFolder(str(path)).check(), Cause.LEAK_LEFT_OUT) == [
+        f"{path}/train/road_frame23.png"
+    ]
+
+
+def test_mirrored_copies_stay_on_one_side_of_a_split_that_is_made(tmp_path):
+    photos = {f"{n}_a.png": picture(n) for n in range(20)}
+    write(tmp_path, photos | {f"{n}_b.png": ImageOps.mirror(picture(n)) for n in range(20)})
+    splits = LabelledFolder(str(tmp_path)).check().splits
+    train, val = ({path.stem[:-2] for path in splits[name].paths} for name in ("train", "val"))
+    assert (len(train), len(val)) == (16, 4)
+
+
+def test_an_earlier_run_keeps_its_leaking_split():
+    description = {"format_version": 1, "facts": {"split_by": "auto"}}
+    assert upgrade_description(description)["facts"]["split_by"] == "given"
+
+
 def test_each_folder_can_be_a_group(tmp_path):
     path = str(write(tmp_path, frames("{}/{}.jpg")))
     assert len(videos_in(LabelledFolder(path, "val"))) > 1
@@ -101,7 +143,11 @@ def test_a_model_is_scored_and_resumed_on_the_split_that_it_was_trained_with(tmp
     old = ppcore.train(TINY_DETECTOR, path, settings | {"split_by": "image"}, name="old", evaluate=False)
     for file in old.folder.glob("*.pd*"):
         contents, description = read_stored(file)
-        del description["facts"]["split_by"], description["config"]["split_by"]
+        del (
+            description["facts"]["split_by"],
+            description["facts"]["learnt"],
+            description["config"]["split_by"],
+        )
         write_stored(file, contents, description | {"format_version": 1})
 
     def scored(run):

@@ -126,7 +126,9 @@ def test_a_lone_file_is_split_with_repeats_on_one_side(tmp_path):
     def sides(path):
         found = TextClassificationTask.data_settings([path])
         sources = filter(None, (found["TrainDataset"], found["EvalDataset"]))
-        return [TextDataSet(source["path"], source["split"]).load(labelled=True) for source in sources]
+        return [
+            TextClassificationTask().load(TextDataSet(each["path"], each["split"]), None) for each in sources
+        ]
 
     train, val = sides(tmp_path)
     assert (len(train), len(val), val.path.name) == (90, 10, "train.csv")  # a test file picks no checkpoint

@@ -101,7 +101,8 @@ def test_the_report_finds_a_planted_wrong_label(trained, colours, tmp_path):
 
 def test_an_unsplit_folder_is_scored_whole_unless_the_model_learnt_from_it(trained, colours):
     assert "9 of 9 images" in str(ppcore.evaluate(trained.final, colours / "val"))
-    assert "of 6 images" in str(ppcore.evaluate(trained.final, colours / "train"))
+    with pytest.raises(ppcore.UserError, match="trained on every example"):
+        ppcore.evaluate(trained.final, colours / "train")
 
 
 def test_a_class_that_the_model_lacks_is_named(trained, colours, tmp_path, capfd):

@@ -112,10 +112,9 @@ def test_a_files_unknown_categories_are_named_with_their_line(houses, tmp_path, 
     assert len(said.splitlines()) < 20
 
 
-@pytest.mark.parametrize("remembers", [True, False])
-def test_only_the_table_that_a_model_learnt_from_is_scored_in_part(houses, tmp_path, remembers):
+def test_a_model_without_fingerprints_knows_its_table_by_the_targets_mean(houses, tmp_path):
     facts = read_weights(houses.final).description["facts"]
-    facts = {key: value for key, value in facts.items() if remembers or key != "learnt_from"}
+    facts = {key: value for key, value in facts.items() if key != "learnt"}
 
     def scored(path):
         source = RegressionTask.data_settings([path])["EvalDataset"]

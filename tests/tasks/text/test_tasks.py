@@ -113,7 +113,9 @@ def test_a_masked_model_learns_and_scores_the_same_in_its_bundle(references, tmp
     assert losses[-1] < losses[0] / 2
     assert run.metrics["accuracy"] > 0.5
     command("export", "--weights", run.final, "--output_dir", run.folder)
-    assert scores(run.folder / "bert_mlm", tmp_path, tmp_path) == run.metrics
+    assert (
+        ppcore.evaluate(run.folder / "bert_mlm", tmp_path, ["EvalDataset.split=all"]).metrics == run.metrics
+    )
 
 
 def test_macro_f1_by_hand():

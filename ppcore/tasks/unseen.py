@@ -1,0 +1,75 @@
+"""Scoring all that is new to a model, and nothing that it has learnt."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ppcore.data.checking.checked import CheckedSet, log_once
+from ppcore.data.checking.problems import Cause
+from ppcore.data.classification.source import ClassFolder
+from ppcore.data.dataset import Dataset
+from ppcore.data.detection import LabelledFolder
+from ppcore.data.several import as_list, one_or_list
+from ppcore.data.splits.holdout import split_as_trained
+from ppcore.data.splits.learnt import is_learnt
+from ppcore.errors import UserError
+from ppcore.tasks.base import Facts, Task
+
+_ALL_LEARNT = (
+    "The model was trained on every example of EvalDataset, so a score there says nothing of new ones."
+)
+
+
+def load_unseen(task: Task, source: Any, facts: Facts) -> Dataset:
+    """A set in a model's terms. Where ppcore chooses what to score, it takes what was not learnt."""
+    source = split_as_trained(source, facts)
+    if not _leaves_choice(source, facts):
+        return task.load(source, facts)
+    if isinstance(source, LabelledFolder | ClassFolder):
+        dataset = _load_images(task, source, facts)
+    else:
+        splits = ["all" if split == "unseen" else split for split in as_list(source.split)]
+        dataset = task.load(replace(source, split=one_or_list(splits)), facts)
+    learnt = is_learnt(task.contents(dataset, facts), facts)
+    if not learnt.any():
+        return dataset
+    if learnt.all():  # a run may still watch its progress there
+        log_once(logging.WARNING, _ALL_LEARNT)
+        return dataset
+    new = f"{(~learnt).sum()} of {len(learnt)} examples that are new to the model"
+    log_once(logging.INFO, f"Scoring the {new}, and leaving out {learnt.sum()} that it was trained on.")
+    return task.subset(dataset, np.flatnonzero(~learnt).tolist())
+
+
+def require_unseen(task: Task, source: Any, dataset: Dataset, facts: Facts) -> None:
+    """Refuse what `load_unseen` gave, if none of it is new."""
+    is_chosen = _leaves_choice(split_as_trained(source, facts), facts)
+    if is_chosen and is_learnt(task.contents(dataset, facts), facts).all():
+        raise UserError(f"{_ALL_LEARNT} Name other data, or pass -o EvalDataset.split=all to score these.")
+
+
+def _leaves_choice(source: Any, facts: Facts) -> bool:
+    if not facts.get("learnt"):
+        return False
+    if isinstance(source, LabelledFolder | ClassFolder):
+        return source.split == "val" and (source.split_by != "given" or source.check().is_unsplit)
+    return "unseen" in as_list(getattr(source, "split", "all"))
+
+
+def _load_images(task: Task, source: LabelledFolder | ClassFolder, facts: Facts) -> Dataset:
+    """A split that ppcore would make for training holds nothing back from a model that had another."""
+    checked = source.check()
+    if not checked.problems.has_errors and not (learnt := _train_is_learnt(checked, facts)).all():
+        if checked.is_unsplit:
+            whole: Any = task.load(replace(source, split="all"), facts)
+            return whole.without(checked.splits["test"].paths if "test" in checked.splits else set())
+        if not learnt.any() and any(problem.cause is Cause.LEAK_SPLIT_ANEW for problem in checked.problems):
+            source = replace(source, split_by="given")
+    return task.load(source, facts)
+
+
+def _train_is_learnt(checked: CheckedSet, facts: Facts) -> Any:
+    digests, train = checked.digests(), checked.splits.get("train")
+    return is_learnt((digests.get(path) for path in (train.paths if train else ())), facts)
