@@ -10,7 +10,7 @@ from ppcore.data.checking.checked import CheckedSet, log_once
 from ppcore.data.checking.problems import Cause
 from ppcore.data.classification.source import ClassFolder
 from ppcore.data.dataset import Dataset
-from ppcore.data.detection import LabelledFolder
+from ppcore.data.detection.labelled import LabelledFolder
 from ppcore.data.several import as_list, one_or_list
 from ppcore.data.splits.holdout import split_as_trained
 from ppcore.data.splits.learnt import is_learnt

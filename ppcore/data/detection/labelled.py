@@ -17,7 +17,7 @@ from ppcore.data.dataset import LabelledImages, ShapeKind
 from ppcore.data.detection.combining import join_sets, with_changes
 from ppcore.data.detection.formats.coco import read_coco
 from ppcore.data.detection.formats.voc import read_voc
-from ppcore.data.detection.model_labels import with_model_labels
+from ppcore.data.detection.model_labels import with_examples_in_train, with_model_labels
 from ppcore.data.detection.pipeline import check
 from ppcore.data.detection.read.annotations import RawAnnotations
 from ppcore.data.detection.read.data_yaml import project_of
@@ -152,7 +152,11 @@ class LabelledFolder(DetectionSource):
         checked = check_folders(
             as_list(self.path), needs_images, encoding=self.encoding, split_by=self.split_by
         )
-        return without_leaks(checked) if self.split_by == "auto" and self.split != "all" else checked
+        return (
+            without_leaks(with_examples_in_train(checked))
+            if self.split_by == "auto" and self.split != "all"
+            else checked
+        )
 
 
 _AFTER_READING = ("sample_num", "allow_empty", "empty_ratio", "repeat", "shape")  # no part of the cache's key

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppcore.data.checking.checked import CheckedSet
-from ppcore.data.checking.problems import Cause
+from ppcore.data.checking.checked import CheckedSet, with_distinct_ids
+from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.dataset import LabelledImage
 from ppcore.data.detection.written_set import COCO_FILE, SUFFIXES, WrittenSet
 from ppcore.data.files.naming import MODEL_LABELLED
@@ -23,6 +23,7 @@ from ppcore.structures import Array, Detections
 RECORD = "model_labels.jsonl"
 
 _OWN_FILES = {"Pascal VOC": "voc", "LabelMe": "labelme"}  # the formats that mark each image
+_FEW_EXAMPLES = 50  # a fifth of fewer gives no score to go by, and is missed in training
 _RESAVED = 1.0  # pixels by which a labelling tool may move a box that nobody touched
 
 
@@ -101,6 +102,23 @@ def untouched_images(written: WrittenSet) -> set[Path]:
         and not written.has_more_than_boxes(path)
         and _has_same_boxes(line, written.names_in(path), np.reshape(written.boxes_in(path), (-1, 4)))
     }
+
+
+def with_examples_in_train(checked: CheckedSet) -> CheckedSet:
+    """Where a person has labelled only a few images, ppcore holds out none of those."""
+    if not (checked.is_unsplit and "val" in checked.splits):
+        return checked
+    train, val = checked.splits["train"], checked.splits["val"]
+    own = [val.images[index] for index in val.own_labelled()]
+    if not 0 < len(own) < len(val) or len(own) + len(train.own_labelled()) >= _FEW_EXAMPLES:
+        return checked
+    train = replace(train, images=with_distinct_ids([*train.images, *own]))
+    splits = checked.splits | {"train": train, "val": val.without({image.path for image in own})}
+    problems = Problems(*checked.problems)
+    problems.add(
+        Cause.ASSIGNED_SPLIT, f"{len(own)} held-out images go back to train, as your own labels are few"
+    )
+    return replace(checked, splits=splits, problems=problems)
 
 
 def _read(path: Path) -> Mapping[Path, _Line]:

@@ -35,6 +35,7 @@ _SIZE_POWER = 0.2  # of the effort; the rest of it goes into steps
 _LEAST_ZOOM, _MOST_ZOOM = 0.7, 2.0
 _LEAST_EPOCHS, _MOST_EPOCHS = 10, 150
 _OWN_LABELS_LAST = 0.25
+_LEAST_OWN, _LEAST_OWN_SHARE = 5, 0.01  # a run that ended on fewer images would learn them by heart
 
 
 @register
@@ -164,7 +165,7 @@ def _finish(dataset: LabelledImages) -> Iterator[Choice]:
     """A model's labels teach variety, and a person's then undo that model's habits."""
     own = replace(dataset, images=[dataset.images[index] for index in dataset.own_labelled()])
     forgets_a_class = ((own.box_counts() == 0) & (dataset.box_counts() > 0)).any()
-    if len(own) < len(dataset) and not forgets_a_class:
+    if max(_LEAST_OWN, _LEAST_OWN_SHARE * len(dataset)) <= len(own) < len(dataset) and not forgets_a_class:
         reason = f"{len(own)} images have your own labels, which are better than the model's"
         yield Choice({"TrainReader.own_labels_last": _OWN_LABELS_LAST}, reason)
 

@@ -1,5 +1,7 @@
 """Frames of one video and near copies, in a set's own splits and in those that ppcore makes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
@@ -8,7 +10,8 @@ import ppcore
 from ppcore.config.upgrading import upgrade_description
 from ppcore.data.checking.problems import Cause
 from ppcore.data.classification.source import ClassFolder
-from ppcore.data.detection.labelled import LabelledFolder
+from ppcore.data.detection.labelled import LabelledFolder, check_folder
+from ppcore.data.detection.model_labels import with_examples_in_train
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.opening import open_model
@@ -114,6 +117,16 @@ def test_mirrored_copies_stay_on_one_side_of_a_split_that_is_made(tmp_path):
 def test_an_earlier_run_keeps_its_leaking_split():
     description = {"format_version": 1, "facts": {"split_by": "auto"}}
     assert upgrade_description(description)["facts"]["split_by"] == "given"
+
+
+def test_a_persons_few_examples_are_not_held_out(tmp_path):
+    checked = check_folder(write(tmp_path, {f"{n}x.png": None for n in range(30)}))
+    own = {image.path for image in [*checked.splits["train"].images[:3], *checked.splits["val"].images[:2]]}
+    for name, split in checked.splits.items():
+        images = [replace(image, is_model_labelled=image.path not in own) for image in split.images]
+        checked.splits[name] = replace(split, images=images)
+    splits = with_examples_in_train(checked).splits
+    assert own < splits["train"].paths and (len(splits["train"]), len(splits["val"])) == (26, 4)
 
 
 def test_each_folder_can_be_a_group(tmp_path):

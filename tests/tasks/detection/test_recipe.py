@@ -119,11 +119,12 @@ def test_copies_are_pasted_only_where_there_are_masks_and_sizes_vary():
 
 
 @pytest.mark.parametrize(
-    ("own", "ends_on_own"), [([0, 1], True), ([0], False), ([], False), ([0, 1, 2, 3], False)]
+    ("own", "ends_on_own"),
+    [(range(5), True), (range(0, 20, 2), False), ([0, 1], False), ([], False), (range(20), False)],
 )
-def test_a_run_ends_on_own_labels_only_if_they_have_every_class(own, ends_on_own):
+def test_a_run_ends_on_own_labels_only_if_there_are_several_with_every_class(own, ends_on_own):
     [image] = labelled(640, [60], images=1).images
-    images = [replace(image, class_ids=np.array([n % 2]), is_model_labelled=n not in own) for n in range(4)]
+    images = [replace(image, class_ids=np.array([n % 2]), is_model_labelled=n not in own) for n in range(20)]
     assert (
         "TrainReader.own_labels_last" in chosen(LabelledImages(images, ("a", "b"), (0, 1)))
     ) == ends_on_own
