@@ -51,6 +51,7 @@ class LabelledImage:
     packed_shapes: tuple[bytes, ...] = field(default=(), kw_only=True, repr=False)  # all that its file gives
     is_model_labelled: bool = field(default=False, kw_only=True)  # and no person has corrected it
     doubtful: Array | None = field(default=None, kw_only=True)  # [K, 4]: what that model was unsure of
+    part: int | None = field(default=None, kw_only=True)  # which of several joined sets it is from
 
     @classmethod
     def from_prediction(cls, path: Path, image_id: int | str, size: Size, found: Detections) -> Self:
@@ -82,6 +83,7 @@ class LabelledImages:
     keypoints: KeypointLayout | None = None
     has_crowd_masks: bool = False  # the objects have polygons, and `masks` are only there to score crowds
     digests: Mapping[Path, int] = field(default_factory=dict, kw_only=True, repr=False, compare=False)
+    unlabelled: Mapping[int | None, Set[str]] = field(default_factory=dict, kw_only=True)  # classes, by part
 
     def __len__(self) -> int:
         return len(self.images)
@@ -137,6 +139,9 @@ class LabelledImages:
         sample = {"im_file": image.path, "labelled_size": (image.height, image.width), **as_entries(objects)}
         if self.why_not_mirrored:
             sample["is_sided"] = True
+        if self.unlabelled:
+            lacking = self.unlabelled.get(image.part, ())
+            sample["gt_labelled"] = np.array([name not in lacking for name in self.class_names], np.float32)
         return sample | {"gt_has_doubts": np.True_} if self._has_doubts else sample
 
     @cached_property

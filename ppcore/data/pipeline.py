@@ -41,6 +41,7 @@ class Pipeline:
         self._steps, self._last_steps = _split_off_normalisation(steps[len(self._fixed) :])
         self._drawn_steps = len(reader.sample_transforms) - len(self._fixed)
         self._own = dataset.own_labelled() if isinstance(dataset, LabelledImages) else []
+        self._peers = _by_labelled_classes(dataset)
         self._cache: dict[int, Sample] = {}
         self._cache_room = reader.cache_mb * 2**20
         self._lock = threading.Lock()
@@ -136,7 +137,11 @@ class Pipeline:
         samples = value if takes_whole_batch(step) else [value]
 
         def draw() -> Sample:
-            other = self._load(self._stand_in(int(rng.integers(len(self._dataset))), epoch))
+            index = self._stand_in(int(rng.integers(len(self._dataset))), epoch)
+            if self._peers:  # images that are mixed must agree on which classes are labelled
+                peers = self._peers[samples[0]["gt_labelled"].tobytes()]
+                index = peers[rng.integers(len(peers))]
+            other = self._load(index)
             for earlier in range(min(place, self._drawn_steps)):
                 other = self._apply(earlier, other, rng, epoch)
             return other if lazy else _with_own_pixels(other)
@@ -190,6 +195,15 @@ class Pipeline:
     def _uncharged_time(self) -> float:
         """A clock that leaves out finished steps, such as those that run inside another's `draw`."""
         return time.thread_time() - getattr(self._charged, "seconds", 0)
+
+
+def _by_labelled_classes(dataset: Dataset) -> dict[bytes, list[int]]:
+    """The indices of each `gt_labelled`, for joined sets that differ in their classes."""
+    groups = defaultdict(list)
+    if isinstance(dataset, LabelledImages) and dataset.unlabelled:
+        for index in range(len(dataset)):
+            groups[dataset[index]["gt_labelled"].tobytes()].append(index)
+    return groups
 
 
 def _split_off_normalisation(steps: list[Transform]) -> tuple[list[Transform], list[Any]]:

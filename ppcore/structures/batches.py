@@ -20,6 +20,7 @@ class DetectionBatch(TypedDict, total=False):
     gt_class: Any  # [B, M] int64
     gt_score: Any  # [B, M] float32: 1, a mixup weight, or 0 for a padding row or a doubtful object
     gt_has_doubts: Any  # [B] bool; there only if the set has doubtful objects
+    gt_labelled: Any  # [B, C] float32, 0 for a class that the image's set lacks; there only if one does
     epoch: int  # from 0; training only
 
 

@@ -153,7 +153,7 @@ class Cause(Enum):
     CLASS_NOT_IN_SPLIT = "warning", "Classes that a split lacks", "Add examples, or remove the class."
     CLASS_NOT_IN_SET = (
         "warning",
-        "Classes that only some of the sets have, so that the others teach that they are background",
+        "Classes that only some of the sets have, so that the others' images teach nothing about them",
         "If they show there, label them. If they have another name there, set rename_classes.",
     )
     OTHER_CLASS_LIST = (

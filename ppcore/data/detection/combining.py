@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -38,10 +38,24 @@ def join_sets(parts: Sequence[CheckedSet]) -> CheckedSet:
     names = list(dict.fromkeys(name for part in parts for name in part.class_names))
     layout = merged_layout(s.keypoints for part in parts for s in part.splits.values() if s.keypoints)
     for name in ("train", "val", "test"):
-        pieces = [with_classes(part.splits[name], names, part.root) for part in parts if name in part.splits]
+        pieces = [
+            with_classes(_as_part(part.splits[name], number), names, part.root)
+            for number, part in enumerate(parts)
+            if name in part.splits
+        ]
         if pieces := [with_layout(piece, layout) for piece in pieces]:
             whole.splits[name] = replace(pieces[0], images=_joined_images(pieces, problems))
     return recheck_set(whole)
+
+
+def _as_part(split: LabelledImages, number: int) -> LabelledImages:
+    return replace(split, images=[replace(image, part=number) for image in split.images])
+
+
+def unlabelled_classes(checked: CheckedSet) -> dict[int | None, Set[str]]:
+    """The classes that only other sets have, for each of the joined sets that lacks any."""
+    lacking = ({*checked.class_names} - {*own} for _, own in checked.parts)
+    return {number: names for number, names in enumerate(lacking) if names}
 
 
 def _joined_images(pieces: Sequence[LabelledImages], problems: Problems) -> list[LabelledImage]:

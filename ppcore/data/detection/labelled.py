@@ -14,7 +14,7 @@ from ppcore.data.checking.checked import CheckedSet, log_once, log_problems, wit
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.classes import UNCHANGED, ClassChanges
 from ppcore.data.dataset import LabelledImages, ShapeKind
-from ppcore.data.detection.combining import join_sets, with_changes
+from ppcore.data.detection.combining import join_sets, unlabelled_classes, with_changes
 from ppcore.data.detection.formats.coco import read_coco
 from ppcore.data.detection.formats.voc import read_voc
 from ppcore.data.detection.model_labels import with_examples_in_train, with_model_labels
@@ -117,7 +117,8 @@ class DetectionSource:
         split = checked.split(self.split)
         if class_names:
             split = with_classes(split, class_names, checked.place, leave_out=leave_out)
-        return replace(with_shape(split, shape, checked.place), digests=checked.digests())
+        split = with_shape(split, shape, checked.place)
+        return replace(split, digests=checked.digests(), unlabelled=unlabelled_classes(checked))
 
 
 @register

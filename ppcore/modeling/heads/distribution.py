@@ -10,6 +10,7 @@ from paddle import Tensor, nn
 from ppcore.modeling.assigners.dense import Assigner, Assignment
 from ppcore.modeling.geometry import AnchorGrid, anchor_grid, boxes_around, gather_rows, side_distances
 from ppcore.modeling.layers import flatten_levels
+from ppcore.modeling.losses.ignore_regions import without_ignored
 from ppcore.ops.nms import NMS
 from ppcore.processors.postprocess import DensePostProcess
 from ppcore.structures import Batch
@@ -89,6 +90,11 @@ class DistributionHead(nn.Layer):
         sides, targets = gather_rows(outputs.sides, assignment.anchors), assignment.boxes / strides
         distances = (side_distances(points, targets) - self.first_bin).clip(0, sides.shape[3] - 1 - margin)
         return Positives(assignment, sides, boxes_around(points, self._expected(sides)), distances, targets)
+
+    def taught_scores(self, outputs: DistributionOutputs, assignment: Assignment, batch: Batch) -> Tensor:
+        """The scores for the class loss."""
+        anchors, positive = assignment.anchors, assignment.positive
+        return without_ignored(outputs.scores, lambda: self._boxes(outputs), anchors, positive, batch)
 
     def _boxes(self, outputs: DistributionOutputs) -> Tensor:
         return boxes_around(outputs.grid.points, self._expected(outputs.sides) * outputs.grid.strides)

@@ -169,10 +169,11 @@ class PicoHeadV2(DistributionHead):
 
     def loss(self, outputs: DistributionOutputs, batch: Batch) -> dict[str, Tensor]:
         found = self.positives(outputs, self.assign(outputs, batch), margin=0.1)
-        quality, picked = found.assignment.quality, found.assignment.pick_labelled(outputs.scores)
+        scores = self.taught_scores(outputs, found.assignment, batch)
+        quality, picked = found.assignment.quality, found.assignment.pick_labelled(scores)
         total = normaliser(quality.sum())
         sums = {
-            "loss_vfl": self.loss_class(outputs.scores, picked, quality, (quality > 0).astype("float32")),
+            "loss_vfl": self.loss_class(scores, picked, quality, (quality > 0).astype("float32")),
             "loss_bbox": (self.loss_bbox(found.boxes, found.target_boxes) * quality).sum(),
             "loss_dfl": (self.loss_dfl(found.sides, found.target_distances) * quality).sum(),
         }

@@ -87,9 +87,8 @@ class PicoHead(DistributionHead):
         found = self.positives(outputs, chosen, margin=0.1)
         weights = gather_rows(outputs.scores.detach(), chosen.anchors).max(axis=2) * chosen.positive
         total, overlaps_at_all = normaliser(weights.sum()), (chosen.quality > 0).astype("float32")
-        classes = self.loss_class(
-            outputs.scores, chosen.pick_labelled(outputs.scores), chosen.quality, overlaps_at_all
-        )
+        scores = self.taught_scores(outputs, chosen, batch)
+        classes = self.loss_class(scores, chosen.pick_labelled(scores), chosen.quality, overlaps_at_all)
         terms = {
             "loss_vfl": classes / normaliser(chosen.positive.sum()),
             "loss_bbox": (self.loss_bbox(found.boxes, found.target_boxes) * weights).sum() / total,

@@ -145,20 +145,21 @@ class PPYOLOEHead(DistributionHead):
     def loss(self, outputs: DistributionOutputs, batch: Batch) -> dict[str, Tensor]:
         """An auxiliary head chooses the positives of both heads, and its terms are added to this one's."""
         if outputs.auxiliary is None:
-            return self._terms(outputs, self.assign(outputs, batch))
+            return self._terms(outputs, self.assign(outputs, batch), batch)
         guide = DistributionOutputs(*outputs.auxiliary, outputs.grid)
         assignment = self.assign(outputs if batch["epoch"] < self.switch_epoch else guide, batch)
-        own, guides = self._terms(outputs, assignment), self._terms(guide, assignment)
+        own, guides = self._terms(outputs, assignment, batch), self._terms(guide, assignment, batch)
         return {name: term + guides[name] for name, term in own.items()}
 
-    def _terms(self, outputs: DistributionOutputs, assignment: Assignment) -> dict[str, Tensor]:
+    def _terms(self, outputs: DistributionOutputs, assignment: Assignment, batch: Batch) -> dict[str, Tensor]:
         """The terms are reported unweighted, and `loss_l1` is only reported."""
         found = self.positives(outputs, assignment, margin=0.01)
         quality, positive = found.assignment.quality, found.assignment.positive
         total = normaliser(quality.sum())
-        picked = found.assignment.pick_labelled(outputs.scores)
+        scores = self.taught_scores(outputs, assignment, batch)
+        picked = found.assignment.pick_labelled(scores)
         terms = {
-            "class": VarifocalLoss()(outputs.scores, picked, quality, positive) / total,
+            "class": VarifocalLoss()(scores, picked, quality, positive) / total,
             "iou": (GIoULoss()(found.boxes, found.target_boxes) * quality).sum() / total,
             "dfl": (DistributionFocalLoss()(found.sides, found.target_distances) * quality).sum() / total,
         }

@@ -107,7 +107,7 @@ class PPYOLOEInsHead(PPYOLOEHead):
                 "whose sides must be multiples of 32."
             )
         found = self.assign(outputs.dense, batch)
-        terms = self._terms(outputs.dense, found)
+        terms = self._terms(outputs.dense, found, batch)
         masks = _mask_errors(outputs, found, batch["gt_segm"]).sum() / normaliser(found.quality.sum())
         return terms | {"loss": terms["loss"] + self.loss_weight["iou"] * masks, "loss_mask": masks}
 

@@ -27,6 +27,7 @@ from ppcore.modeling.heads.ppyoloe import (
 )
 from ppcore.modeling.layers import Activation, flatten_levels, prior_bias
 from ppcore.modeling.losses.boxes import DistributionFocalLoss, gaussian_distance
+from ppcore.modeling.losses.ignore_regions import labelled_only
 from ppcore.modeling.losses.scores import VarifocalLoss, normaliser
 from ppcore.ops.nms import MultiClassNMS
 from ppcore.ops.rotated import corners_of, pairwise_rotated_iou
@@ -156,12 +157,13 @@ class PPYOLOERHead(nn.Layer):
         """The terms are reported unweighted."""
         found = self.assigner(outputs.scores, outputs.rectangles, outputs.grid, batch)
         quality, positive, total = found.quality, found.positive, normaliser(found.quality.sum())
-        picked = found.pick_labelled(outputs.scores)
+        scores = labelled_only(outputs.scores, batch)
+        picked = found.pick_labelled(scores)
         misses = gaussian_distance(gather_rows(outputs.rectangles, found.anchors), found.boxes)
         steps = (found.boxes[..., 4:] * (self.angle_max / _RIGHT_ANGLE)).clip(max=self.angle_max - 0.01)
         turns = DistributionFocalLoss()(gather_rows(outputs.angles, found.anchors).unsqueeze(2), steps)
         terms = {
-            "class": VarifocalLoss()(outputs.scores, picked, quality, positive) / total,
+            "class": VarifocalLoss()(scores, picked, quality, positive) / total,
             "iou": (misses * quality).sum() / total,
             "dfl": (turns * positive).sum() / positive.sum().clip(min=1),
         }

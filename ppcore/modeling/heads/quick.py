@@ -16,7 +16,7 @@ from ppcore.modeling.heads.quick_branch import ShapeBranch, ShapeOutputs, conv_r
 from ppcore.modeling.heads.quick_edges import EdgeSnap
 from ppcore.modeling.heads.quick_sides import SideBins
 from ppcore.modeling.layers import flatten_levels
-from ppcore.modeling.losses.ignore_regions import has_doubts, without_doubted
+from ppcore.modeling.losses.ignore_regions import without_ignored
 from ppcore.ops.nms import NMS, MultiClassNMS
 from ppcore.processors.postprocess import DensePostProcess
 from ppcore.processors.shapes import ShapePostProcess
@@ -117,8 +117,7 @@ class PointHead(nn.Layer):
         targets = found.dense_scores(*logits.shape[1:])
         positives = found.positive.sum().clip(min=1)
 
-        if has_doubts(batch):
-            scores = without_doubted(scores, boxes, targets, batch)
+        scores = without_ignored(scores, lambda: boxes, found.anchors, found.positive, batch)
         entropy = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
         loss_cls = self.score_weight * (entropy * (scores - targets).square()).sum() / positives
         misfit = 1 - giou(gather_rows(boxes, found.anchors), found.boxes)

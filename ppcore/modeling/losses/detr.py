@@ -15,6 +15,7 @@ from paddle import Tensor
 from ppcore.config import register
 from ppcore.errors import UserError
 from ppcore.modeling.geometry import centre_size, corners, gather_rows, giou, iou
+from ppcore.modeling.losses.ignore_regions import beyond_doubt, has_doubts, without_ignored
 from ppcore.modeling.losses.scores import VarifocalLoss, focal_terms, normaliser
 from ppcore.structures import Batch
 
@@ -41,18 +42,23 @@ class SetTruth(NamedTuple):
     boxes: Tensor  # [B, M, 4] (cx, cy, w, h) from 0 to 1
     labels: Tensor  # [B, M]
     real: Tensor  # [B, M] float32, 0 on padding
+    ignored: Batch  # the batch's entries that say what is not taught, with boxes from 0 to 1
 
     @classmethod
     def of(cls, batch: Batch, frame: Tensor) -> "SetTruth":
         """`frame` [B or 1, 2] is the width and height that boxes are fractions of."""
         real = (batch["gt_score"] > 0).astype("float32")
         boxes = centre_size(batch["gt_bbox"]) / frame.tile([1, 2]).unsqueeze(1)
-        return cls(boxes * real.unsqueeze(2), batch["gt_class"], real)
+        ignored = {"gt_labelled": batch["gt_labelled"]} if "gt_labelled" in batch else {}
+        if has_doubts(batch):
+            ignored |= {"gt_has_doubts": real, "gt_bbox": corners(boxes), "gt_score": real}
+        return cls(boxes * real.unsqueeze(2), batch["gt_class"], real, ignored)
 
     def repeated(self, stages: int = 1, copies: int = 1) -> "SetTruth":
         """As [stages * B, copies * M]."""
         grid = [stages, copies]
-        return SetTruth(self.boxes.tile([*grid, 1]), self.labels.tile(grid), self.real.tile(grid))
+        ignored = {key: paddle.concat([value] * stages) for key, value in self.ignored.items()}
+        return SetTruth(self.boxes.tile([*grid, 1]), self.labels.tile(grid), self.real.tile(grid), ignored)
 
 
 @register
@@ -162,14 +168,17 @@ class DETRLoss:
     ) -> dict[str, Tensor]:
         """Summed over the stages, where `queries` [B, M] answer for the `truth`'s real rows."""
         weights = _COEFFICIENTS | dict(self.loss_coeff or {})
-        boxes = gather_rows(boxes, queries)
+        every_box, boxes = boxes, gather_rows(boxes, queries)
         found, wanted = corners(boxes), corners(truth.boxes)
         if self.use_focal_loss:
             quality = iou(found.detach(), wanted) if self.use_vfl else None
-            loss_class = weights["class"] * _sigmoid_loss(logits, queries, truth, quality) / objects
+            scores = without_ignored(
+                F.sigmoid(logits), lambda: corners(every_box), queries, truth.real, truth.ignored
+            )
+            loss_class = weights["class"] * _sigmoid_loss(scores, queries, truth, quality) / objects
         else:
             loss_class = stages * _softmax_loss(
-                logits, queries, truth, weights["class"], weights["no_object"]
+                logits, every_box, queries, truth, weights["class"], weights["no_object"]
             )
         errors = {"bbox": (boxes - truth.boxes).abs().sum(axis=2), "giou": 1 - giou(found, wanted)}
         return {
@@ -208,9 +217,8 @@ def _at_labels(values: Tensor, queries: Tensor, truth: SetTruth) -> Tensor:
     return gather_rows(values.flatten(1), queries * values.shape[2] + truth.labels)
 
 
-def _sigmoid_loss(logits: Tensor, queries: Tensor, truth: SetTruth, quality: Tensor | None) -> Tensor:
+def _sigmoid_loss(scores: Tensor, queries: Tensor, truth: SetTruth, quality: Tensor | None) -> Tensor:
     """The sum of the varifocal loss towards `quality`, or without one, of the focal loss."""
-    scores = F.sigmoid(logits)
     picked = _at_labels(scores, queries, truth)
     if quality is not None:
         return VarifocalLoss()(scores, picked, quality, truth.real)
@@ -218,10 +226,19 @@ def _sigmoid_loss(logits: Tensor, queries: Tensor, truth: SetTruth, quality: Ten
     return focal_terms(scores)[1].sum() + ((as_positive - as_negative) * truth.real).sum()
 
 
-def _softmax_loss(logits: Tensor, queries: Tensor, truth: SetTruth, matched: float, other: float) -> Tensor:
+def _softmax_loss(
+    logits: Tensor, boxes: Tensor, queries: Tensor, truth: SetTruth, matched: float, other: float
+) -> Tensor:
     """The mean cross-entropy, with these weights on the matched queries and on the others."""
     surprise = -F.log_softmax(logits)
     at_nothing = surprise[..., -1]
+    if (
+        labelled := truth.ignored.get("gt_labelled")
+    ) is not None:  # a class with no labels is as good as none
+        barred = paddle.concat([labelled, paddle.zeros_like(labelled[:, :1])], axis=1).unsqueeze(1)
+        at_nothing = -paddle.logsumexp(-surprise - 1e4 * barred, axis=[2])
+    if has_doubts(truth.ignored):
+        at_nothing = at_nothing * beyond_doubt(corners(boxes), truth.ignored)
     of_matched = (_at_labels(surprise, queries, truth) * truth.real).sum()
     of_others = at_nothing.sum() - (gather_rows(at_nothing, queries) * truth.real).sum()
     count = truth.real.sum()

@@ -1,12 +1,14 @@
-"""Objects that a model labeller was in doubt of, which are neither taught nor punished.
+"""What is neither taught nor punished: doubtful model labels, and classes that an image's set lacks.
 
-In a batch they are rows with a box and a `gt_score` of 0. Only a set that has any gives `gt_has_doubts`.
+In a batch the first are rows with a box and a `gt_score` of 0. Only a set that has any gives `gt_has_doubts`.
 """
+
+from collections.abc import Callable
 
 import paddle
 from paddle import Tensor
 
-from ppcore.modeling.geometry import pairwise_iou
+from ppcore.modeling.geometry import pairwise_iou, sum_at
 from ppcore.structures import Batch
 
 _SAME_OBJECT = 0.4
@@ -27,6 +29,16 @@ def beyond_doubt(boxes: Tensor, batch: Batch) -> Tensor:
     return (to_doubtful <= to_sure.clip(min=_SAME_OBJECT)).astype("float32")
 
 
-def without_doubted(scores: Tensor, boxes: Tensor, targets: Tensor, batch: Batch) -> Tensor:
-    """`scores` [B, L, C], with 0 where a doubtful object is predicted and nothing is to be taught."""
-    return scores * paddle.maximum(beyond_doubt(boxes, batch).unsqueeze(2), (targets > 0).astype("float32"))
+def labelled_only(scores: Tensor, batch: Batch) -> Tensor:
+    """`scores` [B, L, C], with 0 for the classes that an image's set never labelled."""
+    return scores * batch["gt_labelled"].unsqueeze(1) if "gt_labelled" in batch else scores
+
+
+def without_ignored(
+    scores: Tensor, boxes: Callable[[], Tensor], anchors: Tensor, positive: Tensor, batch: Batch
+) -> Tensor:
+    """`scores` [B, L, C], with 0 where nothing is to be taught. `anchors` [B, P] may be `positive`."""
+    if has_doubts(batch):
+        is_taught = beyond_doubt(boxes(), batch) + sum_at(anchors, positive, scores.shape[1])
+        scores = scores * is_taught.clip(max=1).unsqueeze(2)
+    return labelled_only(scores, batch)

@@ -11,6 +11,7 @@ from paddle import Tensor
 from ppcore.config import register
 from ppcore.modeling.geometry import centre_size, corners, gather_rows, pairwise_iou, sum_at
 from ppcore.modeling.losses.boxes import IouAwareLoss, IouLoss
+from ppcore.modeling.losses.ignore_regions import beyond_doubt, has_doubts
 from ppcore.structures import Batch
 
 _LARGEST_LOG_SIZE = 20.0  # keeps a wild prediction's area finite
@@ -101,7 +102,7 @@ class YOLOv3Loss:
         if self.iou_aware_loss is not None and outputs.overlap is not None:
             logits = gather_rows(outputs.overlap, targets.rows)
             terms["loss_iou_aware"] = self.iou_aware_loss(logits, boxes, targets.boxes) * targets.weight
-        terms["loss_obj"] = self._objectness_errors(outputs, targets, truth)
+        terms["loss_obj"] = self._objectness_errors(outputs, targets, truth, batch)
         terms["loss_cls"] = self._class_errors(outputs, targets).sum(2) * targets.weight
 
         losses = {name: term.sum() / truth.shape[0] for name, term in terms.items()}
@@ -112,10 +113,16 @@ class YOLOv3Loss:
             return _cross_entropy(logits, targets)
         return (_within_cell(logits, self.scale_x_y) - targets).abs()
 
-    def _objectness_errors(self, outputs: YOLOOutputs, targets: _Targets, truth: Tensor) -> Tensor:
+    def _objectness_errors(
+        self, outputs: YOLOOutputs, targets: _Targets, truth: Tensor, batch: Batch
+    ) -> Tensor:
         with paddle.no_grad():
             boxes = yolo_boxes(outputs.offsets, outputs.priors, self.scale_x_y)
             clear = (pairwise_iou(truth, boxes).max(axis=1) <= self.ignore_thresh).astype("float32")
+            if has_doubts(batch):
+                clear *= beyond_doubt(boxes, batch)
+            if "gt_labelled" in batch:  # a prediction is not punished if it is of a class that has no labels
+                clear *= gather_rows(batch["gt_labelled"], outputs.classes.argmax(axis=2))
             scores = sum_at(targets.rows, targets.weight, boxes.shape[1])
             positive = scores > 0
         return _cross_entropy(outputs.objectness, positive.astype("float32")) * paddle.where(

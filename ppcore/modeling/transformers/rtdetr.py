@@ -174,7 +174,9 @@ class RTDETRTransformer(nn.Layer):
         truth = SetTruth.of(batch, self.frame(batch))
         groups = max(self.num_denoising // truth.boxes.shape[1], 1)
         noise = (self.label_noise_ratio, self.box_noise_scale)
-        return denoising_queries(*truth, self.denoising_class_embed, groups, ordinary, *noise)
+        return denoising_queries(
+            truth.boxes, truth.labels, truth.real, self.denoising_class_embed, groups, ordinary, *noise
+        )
 
     def _refine(
         self, queries: Tensor, box_logits: Tensor, maps: Sequence[Tensor], mask: Tensor | None

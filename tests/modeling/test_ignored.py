@@ -1,0 +1,89 @@
+"""No detector is punished for a class that its image's set lacks, or for a doubtful object."""
+
+import numpy as np
+import paddle
+import pytest
+
+import ppcore
+from ppcore.data.augment.collage import Collage
+from ppcore.data.detection.labelled import LabelledFolder
+from ppcore.data.loader import Loader
+from ppcore.data.reader import TrainReader
+from ppcore.modeling.losses.detr import DETRLoss, HungarianMatcher, Predictions, QueryOutputs, SetTruth
+from ppcore.processors.transforms import Decode
+from tests.support import TINY_DETECTOR
+from tests.support.datasets import picture, write_files
+from tests.support.synthetic import on_device, small_batch
+
+ONLY_FIRST = {"gt_labelled": np.float32([[1, 0]])}
+DOUBTS = {"gt_has_doubts": np.ones(1, bool)}
+
+
+def one_sure_and_one_doubtful():
+    batch = small_batch([[[2, 2, 26, 26], [56, 24, 88, 56]]], [[0, 0]])
+    batch["gt_score"][0, 1] = 0
+    return batch
+
+
+def test_a_batch_says_which_classes_are_labelled_and_a_collage_stays_within_a_set(tmp_path):
+    for name in "ab":
+        files = {f"{n}x.png": picture(f"{name}{n}") for n in range(5)} | {"classes.txt": name}
+        write_files(tmp_path / name, files | {f"{n}x.txt": "0 0.5 0.5 0.4 0.4" for n in range(5)})
+    joined = LabelledFolder([str(tmp_path / name) for name in "ab"]).load()
+    reader = TrainReader([Decode(), Collage(64, prob=1)], batch_size=8, shuffle=False)
+    batch = next(Loader(joined, reader, seed=0, epochs=1).batches())
+    assert batch["gt_labelled"].tolist() == [[1, 0]] * 4 + [[0, 1]] * 4
+    shown = [
+        set(classes[scores > 0]) for classes, scores in zip(batch["gt_class"], batch["gt_score"], strict=True)
+    ]
+    assert shown == [{0}] * 4 + [{1}] * 4
+
+
+@pytest.mark.parametrize(
+    ("config", "field"),
+    [
+        (TINY_DETECTOR, "logits"),
+        ("ppyoloe_plus_s_coco", "scores"),
+        ("picodet_s_coco", "scores"),
+        ("ppyolo_r18vd_coco", "objectness"),
+    ],
+)
+def test_dense_heads_only_spare_what_is_ignored(config, field):
+    model = ppcore.build_model(ppcore.load_config(config, {"num_classes": 2}))
+    batch = one_sure_and_one_doubtful()
+    with paddle.no_grad():
+        outputs = model(on_device(batch))
+        found = model.decode(outputs, on_device(batch))
+    batch["gt_bbox"][0, 1] = found["boxes"][0, 70].numpy()
+
+    def slopes(more):
+        values = getattr(outputs, field).detach()
+        values.stop_gradient = False
+        loss = model.loss(outputs._replace(**{field: values}), on_device(batch | more))["loss"]
+        return paddle.grad(loss, values)[0].numpy()[0]
+
+    usual, doubting, lacking = slopes({}), slopes(DOUBTS), slopes(ONLY_FIRST)
+    assert usual[70].all() and not doubting[70].any() and doubting.any()
+    if field == "objectness":
+        is_second = outputs.classes.numpy()[0].argmax(axis=1) == 1
+        assert is_second.any() and np.array_equal(lacking > 0, (usual > 0) & ~is_second)
+    else:
+        assert usual[:, 1].all() and np.count_nonzero(lacking[:, 1]) <= 0.1 * len(usual)
+        np.testing.assert_allclose(lacking[:, 0], usual[:, 0], rtol=1e-4)
+
+
+@pytest.mark.parametrize("is_focal", [True, False])
+@pytest.mark.parametrize(("more", "seen_class"), [(ONLY_FIRST, 1), (DOUBTS, 0)])
+def test_a_query_is_not_punished_for_seeing_what_is_ignored(is_focal, more, seen_class):
+    criterion = DETRLoss(HungarianMatcher(use_focal_loss=is_focal), use_focal_loss=is_focal)
+    batch, frame = one_sure_and_one_doubtful(), paddle.to_tensor([[96.0, 64.0]])
+    boxes = paddle.to_tensor([[[[14, 14, 24, 24], [72, 40, 32, 32]]]] * 3, "float32") / frame.tile([1, 2])
+
+    def loss(confidence, more):
+        logits = np.float32([[[[9, -9, -9], [-9, -9, 0]]]] * 3)[..., : 3 - is_focal]
+        logits[:, 0, 1, seen_class] = confidence
+        outputs = QueryOutputs(Predictions(boxes, paddle.to_tensor(logits)), None)
+        return float(criterion(outputs, SetTruth.of(on_device(batch | more), frame))["loss"])
+
+    assert loss(5, {}) > loss(-9, {}) + 0.5
+    assert loss(5, more) == pytest.approx(loss(-9, more), abs=1e-3)
