@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppcore.data.checking.checked import CheckedSet, log_once
+from ppcore.data.checking.checked import CheckedSet
 from ppcore.data.checking.problems import Cause
 from ppcore.data.classification.source import ClassFolder
 from ppcore.data.dataset import Dataset
@@ -16,6 +16,8 @@ from ppcore.data.splits.holdout import split_as_trained
 from ppcore.data.splits.learnt import is_learnt
 from ppcore.errors import UserError
 from ppcore.tasks.base import Facts, Task
+
+log = logging.getLogger(__name__)
 
 _ALL_LEARNT = (
     "The model was trained on every example of EvalDataset, so a score there says nothing of new ones."
@@ -36,10 +38,10 @@ def load_unseen(task: Task, source: Any, facts: Facts) -> Dataset:
     if not learnt.any():
         return dataset
     if learnt.all():  # a run may still watch its progress there
-        log_once(logging.WARNING, _ALL_LEARNT)
+        log.warning(_ALL_LEARNT)
         return dataset
     new = f"{(~learnt).sum()} of {len(learnt)} examples that are new to the model"
-    log_once(logging.INFO, f"Scoring the {new}, and leaving out {learnt.sum()} that it was trained on.")
+    log.info("Scoring the %s, and leaving out %d that it was trained on.", new, learnt.sum())
     return task.subset(dataset, np.flatnonzero(~learnt).tolist())
 
 

@@ -16,6 +16,7 @@ from ppcore.experiment.pretrained import describe_pretrained
 from ppcore.experiment.resolving import join_ranks, resolve_for_training
 from ppcore.tasks.base import SPLIT_KEYS, Facts
 from ppcore.tasks.recipe import Choice, choices_in
+from ppcore.tasks.unseen import load_unseen
 from ppcore.weights.fetch import DownloadError, fetch
 from ppcore.weights.files import read_weights
 from ppcore.weights.load import load_leniently
@@ -48,8 +49,10 @@ def check_config(checked: CheckedConfig) -> tuple[CheckedSet, CheckedConfig, lis
                 )
                 checked, facts = experiment, experiment.facts
                 _check_training(experiment, examples, data.problems)
-            if "val" in sources:
-                checked.task.load(checked.source("EvalDataset", facts), facts or None)
+            if "val" in sources and facts:
+                load_unseen(checked.task, sources["val"], facts)
+            elif "val" in sources:
+                checked.task.load(sources["val"], None)
     except UserError as error:
         data.problems.add(Cause.UNUSABLE, str(error))
     if "train" in data.splits:  # only now is the input size settled
