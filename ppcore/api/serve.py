@@ -68,6 +68,6 @@ def serve(
     limits = Limits(max_batch, max_queue, max_body_mb, max_megapixels, upload_seconds, max_text_mb)
     runtime = replace(chosen_runtime(backend, providers, threads) or Runtime(), shares_cores=True)
     model = open_bundle(Request(weights=bundle, plugin=plugin), runtime, options)
-    app = create_app(model.bundle.description, model.predictor(), limits, key)
+    app = create_app(model.bundle.description, model.predictor(), limits, key, host)
     with running.listen(host, port) as listener:
         running.serve(app, listener, limits, has_key=key is not None)

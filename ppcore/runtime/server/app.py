@@ -44,9 +44,13 @@ class _Prediction(_Options):
 
 
 def create_app(
-    description: Description, predictor: Predictor, limits: Limits, api_key: str | None = None
+    description: Description,
+    predictor: Predictor,
+    limits: Limits,
+    api_key: str | None = None,
+    host: str = "127.0.0.1",
 ) -> FastAPI:
-    """The ASGI application for one model."""
+    """The ASGI application for one model, which is to listen on `host`."""
     service = Service(description, predictor, limits)
 
     @asynccontextmanager
@@ -65,7 +69,7 @@ def create_app(
         dependencies=[Depends(HTTPBearer(auto_error=False))] if api_key else [],
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.add_middleware(Gate, limits=limits, api_key=api_key, metrics=service.metrics)
+    app.add_middleware(Gate, limits=limits, api_key=api_key, metrics=service.metrics, host=host)
     takes = description.takes["kind"]
     page, docs = _page(service, takes, limits, needs_key=api_key is not None), _own_file("docs.html")
 

@@ -1,7 +1,9 @@
-"""What every request passes first: the API key, a place in the queue, and the limits on its body."""
+"""What every request passes first: who is asking, a place in the queue, and the limits on its body."""
 
 import asyncio
 import hmac
+import ipaddress
+import re
 import time
 
 from starlette.datastructures import Headers
@@ -22,7 +24,10 @@ _CLIENT_LEFT = 499  # as nginx counts it
 class Gate:
     """ASGI middleware. It also turns each explained fault into a status and `{"error": cause}`."""
 
-    def __init__(self, app: ASGIApp, limits: Limits, api_key: str | None, metrics: Metrics) -> None:
+    def __init__(
+        self, app: ASGIApp, limits: Limits, api_key: str | None, metrics: Metrics, host: str
+    ) -> None:
+        self.is_local = _is_loopback(host)
         self.app, self.limits, self.api_key, self.metrics = app, limits, api_key, metrics
         self.in_flight = 0
         metrics.in_flight.set_function(lambda: self.in_flight)
@@ -55,6 +60,8 @@ class Gate:
         is_open = scope["path"] in OPEN_PATHS or scope["path"].startswith(f"{STATIC}/")
         if self.api_key is not None and not is_open:
             _check_key(headers, self.api_key)
+        if self.api_key is None and self.is_local:  # with a key, it may stand behind a proxy of any name
+            _check_sender(headers)
         if scope["method"] != "POST":
             await self.app(scope, receive, send)
             return
@@ -94,6 +101,23 @@ class Gate:
             raise Refusal(
                 413, f"The request is over {self.limits.max_body_mb:g} MB, the limit. Send less at once."
             )
+
+
+def _is_loopback(name: str) -> bool:
+    try:
+        return ipaddress.ip_address(name.strip("[]")).is_loopback
+    except ValueError:
+        return name.lower().rstrip(".").rpartition(".")[2] == "localhost"
+
+
+def _check_sender(headers: Headers) -> None:
+    """Any site's page can make a browser post here, and can read the answer if its name leads here."""
+    host, origin = headers.get("host", "localhost"), headers.get("origin")
+    remedy = "To serve through a proxy, set PPCORE_API_KEY."
+    if not _is_loopback(re.sub(r":\d+$", "", host)):
+        raise Refusal(403, f"This server answers only as localhost, not as {host}. {remedy}")
+    if origin is not None and origin.partition("://")[2].lower() != host.lower():
+        raise Refusal(403, f"This server answers only its own page, not one from {origin}. {remedy}")
 
 
 def _check_key(headers: Headers, key: str) -> None:

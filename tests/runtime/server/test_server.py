@@ -53,7 +53,9 @@ def answers(response):
 
 def started_upload(port, length):
     connection = socket.create_connection(("127.0.0.1", port), timeout=30)
-    connection.sendall(f"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: {length}\r\n\r\n".encode())
+    connection.sendall(
+        f"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n".encode()
+    )
     return connection
 
 
@@ -399,3 +401,25 @@ def test_the_command_explains_what_stops_it(tmp_path, capsys):
         ]:
             assert main(["serve", *map(str, arguments)]) == 2
             assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "other.example:8000"}, 403),
+        ({"Host": "localhost.other.example"}, 403),
+        ({"Origin": "https://other.example"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Host": "localhost:8000", "Origin": "http://localhost:3000"}, 403),
+        ({"Host": "localhost:8000", "Origin": "http://localhost:8000"}, 200),
+        ({"Host": "[::1]:8000"}, 200),
+    ],
+)
+def test_a_local_server_answers_no_other_site(client, headers, status):
+    assert client.post("/predict", content=PNG, headers=headers).status_code == status
+    assert client.get("/", headers=headers).status_code == status
+
+
+def test_a_server_with_a_key_may_stand_behind_a_proxy():
+    with serving(FIXTURE, api_key="key") as client:
+        assert client.get("/classes", headers={"Host": "models.example", "X-API-Key": "key"}).is_success
