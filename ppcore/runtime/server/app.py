@@ -51,7 +51,7 @@ def create_app(
     host: str = "127.0.0.1",
 ) -> FastAPI:
     """The ASGI application for one model, which is to listen on `host`."""
-    service = Service(description, predictor, limits)
+    service = Service(description, predictor, limits, has_key=api_key is not None)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

@@ -14,7 +14,7 @@ from ppcore.errors import UserError
 from ppcore.media.image import encode_image
 from ppcore.processors.options import Selection, check_options, declared
 from ppcore.runtime.bundle import Description, served_name
-from ppcore.runtime.inputs import ImageInput, input_kind
+from ppcore.runtime.inputs import ImageInput, RowInput, input_kind
 from ppcore.runtime.predictor import Predictor
 from ppcore.runtime.records import as_record
 from ppcore.runtime.server.batching import Batcher
@@ -36,7 +36,7 @@ RequestOptions: Any = create_model("RequestOptions", **_FIELDS)
 class Service:
     """Turns the items of a request into records."""
 
-    def __init__(self, description: Description, predictor: Predictor, limits: Limits) -> None:
+    def __init__(self, description: Description, predictor: Predictor, limits: Limits, has_key: bool) -> None:
         self.name, self.kind = served_name(description.name), input_kind(description.takes)
         self.processor, self.max_pixels = predictor.processor, round(limits.max_megapixels * 1e6)
         self.max_text_mb = limits.max_text_mb
@@ -44,6 +44,9 @@ class Service:
             self.kind = ImageInput(predictor.processor.stretch)
         # It also warms the engine up, and stops a broken bundle before it listens.
         self.example_record = as_record(predictor.predict(self.kind.made_up(np.random.default_rng(0))))
+        if has_key and isinstance(self.kind, RowInput):  # the page and the docs show the example to anyone
+            row = self.kind.example
+            self.kind = RowInput({name: "text" if isinstance(row[name], str) else 0.0 for name in row})
         self.metrics = Metrics()
         self.batcher = Batcher(predictor, limits.max_batch, self.metrics.batch_size.observe)
 

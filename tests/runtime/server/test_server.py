@@ -18,6 +18,7 @@ from ppcore.cli.main import main
 from ppcore.errors import UserError
 from ppcore.media.image import encode_image, read_image
 from ppcore.processors.transforms import Decode
+from ppcore.runtime.bundle import Bundle
 from ppcore.runtime.inputs import TextInput
 from tests.support.bundles import (
     FIXTURE,
@@ -423,3 +424,13 @@ def test_a_local_server_answers_no_other_site(client, headers, status):
 def test_a_server_with_a_key_may_stand_behind_a_proxy():
     with serving(FIXTURE, api_key="key") as client:
         assert client.get("/classes", headers={"Host": "models.example", "X-API-Key": "key"}).is_success
+
+
+def test_nothing_of_a_tables_values_is_served_without_the_key(regression):
+    learnt = Bundle.open(regression[1]).description.takes["example"]
+    with serving(regression[1], api_key="key") as client:
+        shown = "".join(client.get(path).text for path in ("/", "/docs", "/openapi.json"))
+        assert [value for value in learnt.values() if str(value) in shown] == []
+        body = client.get("/openapi.json").json()["paths"]["/predict"]["post"]["requestBody"]
+        example = body["content"]["application/json"]["example"]
+        assert client.post("/predict", json=example, headers={"X-API-Key": "key"}).is_success
