@@ -1,5 +1,6 @@
 """Decoding and encoding video, in RGB. PyAV is imported only when a video is opened."""
 
+import importlib.util
 import logging
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -13,7 +14,7 @@ import cv2
 import numpy as np
 
 from ppcore.arrays import Array
-from ppcore.errors import RunError, UserError
+from ppcore.errors import RunError, UserError, missing_extra
 from ppcore.media.address import Address
 from ppcore.media.display import as_displayed, is_hdr
 
@@ -40,6 +41,7 @@ class VideoReader:
 
     def __init__(self, source: Path | Address, fps: float | None = None) -> None:
         """`fps` is for a raw file, whose frames have no times."""
+        _require_av()
         self.name, self._container = str(source), _open(source)
         container, stream = self._container, self._container.streams.best("video")
         if stream is None or stream.codec_context is None:
@@ -135,6 +137,7 @@ class VideoWriter:
     """
 
     def __init__(self, path: Path, frame_rate: float) -> None:
+        _require_av()
         self.path, self.frame_rate = path, frame_rate
         self._container: Any = None
         self._count, self._last_tick = 0, -1
@@ -198,6 +201,11 @@ class VideoWriter:
                 raise
             advice = "Free some space, or choose another --output_dir." if isinstance(error, OSError) else ""
             raise RunError(f"{self.path}: cannot be written ({error.strerror}). {advice}".strip()) from None
+
+
+def _require_av() -> None:
+    if importlib.util.find_spec("av") is None:
+        raise missing_extra("av", "video")
 
 
 def _open(source: Path | Address) -> Any:

@@ -12,6 +12,7 @@ import ppcore
 from ppcore.cli.main import main
 from ppcore.config.node import OriginKind
 from ppcore.experiment.compose import compose_config
+from ppcore.media.video import VideoReader, VideoWriter
 from tests.support import run, write_table
 from tests.support.bundles import CHECKPOINT, FIXTURE, SCENE
 
@@ -22,7 +23,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def test_importing_ppcore_loads_no_extra():
-    heavy = "paddle", "onnx", "numba", "scipy", "fastapi", "tokenizers", "huggingface_hub", "mlflow"
+    heavy = "av", "paddle", "onnx", "numba", "scipy", "fastapi", "tokenizers", "huggingface_hub", "mlflow"
     done = run([sys.executable, "-c", f"import sys, ppcore; print([m for m in {heavy} if m in sys.modules])"])
     assert done.stdout.strip() == "[]", done.output
 
@@ -33,6 +34,8 @@ def test_importing_ppcore_loads_no_extra():
         (lambda: ppcore.serve(FIXTURE, port=0), "fastapi", "serve"),
         (lambda: ppcore.export(FIXTURE, format="mnn"), "onnx", "mobile"),
         (lambda: ppcore.export(CHECKPOINT), "onnx", "train"),
+        (lambda: VideoReader(Path("clip.mp4")), "av", "video"),
+        (lambda: VideoWriter(Path("clip.mp4"), 30), "av", "video"),
     ],
 )
 def test_a_missing_extra_is_one_line_of_advice(monkeypatch, call, absent, extra):

@@ -29,6 +29,11 @@ def test_the_tests_can_be_installed_beside_a_gpu_build_and_training_on_python_3_
     assert installed_by("cpu") - installed_by("cpu", "3.13") == {"paddle2onnx"}
 
 
+def test_the_bare_runtime_has_no_encoder_under_the_gpl():
+    assert not {"av", "pillow-heif"} & {Requirement(line).name for line in PROJECT["dependencies"]}
+    assert all("av" in installed_by(extra) for extra in ("video", "cpu", "gpu", "test"))
+
+
 @pytest.mark.parametrize(("goal", "extra"), [("demo", "train"), ("test", "test")])
 def test_make_finds_a_supported_python_and_keeps_a_gpu_build(tmp_path, goal, extra):
     (tmp_path / "venv/lib/python3.12/site-packages/paddlepaddle_gpu-3.2.2.dist-info").mkdir(parents=True)
