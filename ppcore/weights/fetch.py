@@ -4,9 +4,13 @@ import hashlib
 import http.client
 import logging
 import os
+import queue
+import re
 import ssl
 import sys
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -20,10 +24,12 @@ log = logging.getLogger(__name__)
 HUB_PREFIX = "hf://"
 HUB_FILES = ("model.safetensors", "pytorch_model.bin")
 TIMEOUT_SECONDS = 30
+HUB_SECONDS = 12  # for its first answer; the download itself may take any time
 RETRY_SECONDS = (0.5, 2, 5)
 
 _BUSY = (408, 429, 500, 502, 503, 504)
 _BROKEN_OFF = (ConnectionError, TimeoutError, ssl.SSLEOFError, http.client.IncompleteRead)
+_OTHER_WAYS = "If it is out of reach or stalls, name a mirror in HF_ENDPOINT and set HF_HUB_DISABLE_XET=1."
 _TEXT_SUFFIXES = (".json", ".txt")
 
 
@@ -51,6 +57,7 @@ def fetch(location: str | Path) -> Path:
 
 def download(url: str, target: Path, md5: str | None = None) -> Path:
     """Fetch a URL with a progress bar and a few tries. `target` appears only if it surely arrived whole."""
+    log.info("Downloading %s", url.partition("?")[0].rpartition("/")[2])
     pauses = list(RETRY_SECONDS)
     while True:
         try:
@@ -122,26 +129,65 @@ def _local(path: Path) -> Path:
 def _from_hub(location: str) -> Path:
     """`hf://owner/name`, with any `@revision` and `/file`, through the Hub's own client and cache."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import constants, hf_hub_download, hf_hub_url, try_to_load_from_cache
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
     parts = location.removeprefix(HUB_PREFIX).split("/", 2)
     repository, _, quoted = "/".join(parts[:2]).partition("@")
     names, revision = parts[2:] or HUB_FILES, unquote(quoted) or None
+    seconds = constants.HF_HUB_ETAG_TIMEOUT if os.environ.get("HF_HUB_ETAG_TIMEOUT") else HUB_SECONDS
     try:
         known = {name: try_to_load_from_cache(repository, name, revision=revision) for name in names}
         if cached := [path for path in known.values() if isinstance(path, str)]:
             return Path(cached[0])
-        for name in names:
+        is_pinned = re.fullmatch("[0-9a-f]{40}", quoted)
+        for name in (name for name in names if not (is_pinned and known[name])):
             try:
-                return Path(hf_hub_download(repository, name, revision=revision))
-            except EntryNotFoundError as error:
-                # That kind means that the Hub gave no answer, but the cache may remember an earlier one.
-                if isinstance(error, LocalEntryNotFoundError) and known[name] is None:
+                if not constants.HF_HUB_OFFLINE:
+                    hint = "" if name.endswith(_TEXT_SUFFIXES) else f" {_OTHER_WAYS}"
+                    log.info("Downloading %s of %s from Hugging Face.%s", name, repository, hint)
+                    _await_hub(hf_hub_url(repository, name, revision=revision), seconds)
+                return Path(hf_hub_download(repository, name, revision=revision, etag_timeout=seconds))
+            except (EntryNotFoundError, TimeoutError) as error:
+                # These kinds mean that the Hub gave no answer, but the cache may remember an earlier one.
+                if isinstance(error, LocalEntryNotFoundError | TimeoutError) and known[name] is None:
                     raise
     except Exception as error:  # the client raises its HTTP library's errors as well as its own
-        raise DownloadError(f"{location}: the download failed ({_hubs_reason(error)}).") from None
+        raise DownloadError(
+            f"{location}: the download failed ({_hubs_reason(error)}). {_OTHER_WAYS}"
+        ) from None
     raise AbsentError(f"{location}: the download failed (it has no {' or '.join(names)}).")
+
+
+def _await_hub(url: str, seconds: float) -> None:
+    """Raise `TimeoutError` unless the Hub answers in time. Left to itself, its client tries for minutes."""
+    from huggingface_hub import get_hf_file_metadata
+
+    faults: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+
+    def ask() -> None:
+        try:
+            get_hf_file_metadata(url, timeout=seconds)
+            faults.put(None)
+        except Exception as error:
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            faults.put(error if status is None or status in _BUSY else None)  # a refusal is an answer
+
+    deadline, reason = (
+        time.monotonic() + seconds,
+        f"no answer in {seconds:g} s; HF_HUB_ETAG_TIMEOUT sets that",
+    )
+    for pause in (0, *RETRY_SECONDS):
+        if (left := deadline - time.monotonic() - pause) <= 0:
+            break
+        time.sleep(pause)
+        # On a thread, as no time-out covers looking a name up, and each of its addresses gets a whole one.
+        threading.Thread(target=ask, daemon=True).start()
+        with suppress(queue.Empty):
+            if (fault := faults.get(timeout=left)) is None:
+                return
+            reason = reason if time.monotonic() >= deadline else _hubs_reason(fault)
+    raise TimeoutError(reason)
 
 
 def _hubs_reason(error: BaseException) -> str:

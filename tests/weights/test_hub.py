@@ -1,6 +1,8 @@
 """`hf://` through the Hub's real client, against a stand-in for the Hub on loopback."""
 
+import logging
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -21,13 +23,15 @@ class Hub(BaseHTTPRequestHandler):
         commit = {"main": SECOND}.get(revision, revision)
         self.server.requests += 1
         status, headers, body = 200, {}, commit.encode()
+        if model == "silent":
+            time.sleep(1.5)
         if model == "gated":
             status, headers = 401, {"X-Error-Code": "GatedRepo", "X-Error-Message": "Accept the licence"}
         elif model == "blocked" or (model == "text" and name != "config.json"):
             status, headers = 403, {"X-Error-Message": "Your token may not read this"}
         elif model == "text":
             body = (TEXT_MODEL / name).read_bytes()
-        elif model == "busy" and self.server.requests == 1:
+        elif model == "down" or (model == "busy" and self.server.requests == 1):
             status = 503
         elif name != "pytorch_model.bin":
             status, headers = 404, {"X-Error-Code": "EntryNotFound"}
@@ -41,6 +45,7 @@ class Hub(BaseHTTPRequestHandler):
             self.send_header(*header)
         self.end_headers()
         if self.command == "GET":
+            time.sleep(1.5 * (model == "slow"))
             self.wfile.write(body)
 
     do_GET = do_HEAD
@@ -85,6 +90,31 @@ def test_a_refusal_keeps_the_hubs_reason(location, reason):
 def test_a_file_that_was_refused_is_not_taken_for_absent():
     with pytest.raises(UserError, match=r"tokenizer\w*\.json: .*may not read this"):
         describe_text_model("hf://owner/text")
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.delenv("HF_HUB_ETAG_TIMEOUT", raising=False)
+    monkeypatch.setattr("ppcore.weights.fetch.HUB_SECONDS", 1)
+
+
+@pytest.mark.parametrize("model", ["silent", "down"])
+def test_a_hub_out_of_reach_is_announced_and_soon_given_up(impatient, model, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("ppcore"), "handlers", [caplog.handler])
+    start = time.monotonic()
+    with (
+        caplog.at_level("INFO", "ppcore"),
+        pytest.raises(UserError, match=r"HF_ENDPOINT.*HF_HUB_DISABLE_XET"),
+    ):
+        fetch(f"hf://owner/{model}")
+    assert time.monotonic() - start < 10 and f"owner/{model} from Hugging Face" in caplog.text
+
+
+def test_a_slow_download_goes_on_and_the_users_time_out_wins(impatient, monkeypatch):
+    assert fetch("hf://owner/slow/pytorch_model.bin").read_text() == SECOND
+    monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "1500000000")
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    assert fetch("hf://owner/silent/pytorch_model.bin").read_text() == SECOND
 
 
 def test_the_shipped_configs_pin_their_weights():
