@@ -2,11 +2,11 @@
 
 import json
 import logging
-import math
 import os
 import re
 import time
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
@@ -37,9 +37,14 @@ class MLflowLog(Callback):
         self.run_id = ""  # until the run has begun
         self._lines_sent: int | None = None  # None until the run has begun
         self._next_send = 0.0
+        self._sender = ThreadPoolExecutor(1, "ppcore-mlflow")  # so that no step waits for the store
+        self._sending: Future[None] | None = None
+        self._has_warned = False
 
     def __enter__(self) -> Self:
         os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # its own seven take four minutes
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "15")
         try:
             import mlflow
         except ModuleNotFoundError:
@@ -72,23 +77,24 @@ class MLflowLog(Callback):
         log.info("Logging to the MLflow run %s.", self.run_id)
 
     def after_step(self, trainer: Trainer) -> None:
-        if time.monotonic() >= self._next_send:
-            self._next_send = math.inf  # after a failure, the rest waits for the end of the run
-            with self._sparing_the_run():
-                self._send_curves()
-                self._next_send = time.monotonic() + _SECONDS_BETWEEN_SENDS
+        if time.monotonic() >= self._next_send and (self._sending is None or self._sending.done()):
+            self._next_send = time.monotonic() + _SECONDS_BETWEEN_SENDS
+            self._sending = self._sender.submit(self._sparing_the_run()(self._send_curves))
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        self._sender.shutdown()
         if self._lines_sent is None:
             return
+        self._has_warned = False  # what fails now stays unsent
         results = [] if error else [self.results / name for name in _RESULTS]
         was_stopped = isinstance(error, RunError | KeyboardInterrupt)
         with self._sparing_the_run():
             self._send_curves()
             for file in filter(Path.is_file, [self.folder.path / "config.yml", *results]):
                 self._client.log_artifact(self.run_id, str(file))
+        with self._sparing_the_run():
             self._client.set_terminated(
                 self.run_id, "KILLED" if was_stopped else "FAILED" if error else "FINISHED"
             )
@@ -96,7 +102,7 @@ class MLflowLog(Callback):
     def _send_curves(self) -> None:
         from mlflow.entities import Metric, RunTag
 
-        lines = self.folder.metrics.read_text(encoding="utf-8").splitlines()
+        lines = self.folder.metrics.read_text(encoding="utf-8").split("\n")[:-1]  # the last is not yet whole
         records = list(map(json.loads, lines[self._lines_sent :]))
         metrics = [
             Metric(_key(name), value, self._started + round(1000 * record["time"]), record["step"])
@@ -113,7 +119,11 @@ class MLflowLog(Callback):
         try:
             yield
         except Exception as error:  # each kind of store has its own, and none is worth hours of training
-            log.warning("MLflow could not be written to (%s). All of it is in %s.", error, self.folder.path)
+            if not self._has_warned:
+                log.warning(
+                    "MLflow could not be written to (%s). All of it is in %s.", error, self.folder.path
+                )
+            self._has_warned = True
 
     def state(self) -> dict[str, Any]:
         return {"run_id": self.run_id}

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -112,6 +113,32 @@ def test_a_store_that_fails_midway_does_not_stop_training(client, monkeypatch, c
     monkeypatch.setattr(Trainer, "_step", deleting)
     assert train().final.is_file()
     assert "MLflow could not be written to" in capsys.readouterr().err
+
+
+def test_no_step_waits_for_the_store_and_a_failed_upload_still_ends_the_run(client, monkeypatch):
+    step, send, has_gone_on, waits = Trainer._step, type(client).log_batch, threading.Event(), []
+
+    def stepping(trainer, batches):
+        if trainer.progress.step == 10:
+            has_gone_on.set()
+        step(trainer, batches)
+
+    def stalling(self, run_id, metrics=(), **keywords):
+        if metrics:
+            waits.append(has_gone_on.wait(20))
+        send(self, run_id, metrics, **keywords)
+
+    def refusing(*_):
+        raise OSError("the store is full")
+
+    monkeypatch.setattr("ppcore.engine.mlflow_log._SECONDS_BETWEEN_SENDS", 0)
+    monkeypatch.setattr(Trainer, "_step", stepping)
+    monkeypatch.setattr(type(client), "log_batch", stalling)
+    monkeypatch.setattr(type(client), "log_artifact", refusing)
+    train()
+    (run,) = runs_in(client)
+    assert waits and all(waits) and run.info.status == "FINISHED"
+    assert_same_curves(client, run)
 
 
 def test_faults_are_found_before_training(monkeypatch, capsys):
