@@ -1,5 +1,6 @@
 """Showing ppcore's log messages to a person."""
 
+import io
 import logging
 import sys
 
@@ -40,3 +41,10 @@ def show_messages() -> None:
     if not logger.handlers:
         logger.addHandler(_Console())
         logger.propagate = False  # Paddle puts a handler of its own on the root logger
+
+
+def escape_unprintable() -> None:
+    """Have standard output escape what its encoding lacks, as standard error does."""
+    out = sys.stdout
+    if isinstance(out, io.TextIOWrapper) and (out.encoding, out.errors) != ("utf-8", "surrogateescape"):
+        out.reconfigure(errors="backslashreplace")

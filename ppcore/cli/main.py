@@ -10,12 +10,14 @@ from importlib.metadata import version
 from ppcore.cli.flags import add_flags, call_with
 from ppcore.cli.unsupported_flags import without_unsupported_flags
 from ppcore.cli.verbs import VERBS
+from ppcore.console import escape_unprintable
 from ppcore.errors import RunError, UserError, explaining_os_errors
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a verb, and return the exit status: 0, 2 for a fault in the input, or 1."""
     argv = sys.argv[1:] if argv is None else argv
+    escape_unprintable()
     parser = build_parser(*argv[:1])
     if argv and argv[0] in VERBS and VERBS[argv[0]].traces:  # Paddle's tracer remarks on its own internals
         os.environ.setdefault("GLOG_minloglevel", "2")
