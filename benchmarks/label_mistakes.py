@@ -72,9 +72,10 @@ def count_listed(changes: list[tuple[str, list[list[float]]]], folder: Path) -> 
     with (folder / "label_mistakes.csv").open(encoding="utf-8-sig") as file:
         shown = list(csv.DictReader(file))[:SHOWN_MISTAKES]
     boxes = np.array([[float(row[key]) for key in ("x1", "y1", "x2", "y2")] for row in shown]).reshape(-1, 4)
-    paths = np.array([row["image"] for row in shown])
+    paths = np.array([Path(row["image"]).name for row in shown])
     return sum(
-        bool((overlaps(boxes[paths == path], np.array(places)) > 0.5).any()) for path, places in changes
+        bool((overlaps(boxes[paths == Path(path).name], np.array(places)) > 0.5).any())
+        for path, places in changes
     )
 
 

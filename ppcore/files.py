@@ -63,3 +63,16 @@ def cache_dir() -> Path:
 def absolute(path: Path | str) -> Path:
     """The full path, with links left as the user sees them."""
     return Path(os.path.normpath(Path(path).expanduser().absolute()))
+
+
+def nearby(path: Path | str) -> str | None:
+    """The way from the working folder to a path, unless it would tell how the machine is laid out."""
+    full, here = absolute(path), Path.cwd()
+    shared = next((folder for folder in (here, *here.parents) if full.is_relative_to(folder)), Path())
+    # Up to a folder such as /home/ann, but not to /home or the root.
+    return Path(os.path.relpath(full)).as_posix() if len(shared.parts) > 2 - (shared == here) else None
+
+
+def shown_path(path: Path | str) -> str:
+    """A path for a page that may be passed on. Of one that is not `nearby`, only the name is left."""
+    return nearby(path) or f".../{absolute(path).name}"

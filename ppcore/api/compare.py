@@ -11,6 +11,7 @@ from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths, as_paths
 from ppcore.experiment.request import Request
 from ppcore.experiment.runs import best_weights, distinct_names, find_run, read_run
+from ppcore.files import shown_path
 from ppcore.outputs import replacing
 from ppcore.report.comparison import Comparison, RunSummary
 
@@ -45,7 +46,7 @@ def compare(
     comparison = Comparison(list(map(read_run, folders, distinct_names(folders))))
     if data:
         scored = [_score_anew(run, data, overrides, plugin) for run in comparison.runs]
-        comparison = Comparison(scored, " and ".join(map(str, as_paths(data))))
+        comparison = Comparison(scored, " and ".join(map(shown_path, as_paths(data))))
     if output_dir is not None:
         with replacing(Path(output_dir).expanduser(), ["compare.html"]):
             log.info("The comparison is %s", comparison.write(output_dir))

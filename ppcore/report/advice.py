@@ -13,6 +13,7 @@ import numpy as np
 from ppcore.config.loader import read_config
 from ppcore.data.dataset import LabelledImages
 from ppcore.data.detection.verify.checks import input_sizes
+from ppcore.files import nearby
 from ppcore.metrics.errors import Verdicts
 from ppcore.processors.transforms import Resize
 from ppcore.report.history import read_history
@@ -55,16 +56,19 @@ class TrainingRecord:
     def retraining(self, *options: str) -> str:
         if self.folder is None:
             return shlex.join(["ppcore", "train", "-c", "CONFIG", "--eval", "-o", *options])
-        config, name = str(self.folder / "config.yml"), f"{self.folder.name}_next"
+        config, name = self._file("config.yml"), f"{self.folder.name}_next"
         return shlex.join(["ppcore", "train", "-c", config, "--eval", "--name", name, "-o", *options])
 
     def previewing(self) -> str:
-        config = str(self.folder / "config.yml") if self.folder else "CONFIG"
+        config = self._file("config.yml") if self.folder else "CONFIG"
         return shlex.join(["ppcore", "check", "-c", config, "--preview", "preview"])
 
     def inferring(self, *flags: str) -> str:
-        weights = str(self.folder / "best_model.pdparams") if self.folder else "WEIGHTS"
+        weights = self._file("best_model.pdparams") if self.folder else "WEIGHTS"
         return shlex.join(["ppcore", "infer", "--weights", weights, "--infer_dir", "PHOTOS", *flags])
+
+    def _file(self, name: str) -> str:
+        return (self.folder and nearby(self.folder / name)) or f"RUN/{name}"
 
 
 def _resize_in(reader: Mapping[str, Any] | None) -> Resize | None:

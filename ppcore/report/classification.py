@@ -36,7 +36,6 @@ class ImageClassReport:
         yield class_sections(self.counts, self.dataset.class_names, "images")
         yield render(
             "classed_images.html",
-            root=self._galleries.root,
             worst=map(self._card, np.argsort(self._of_label, kind="stable")[:_SHOWN_IMAGES]),
             mistakes=list(map(self._card, self._doubted[:SHOWN_MISTAKES])),
             mistake_count=len(self._doubted),
@@ -46,7 +45,7 @@ class ImageClassReport:
         """The lines of `label_mistakes.csv`."""
         yield ["image", "suspicion", "label", "prediction"]
         for row in self._doubted:
-            path = str(self.dataset.images[row].path).encode(errors="replace").decode()
+            path = self._galleries.place_of(self.dataset.images[row])
             yield [path, f"{self.probabilities[row].max() - self._of_label[row]:.3f}", *self._names(row)]
 
     @cached_property

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ppcore.config.leaves import differences
 from ppcore.data.classes import CLASS_SETTINGS
 from ppcore.errors import explaining_os_errors
+from ppcore.files import shown_path
 from ppcore.report.charts import line_chart, loss_chart
 from ppcore.report.history import series
 from ppcore.report.pages import write_page
@@ -171,7 +172,7 @@ def _as_setting(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_as_setting, value))}]"
     if isinstance(value, str):
-        return value.removeprefix(f"{Path.cwd()}/")
+        return shown_path(value) if Path(value).is_absolute() else value
     return _ABSENT if value is None else json.dumps(value, ensure_ascii=False, default=str)
 
 

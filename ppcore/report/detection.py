@@ -15,7 +15,7 @@ from ppcore.metrics.mistakes import likely_mistakes
 from ppcore.metrics.voc import MapType, rank_detections, wanted_counts
 from ppcore.report.advice import Advice, TrainingRecord, advise
 from ppcore.report.charts import MOST_LINES, learning_curves, line_chart
-from ppcore.report.examples import SHOWN_MISTAKES, Galleries, mistake_rows
+from ppcore.report.examples import SHOWN_MISTAKES, Galleries
 from ppcore.report.matrix import busiest_classes
 from ppcore.report.pages import dated, write_page
 from ppcore.structures import Array, Detections
@@ -60,12 +60,11 @@ class DetectionReport:
             learning=learning_curves(history, _CHARTED),
             curves=self._curves(),
             matrix=busiest_classes(self._confusions, self.dataset.class_names, rest="(nothing)"),
-            root=galleries.root,
             worst=galleries.worst_images(self._confident, self._verdicts),
             mistakes=list(map(galleries.mistake, mistakes[:SHOWN_MISTAKES])),
             mistake_count=len(mistakes),
         )
-        write_table(folder / "label_mistakes.csv", mistake_rows(mistakes))
+        write_table(folder / "label_mistakes.csv", galleries.mistake_rows(mistakes))
 
     @property
     def _threshold(self) -> float:

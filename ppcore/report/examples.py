@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ppcore.data.dataset import LabelledImage, LabelledImages
+from ppcore.files import nearby
 from ppcore.metrics.errors import EXCUSED, HIT, Verdicts
 from ppcore.metrics.mistakes import Mistake
 from ppcore.report.gallery import Card, Marks, picture
@@ -27,7 +28,7 @@ class Galleries:
     dataset: LabelledImages
 
     @cached_property
-    def root(self) -> Path:
+    def _root(self) -> Path:
         """Where the images' paths start: above the folder that holds them all, so that each names one."""
         folders = {image.path.absolute().parent for image in self.dataset.images}
         is_on_one_drive = len({folder.anchor for folder in folders}) == 1
@@ -79,17 +80,21 @@ class Galleries:
         return Marks(objects, captions, style)
 
     def card(self, drawing: Markup, image: LabelledImage, *lines: str) -> Card:
+        return Card(drawing, self._title(image), lines, nearby(image.path))
+
+    def _title(self, image: LabelledImage) -> str:
         path = image.path.absolute()
-        shown = path.relative_to(self.root) if path.is_relative_to(self.root) else path
-        return Card(drawing, shown.as_posix(), lines, path)
+        return path.relative_to(self._root).as_posix() if path.is_relative_to(self._root) else path.name
 
+    def place_of(self, image: LabelledImage) -> str:
+        """An image's path in `label_mistakes.csv`."""
+        return (nearby(image.path) or self._title(image)).encode(errors="replace").decode()
 
-def mistake_rows(mistakes: Sequence[Mistake]) -> Iterator[list[str]]:
-    """The lines of `label_mistakes.csv`."""
-    yield ["image", "kind", "suspicion", "label", "prediction", "x1", "y1", "x2", "y2"]
-    for mistake in mistakes:
-        sides = [mistake.label, mistake.prediction]
-        path = str(mistake.image.path).encode(errors="replace").decode()
-        names = [side[0] if side else "" for side in sides]
-        corners = [f"{value:.1f}" for value in next(side[1] for side in sides if side)]
-        yield [path, mistake.kind, f"{mistake.suspicion:.3f}", *names, *corners]
+    def mistake_rows(self, mistakes: Sequence[Mistake]) -> Iterator[list[str]]:
+        """The lines of `label_mistakes.csv`."""
+        yield ["image", "kind", "suspicion", "label", "prediction", "x1", "y1", "x2", "y2"]
+        for mistake in mistakes:
+            sides = [mistake.label, mistake.prediction]
+            names = [side[0] if side else "" for side in sides]
+            corners = [f"{value:.1f}" for value in next(side[1] for side in sides if side)]
+            yield [self.place_of(mistake.image), mistake.kind, f"{mistake.suspicion:.3f}", *names, *corners]

@@ -3,7 +3,6 @@
 import base64
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
@@ -36,7 +35,7 @@ class Card(NamedTuple):
     picture: Markup
     title: str
     lines: Sequence[str]
-    hint: Path | None = None  # shown on pointing at the title
+    hint: str | None = None  # shown on pointing at the title
 
 
 def data_address(pixels: Array, quality: int) -> str:

@@ -21,7 +21,7 @@ from ppcore.config.reflect import arguments_of
 from ppcore.config.registry import register_packages, registered
 from ppcore.config.upgrading import upgrade_bundle
 from ppcore.errors import UserError, missing_extra, raise_together
-from ppcore.files import read_bytes
+from ppcore.files import nearby, read_bytes
 
 FORMAT_VERSION = 1
 DESCRIPTION = "infer_cfg.yml"
@@ -71,6 +71,10 @@ class Description:
 
     def write(self, folder: Path) -> None:
         values = {key: as_plain(getattr(self, key)) for key in ("format_version", *arguments_of(Description))}
+        # A bundle is passed on, so it holds no full path. The task's files are for training only.
+        values["task"] = {key: value for key, value in values["task"].items() if not _has_full_path(value)}
+        sets = {key: _with_nearby_paths(source) for key, source in values["datasets"].items()}
+        values["datasets"] = {key: source for key, source in sets.items() if not _has_full_path(source)}
         values = _long_texts_to_files(values, folder, DESCRIPTION)
         text = Config(Node.of(values, Origin(DESCRIPTION)), self.name).to_yaml()
         for space in "\u202f\u3000":  # the config reader takes them for typing slips unless they are escaped
@@ -165,6 +169,23 @@ def _read_description(folder: Path) -> Config:
     if version > FORMAT_VERSION:
         raise UserError(f"{path}: was written by a newer ppcore. Upgrade ppcore to read it.")
     return config
+
+
+def _has_full_path(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_full_path, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and Path(value).is_absolute() and len(Path(value).parts) > 1
+
+
+def _with_nearby_paths(source: dict[str, Any]) -> dict[str, Any]:
+    def short(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(short, value))
+        return (isinstance(value, str) and _has_full_path(value) and nearby(value)) or value
+
+    if base := source.get("dataset_dir"):  # its other paths start there, not at the working folder
+        return source | {"dataset_dir": short(base)}
+    return {key: short(value) for key, value in source.items()}
 
 
 def _long_texts_to_files(value: Any, folder: Path, key: str) -> Any:

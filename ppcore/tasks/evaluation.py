@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ppcore.data.several import as_list
-from ppcore.files import write_atomically
+from ppcore.files import shown_path, write_atomically
 from ppcore.outputs import replacing
 
 # All that an evaluation of any task may write.
@@ -34,7 +34,9 @@ class Evaluation:
 
     def of(self, model: str, weights: str | Path, source: Any) -> Self:
         """With the names of what was scored, and on which data."""
-        return replace(self, about={"Model": model, "Weights": str(weights), "Data": _place_of(source)})
+        return replace(
+            self, about={"Model": model, "Weights": shown_path(weights), "Data": _place_of(source)}
+        )
 
     def summary(self) -> str:
         """The result, for the console."""
@@ -80,6 +82,6 @@ def _place_of(source: Any) -> str:
     """Where a data set is, from the settings by which sources name that."""
     folder = Path(getattr(source, "dataset_dir", None) or "")
     named = (getattr(source, key, None) for key in ("path", "anno_path", "label_file_list"))
-    paths = [str(folder / path) for each in named if each for path in as_list(each)]
+    paths = [shown_path(folder / path) for each in named if each for path in as_list(each)]
     splits = [split for split in dict.fromkeys(as_list(getattr(source, "split", "all"))) if split != "all"]
     return (", ".join(paths) or type(source).__name__) + "".join(f" ({split} split)" for split in splits)

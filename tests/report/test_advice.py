@@ -19,7 +19,8 @@ CLASS_IDS = np.array([0, 1, 0])
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     folder = tmp_path / "my run"
     folder.mkdir()
     (folder / "config.yml").write_text(ppcore.load_config("quick", {"recipe": None}).to_yaml())
@@ -83,4 +84,4 @@ def test_half_covered_objects_call_for_a_look_at_the_labels(folder):
     halved[1, 3] = 40
     [advice] = report(folder, boxes=halved).advice
     assert advice.title == "Check how the boxes of it's <b> are drawn"
-    assert shlex.split(advice.command)[1:4] == ["check", "-c", str(folder / "config.yml")]
+    assert shlex.split(advice.command)[1:4] == ["check", "-c", "my run/config.yml"]

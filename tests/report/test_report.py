@@ -103,12 +103,13 @@ def cells(page, part):
     )
 
 
-def test_the_report_names_what_was_scored_and_each_image_by_its_path(browser, shapes, tmp_path):
+def test_the_report_names_what_was_scored_and_each_image_by_its_path(browser, shapes, tmp_path, monkeypatch):
+    monkeypatch.chdir(shapes.parent)
     days = {str(date.today())}
     ppcore.evaluate(FIXTURE, shapes, output_eval=tmp_path)
     page = shown(browser, tmp_path / "report.html")
     model, weights, data, written = page.locator("header dd").all_inner_texts()
-    assert (model, weights, data) == ("shapes", str(FIXTURE), f"{shapes} (val split)")
+    assert (model, weights, data) == ("shapes", f".../{FIXTURE.name}", f"{shapes.name} (val split)")
     assert written[:10] in days | {str(date.today())}
 
     twins = labelled_set([[([0, 0, 9, 9], 0)]] * 2)

@@ -93,7 +93,7 @@ def test_the_report_finds_a_planted_wrong_label(trained, colours, tmp_path):
     result = ppcore.evaluate(trained.final, root, output_eval=tmp_path)
     assert result.metrics["accuracy"] == pytest.approx(8 / 9)
     (row,) = rows_of(tmp_path / "label_mistakes.csv")
-    assert (row["image"], row["label"], row["prediction"]) == (str(root / "val/blue/<b>.png"), "blue", "red")
+    assert (row["image"], row["label"], row["prediction"]) == ("val/blue/<b>.png", "blue", "red")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert 'title="labelled blue, predicted red">1<' in page
     assert page.count(">val/blue/&lt;b&gt;.png<") == 2  # the worst, and doubted
@@ -120,7 +120,7 @@ def test_the_bundle_answers_as_the_checkpoint_does(trained, bundle, colours):
     found = model.predict(np.array(Image.open(photo))[..., ::-1], bgr=True)
     assert (found.label, found.class_id, model.class_names) == ("green", 1, tuple(COLOURS))
     np.testing.assert_allclose(found.probabilities, wanted.probabilities, atol=1e-4)
-    assert ppcore.evaluate(bundle).metrics == trained.metrics
+    assert ppcore.evaluate(bundle, colours).metrics == trained.metrics
 
 
 def test_infer_lists_draws_and_sorts_into_a_set_that_reads_back(bundle, colours, tmp_path):
@@ -162,7 +162,7 @@ def test_pruning_thaws_the_backbone_and_a_teacher_labels_more(trained, colours, 
 def test_a_transformer_is_quantized_with_scales_of_each_run(bundle, colours, tmp_path):
     int8 = ppcore.quantize(bundle, colours, output_dir=tmp_path)
     assert json.loads((int8 / "slim_report.json").read_text())["result"]["details"]["int8"] == "dynamic"
-    assert ppcore.evaluate(int8).metrics["accuracy"] == 1
+    assert ppcore.evaluate(int8, colours).metrics["accuracy"] == 1
 
 
 def test_top_accuracy_and_doubted_labels():
