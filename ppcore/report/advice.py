@@ -1,9 +1,9 @@
-"""The changes most likely to raise a detector's score, each with its evidence and its command."""
+"""The changes most likely to raise a model's score, each with its evidence and its command."""
 
 import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import mean
 from typing import Any, NamedTuple
@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppcore.config.loader import read_config
+from ppcore.data.classes import ClassChanges
 from ppcore.data.dataset import LabelledImages
 from ppcore.data.detection.verify.checks import input_sizes
 from ppcore.files import nearby
+from ppcore.metrics.classification import score_classes
 from ppcore.metrics.errors import Verdicts
 from ppcore.processors.transforms import Resize
 from ppcore.report.history import read_history
@@ -29,7 +31,7 @@ class Advice(NamedTuple):
     title: str
     evidence: str
     command: str
-    gain: float  # a rough guess at the rise in mAP, to rank by
+    gain: float  # a rough guess at the rise in the score, to rank by
 
 
 @dataclass(frozen=True)
@@ -40,35 +42,55 @@ class TrainingRecord:
     resize: Resize | None = None  # of whole images, for evaluation
     has_resize_in_training: bool = False
     box_counts: Mapping[str, int] = field(default_factory=dict)
-    scores: Sequence[tuple[int, float]] = ()  # epochs done and AP, at each evaluation
+    scores: Sequence[tuple[int, float]] = ()  # epochs done and the score, at each evaluation
+    score: str = "AP"  # its name, such as `mask_AP` or `accuracy`
+    changes: ClassChanges = field(default_factory=ClassChanges)
+    config: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, history: Path | None, facts: Mapping[str, Any]) -> "TrainingRecord":
+    def of(cls, history: Path | None, facts: Mapping[str, Any], score: str = "AP") -> "TrainingRecord":
         """From a run's `metrics.jsonl` and the config beside it, if they are there."""
-        box_counts = facts.get("box_counts", {})
+        record = cls(box_counts=facts.get("box_counts", {}), score=score, changes=ClassChanges().over(facts))
         if history is None or not (history.is_file() and history.with_name("config.yml").is_file()):
-            return cls(box_counts=box_counts)
+            return record
         config = read_config(history.with_name("config.yml"))
-        resize = None if facts.get("tiles") else _resize_in(config.get("EvalReader"))
-        scores = [(row["epoch"] + 1, row["AP"]) for row in read_history(history) if "AP" in row]
-        return cls(history.parent, resize, bool(_resize_in(config.get("TrainReader"))), box_counts, scores)
+        return replace(
+            record,
+            folder=history.parent,
+            resize=None if facts.get("tiles") else _resize_in(config.get("EvalReader")),
+            has_resize_in_training=bool(_resize_in(config.get("TrainReader"))),
+            scores=[(row["epoch"] + 1, row[score]) for row in read_history(history) if score in row],
+            config=config,
+        )
 
-    def retraining(self, *options: str) -> str:
-        if self.folder is None:
-            return shlex.join(["ppcore", "train", "-c", "CONFIG", "--eval", "-o", *options])
-        config, name = self._file("config.yml"), f"{self.folder.name}_next"
-        return shlex.join(["ppcore", "train", "-c", config, "--eval", "--name", name, "-o", *options])
+    def retraining(self, suffix: str, settings: Mapping[str, Any], unset: Sequence[str] = ()) -> str:
+        """A run of its own, named with `suffix`, and without those of `unset` that this run's config has."""
+        gone = dict.fromkeys(key for key in (*unset, "output_eval") if self.config.get(key) is not None)
+        options = [f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in {**settings, **gone}.items()]
+        name = f"{self.folder.absolute().name}_{suffix}" if self.folder else suffix
+        return shlex.join(["ppcore", "train", "-c", self._config, "--eval", "--name", name, "-o", *options])
 
     def previewing(self) -> str:
-        config = self._file("config.yml") if self.folder else "CONFIG"
-        return shlex.join(["ppcore", "check", "-c", config, "--preview", "preview"])
+        return shlex.join(["ppcore", "check", "-c", self._config, "--preview", "preview"])
+
+    def reviewing(self) -> str:
+        flags = ["--output_eval", "review", "-o", "EvalDataset.split=all"]
+        return shlex.join(["ppcore", "eval", "--weights", self._weights, *flags])
 
     def inferring(self, *flags: str) -> str:
-        weights = self._file("best_model.pdparams") if self.folder else "WEIGHTS"
-        return shlex.join(["ppcore", "infer", "--weights", weights, "--infer_dir", "PHOTOS", *flags])
+        return shlex.join(["ppcore", "infer", "--weights", self._weights, "--infer_dir", "PHOTOS", *flags])
 
-    def _file(self, name: str) -> str:
-        return (self.folder and nearby(self.folder / name)) or f"RUN/{name}"
+    @property
+    def _weights(self) -> str:
+        is_chosen = self.folder and (self.folder / "best_model.pdparams").is_file()
+        return self._file("best_model.pdparams" if is_chosen else "model_final.pdparams", "WEIGHTS")
+
+    @property
+    def _config(self) -> str:
+        return self._file("config.yml", "CONFIG")
+
+    def _file(self, name: str, placeholder: str) -> str:
+        return (nearby(self.folder / name) or f"RUN/{name}") if self.folder else placeholder
 
 
 def _resize_in(reader: Mapping[str, Any] | None) -> Resize | None:
@@ -93,9 +115,20 @@ def advise(
         *_small_objects(dataset, verdicts, record),
         *_still_improving(record),
         *_rare_classes(scores, record),
-        *_confused_classes(dataset.class_names, confusions, costs["wrong class"], record),
+        *_confused_classes(dataset.class_names, confusions[:-1, :-1], costs["wrong class"], "mAP", record),
         *_poor_boxes(dataset, verdicts, costs["poor box"], record),
     ]
+    return _most_promising(candidates)
+
+
+def advise_classifier(names: Sequence[str], confusions: Array, record: TrainingRecord) -> list[Advice]:
+    """The most promising first. `confusions` has a row for each label and a column for each prediction."""
+    scores = score_classes(confusions, names)
+    confused = _confused_classes(names, confusions, 1 - scores["accuracy"], "accuracy", record)
+    return _most_promising([*_still_improving(record), *_weak_classes(names, confusions, record), *confused])
+
+
+def _most_promising(candidates: Sequence[Advice]) -> list[Advice]:
     promising = [advice for advice in candidates if advice.gain >= _LEAST_GAIN]
     return sorted(promising, key=lambda advice: -advice.gain)[:_SHOWN]
 
@@ -117,7 +150,10 @@ def _small_objects(
     if record.has_resize_in_training and isinstance(size, int):
         larger = round(1.5 * size / 32) * 32
         keys = (f"{reader}.sample_transforms.Resize.target_size" for reader in ("TrainReader", "EvalReader"))
-        title, command = f"Train at {larger} px", record.retraining(*(f"{key}={larger}" for key in keys))
+        title, command = (
+            f"Train at {larger} px",
+            record.retraining(f"{larger}px", dict.fromkeys(keys, larger)),
+        )
     else:
         title, command = "Predict on tiles", record.inferring("--slice_infer")
     yield Advice(title, evidence, command, float(is_small.mean() * (others - small) / 2))
@@ -128,16 +164,19 @@ def _still_improving(record: TrainingRecord) -> Iterator[Advice]:
         return
     last, after = record.scores[-1]
     earlier, before = min(record.scores[:-1], key=lambda point: abs(point[0] - 0.7 * last))
-    evidence = f"AP was still rising at the end: from {before:.3f} after epoch {earlier} to {after:.3f}."
-    yield Advice(
-        f"Train for {2 * last} epochs", evidence, record.retraining(f"epoch={2 * last}"), after - before
+    evidence = (
+        f"{record.score} was still rising at the end: from {before:.3f} after epoch {earlier} to {after:.3f}."
     )
+    command = record.retraining("longer", {"epoch": 2 * last}, ["minutes"])
+    yield Advice(f"Train for {2 * last} epochs", evidence, command, after - before)
 
 
 def _rare_classes(scores: Mapping[str, float], record: TrainingRecord) -> Iterator[Advice]:
-    by_class = {name: scores[f"mAP/{name}"] for name in record.box_counts if f"mAP/{name}" in scores}
+    # A shape's AP is over ten overlaps, and so lower. COCO's is the format that holds every shape.
+    key, good, labels = ("mAP", 0.9, "voc") if record.score == "AP" else (record.score, 0.7, "coco")
+    by_class = {name: scores[f"{key}/{name}"] for name in record.box_counts if f"{key}/{name}" in scores}
     common = [score for name, score in by_class.items() if record.box_counts[name] >= _FEW_BOXES]
-    usual = mean(common) if common else 0.9
+    usual = mean(common) if common else good
     rare = [
         name for name in by_class if record.box_counts[name] < _FEW_BOXES and by_class[name] < usual - 0.1
     ]
@@ -147,30 +186,55 @@ def _rare_classes(scores: Mapping[str, float], record: TrainingRecord) -> Iterat
     listed = ", ".join(
         f"{name} has {record.box_counts[name]} and scores {by_class[name]:.2f}" for name in rare[:3]
     )
-    evidence = f"A class needs about {_FEW_BOXES} training boxes or more: {listed}."
+    evidence = f"A class needs about {_FEW_BOXES} training objects or more: {listed}."
     evidence += f" Those with enough score {usual:.2f} on average." if common else ""
     yield Advice(
         f"Label more photos of {', '.join(rare[:3])}",
         f"{evidence} The command drafts labels for new photos, for you to correct.",
-        record.inferring("--save_labels", "voc"),
+        record.inferring("--save_labels", labels),
         sum(usual - by_class[name] for name in rare) / len(by_class),
     )
 
 
+def _weak_classes(names: Sequence[str], confusions: Array, record: TrainingRecord) -> Iterator[Advice]:
+    totals, right = confusions.sum(axis=1), confusions.diagonal()
+    usual = right.sum() / totals.sum()
+    shortfalls = np.where(totals - right >= _LEAST_CASES, usual - right / totals.clip(1), 0)
+    if shortfalls[worst := int(shortfalls.argmax())] > 0.1:
+        yield Advice(
+            f"Add more photos of {names[worst]}",
+            f"{right[worst]} of its {totals[worst]} images are right, against {usual:.0%} of all. "
+            "The command sorts new photos into folders, for you to correct.",
+            record.inferring("--save_labels", "folders"),
+            float(shortfalls[worst] * totals[worst] / totals.sum()),
+        )
+
+
 def _confused_classes(
-    names: Sequence[str], confusions: Array, cost: float, record: TrainingRecord
+    names: Sequence[str], confusions: Array, cost: float, score: str, record: TrainingRecord
 ) -> Iterator[Advice]:
-    between_classes = confusions[:-1, :-1]
-    both_ways = np.triu(between_classes + between_classes.T, k=1)
+    both_ways = np.triu(confusions + confusions.T, k=1)
     if both_ways.max() < _LEAST_CASES:
         return
     first, second = (names[index] for index in divmod(int(both_ways.argmax()), len(names)))
-    merged = json.dumps({f"{first} or {second}": [first, second]}, ensure_ascii=False)
+    merged, changes = f"{first} or {second}", record.changes
+    settings: dict[str, Any] = {
+        "merge_classes": {**(record.config.get("merge_classes") or {}), merged: [first, second]}
+    }
+    if changes.keep:
+        settings["keep_classes"] = [*(name for name in changes.keep if name not in (first, second)), merged]
+    # One class is no task for a classifier, and a class that was renamed cannot be renamed again.
+    if (len(names) == 2 and score == "accuracy") or {first, second} & {*(changes.rename or {}).values()}:
+        remedy = "The command is for a look at the training labels too."
+        command = record.reviewing() if score == "accuracy" else record.previewing()
+    else:
+        remedy = "If you need not tell them apart, merge them."
+        command = record.retraining("merged", settings, ["num_classes", "class_names"])
     yield Advice(
         f"Check the labels of {first} and {second}",
-        f"One is taken for the other {both_ways.max()} times, and wrong classes cost {cost:.3f} of mAP. Look "
-        "among the likely labelling mistakes below. If you need not tell them apart, merge them.",
-        record.retraining(f"merge_classes={merged}"),
+        f"One is taken for the other {both_ways.max()} times, and wrong classes cost {cost:.3f} of {score}. "
+        f"Look among the likely labelling mistakes below. {remedy}",
+        command,
         float(cost * both_ways.max() / both_ways.sum()),
     )
 
@@ -194,3 +258,8 @@ def _poor_boxes(
         record.previewing(),
         float(cost * counts.max() / counts.sum() / 2),
     )
+
+
+def summarise(advice: Sequence[Advice]) -> str:
+    """For the console."""
+    return f"It suggests: {'; '.join(each.title for each in advice)}."

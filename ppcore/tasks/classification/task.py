@@ -153,7 +153,7 @@ class ImageClassificationTask(Task):
         return replace(labelled, images=[*labelled.images, *guessed])
 
     def evaluator(self, dataset: ClassedImages, facts: Facts) -> ImageClassEvaluator:
-        return ImageClassEvaluator(dataset, facts["class_names"])
+        return ImageClassEvaluator(dataset, facts)
 
 
 def _class_folder(source: Any) -> ClassFolder:

@@ -17,7 +17,7 @@ from ppcore.metrics.detection import DEFAULT_THRESHOLD, class_scores, score_dete
 from ppcore.metrics.errors import NEAR_ZERO, explain_low_score
 from ppcore.metrics.shapes import SCORINGS, shape_results, shape_scores
 from ppcore.metrics.voc import MapType
-from ppcore.report.advice import TrainingRecord
+from ppcore.report.advice import TrainingRecord, summarise
 from ppcore.report.detection import DetectionReport
 from ppcore.report.text import text_table
 from ppcore.structures import Detections
@@ -43,6 +43,10 @@ class DetectionEvaluation(Evaluation):
         is_near_zero = self.metrics["mAP"] < NEAR_ZERO
         return explain_low_score(self.dataset, self.found, self.map_type) if is_near_zero else ""
 
+    @property
+    def _shape_score(self) -> str | None:
+        return f"{SCORINGS[self.shape].name}_AP" if self.shape in SCORINGS else None
+
     def summary(self) -> str:
         by_class = class_scores(self.metrics)
         by_class["(all)"] = [self.metrics[key] for key in ("mAP", "AP", "precision", "recall", "F1")]
@@ -63,7 +67,7 @@ class DetectionEvaluation(Evaluation):
             write_predictions(folder, self.dataset, self.found, self.shape)
 
     def write_report(self, folder: Path, history: Path | None = None) -> None:
-        record = TrainingRecord.of(history, self.model_facts)
+        record = TrainingRecord.of(history, self.model_facts, self._shape_score or "AP")
         report = DetectionReport(
             self.dataset,
             self.found,
@@ -75,8 +79,9 @@ class DetectionEvaluation(Evaluation):
             self.about,
         )
         report.write(folder, history)
-        titles = "; ".join(advice.title for advice in report.advice)
-        log.info("The report is %s%s", folder / "report.html", titles and f"\nIt suggests: {titles}.")
+        log.info("The report is %s", folder / "report.html")
+        if report.advice:
+            log.info("%s", summarise(report.advice))
 
 
 @dataclass(frozen=True, kw_only=True)
