@@ -34,8 +34,14 @@ def top_accuracy(truth: Sequence[int], probabilities: Array, count: int) -> floa
     return float((likeliest == np.asarray(truth)[:, None]).any(axis=1).mean())
 
 
+def most_doubts(hits: int, score: float) -> int:
+    """How many labels a model may doubt. Most of a weak model's disagreements are its own errors."""
+    return max(5, int(hits * score / 2))
+
+
 def doubted_labels(truth: Sequence[int], probabilities: Array) -> Array:
     """The examples for which another class is likelier than all the rest together, the clearest first."""
     best, own = probabilities.max(axis=1), probabilities[np.arange(len(truth)), truth]
     order = np.argsort(own - best, kind="stable")
-    return order[(best > 0.5)[order] & (own < best)[order]]
+    hits = int(np.count_nonzero(own >= best))
+    return order[(best > 0.5)[order] & (own < best)[order]][: most_doubts(hits, hits / max(len(truth), 1))]

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ppcore.data.dataset import LabelledImage, LabelledImages
+from ppcore.metrics.classification import most_doubts
 from ppcore.metrics.errors import NEAR_IOU, judge
 from ppcore.metrics.voc import MATCH_IOU, rank_detections
 from ppcore.ops.overlaps import Pairs, overlapping
@@ -59,7 +60,8 @@ def likely_mistakes(dataset: LabelledImages, found: Sequence[Detections], thresh
         for image, detections in zip(dataset.images, found, strict=True)
         for one in _in_image(image, detections, dataset.class_names, threshold, is_learnt)
     ]
-    return sorted(mistakes, key=lambda mistake: -mistake.suspicion)
+    f1 = 2 * hits.sum() / max(len(ranking.is_hit) + ranking.wanted.sum(), 1)
+    return sorted(mistakes, key=lambda mistake: -mistake.suspicion)[: most_doubts(int(hits.sum()), f1)]
 
 
 def _in_image(

@@ -6,6 +6,7 @@ import pytest
 
 from ppcore.data.detection.anchors import fit_anchors, mean_best_iou
 from ppcore.metrics import coco
+from ppcore.metrics.classification import doubted_labels
 from ppcore.metrics.detection import score_detections
 from ppcore.metrics.errors import ERROR_KINDS, confusion_matrix, error_costs, explain_low_score
 from ppcore.metrics.mistakes import likely_mistakes
@@ -138,3 +139,11 @@ def test_anchors_find_the_shapes_in_the_data():
 
 def test_one_box_is_enough_for_nine_different_anchors():
     assert len(np.unique(fit_anchors(np.array([[40.0, 30.0]]), 9), axis=0)) == 9
+
+
+@pytest.mark.parametrize(("right", "wrong", "listed"), [(20, 80, 5), (90, 10, 10)])
+def test_a_weak_model_doubts_few_labels_and_a_good_one_all_that_it_disagrees_with(right, wrong, listed):
+    guesses = [0] * right + [1] * wrong
+    dataset, found = labelled_set([[(A, 0)]] * 100), [detections((A, guess, 0.9)) for guess in guesses]
+    assert len(likely_mistakes(dataset, found, 0.5)) == listed
+    assert len(doubted_labels([0] * 100, np.eye(2)[guesses])) == listed
