@@ -24,7 +24,7 @@ _SCORES = (
     *("accuracy", "top5_accuracy", "macro_F1", "norm_edit_dis", "loose_accuracy", "rmse", "mae", "r2"),
 )
 _ERRORS = ("rmse", "mae")  # for which less is better
-_BY_CLASS = ("mAP", "F1", "rmse")  # the first that the runs have
+_BY_CLASS = ("mask_AP", "obb_AP", "keypoint_AP", "mAP", "F1", "rmse")  # the first that they have
 _CHARTED = ("mAP", "AP", "mask_AP", "obb_AP", "keypoint_AP", "accuracy", "rmse")
 _WHAT_IS_SCORED = ("val_fraction", "target", "map_type", *CLASS_SETTINGS)
 _WIDEST_CELL = 44  # characters, on the console

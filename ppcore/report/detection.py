@@ -42,6 +42,7 @@ class DetectionReport:
         mistakes = [] if self.diagnosis else likely_mistakes(self.dataset, self.found, self._threshold)
         galleries, between_classes = Galleries(self.dataset), self._confusions[:-1, :-1]
         shapes = [key for key in _SHAPES if f"{key}_AP" in self.scores]
+        ranked_by = f"{shapes[0]}_AP" if shapes else "mAP"
         write_page(
             folder / "report.html",
             "detection.html",
@@ -51,7 +52,9 @@ class DetectionReport:
             threshold=self._threshold,
             figures=self._figures(),
             shape_aps=[f"{_SHAPES[key]} AP" for key in shapes],
-            classes=sorted(self._classes(shapes), key=lambda row: self.scores.get(f"mAP/{row[0]}", -1)),
+            classes=sorted(
+                self._classes(shapes), key=lambda row: self.scores.get(f"{ranked_by}/{row[0]}", -1)
+            ),
             costs=self._costs,
             meanings=ERROR_KINDS,
             counts={kind: sum(verdicts.count(kind) for verdicts in self._verdicts) for kind in ERROR_KINDS},
@@ -108,7 +111,7 @@ class DetectionReport:
             if name in scored or detections:
                 voc, coco, *rates = scored.get(name, (None, None, 0.0, None, None))
                 of_shapes = [self.scores.get(f"{key}_AP/{name}") for key in shapes]
-                yield name, boxes, detections, [voc, coco, *of_shapes, *rates]
+                yield name, boxes, detections, [*of_shapes, voc, coco, *rates]
 
     def _curves(self) -> list[Markup]:
         ranking = rank_detections(self.dataset, self.found)

@@ -50,10 +50,16 @@ class DetectionEvaluation(Evaluation):
     def summary(self) -> str:
         by_class = class_scores(self.metrics)
         by_class["(all)"] = [self.metrics[key] for key in ("mAP", "AP", "precision", "recall", "F1")]
+        header = ["VOC AP", "COCO AP", "precision", "recall", "F1"]
+        if own := self._shape_score:
+            header = [own.replace("_", " "), *(f"box {title}" for title in header)]
+            scores = {"(all)": self.metrics[own]}
+            scores |= {name: self.metrics.get(f"{own}/{name}", np.nan) for name in class_scores(self.metrics)}
+            by_class = {name: [scores[name], *values] for name, values in by_class.items()}
         rows = [[name, *(f"{value:.3f}" for value in values)] for name, values in by_class.items()]
         shown = [key for key in ("mAP", "AP", "AP50", "AP75", "best_threshold") if key in self.metrics]
         lines = [
-            text_table(["class", "VOC AP", "COCO AP", "precision", "recall", "F1"], rows),
+            text_table(["class", *header], rows),
             "  ".join(f"{key} {self.metrics[key]:.4f}" for key in shown),
         ]
         if scoring := SCORINGS.get(self.shape):
