@@ -92,8 +92,9 @@ def create_app(
 
     @app.get("/classes")
     async def classes() -> dict[str, list[str]]:
-        """The names behind `class_ids` and `probabilities`, in order, if the model has classes."""
-        return {"class_names": list(predictor.class_names)}
+        """The names behind `class_ids` and `probabilities`, in order, and those of any keypoints."""
+        points = {"keypoint_names": list(predictor.keypoint_names)} if predictor.keypoint_names else {}
+        return {"class_names": list(predictor.class_names), **points}
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -179,6 +180,7 @@ def _page(service: Service, takes: str, limits: Limits, needs_key: bool) -> str:
         "takes": takes,
         "needsKey": needs_key,
         "example": service.kind.json_example,
+        "threshold": service.processor.threshold,
         "maxBodyMb": limits.max_body_mb,
     }
     page = templates.from_string(_own_file("page.html"))

@@ -46,20 +46,20 @@ function checkSize(size, name) {
 // `work` gives the predictions, and may give a picture. Only the latest answer is shown.
 async function run(work) {
   const request = ++latest, start = performance.now();
-  for (const id of ["boxes", "shapes", "warnings", "table", "answer"]) $(id).replaceChildren();
+  for (const id of ["boxes", "shapes", "warnings", "table", "answer", "legend"]) $(id).replaceChildren();
   say("Working…");
   try {
     const { predictions, picture, warnings = [] } = await work();
     const time = `${Math.round(performance.now() - start)} ms`;
-    const [first] = predictions, names = first.probabilities && (await ask("classes")).class_names;
+    const [first] = predictions, names = first.probabilities || first.keypoints ? await ask("classes") : {};
     if (request !== latest) return;
     if (picture) await Object.assign($("photo"), { src: picture.image }).decode();
     if (request !== latest) return;
     $("warnings").append(...warnings.map(text => element("li", {}, inPlainWords(text))));
     $("view").hidden = !picture;
     $("slider").hidden = !first.boxes;
-    if (first.boxes) drawObjects(first, picture);
-    else showAnswers(predictions, names);
+    if (first.boxes) drawObjects(first, picture, names.keypoint_names);
+    else showAnswers(predictions, names.class_names);
     say(first.boxes ? `${first.boxes.length} found in ${time}` : `Answered in ${time}`);
   } catch (error) {
     if (request !== latest) return;
@@ -129,7 +129,8 @@ function showTable(header, rows) {
 
 // Objects. Everything is placed in the pixels of the original photo.
 
-function drawObjects(found, { width, height }) {
+function drawObjects(found, { width, height }, pointNames = []) {
+  $("legend").append(...pointNames.map((name, point) => element("span", { style: `--colour: ${colourOf(point)}` }, name)));
   $("shapes").setAttribute("viewBox", `0 0 ${width} ${height}`);
   found.boxes.forEach((_, row) => {
     const colour = colourOf(found.class_ids[row]);
@@ -224,6 +225,7 @@ document.title = $("name").textContent = settings.name;
 $("key-field").hidden = !settings.needsKey;
 $("drop").hidden = settings.takes !== "image";
 $("form").hidden = settings.takes === "image";
+$("threshold").value = $("threshold-text").value = settings.threshold?.toFixed(2) ?? 0.5;
 $("hint").textContent = settings.takes === "text" ? "A text" : "A row, or several with commas between them";
 $("input").value = settings.takes === "text" ? settings.example : JSON.stringify(settings.example, null, 2);
 

@@ -7,6 +7,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import ppcore
+from tests.support import ROOT
 from tests.support.bundles import FIXTURE, RELEASED, SCENE, FindsEveryField, with_processor
 from tests.support.objects import SIZE, every_field
 from tests.support.serving import serving
@@ -138,3 +139,27 @@ def test_a_table_model_gets_a_form(browser, regression):
         page.locator("#input").fill("1, 2")
         page.get_by_role("button", name="Predict").click()
         expect(page.locator("#status")).to_contain_text("Write each row like this one")
+
+
+def test_the_slider_starts_at_the_models_threshold_and_keypoints_have_names(browser, tmp_path):
+    names = [f"<b>point {n}" for n in range(every_field().keypoints.shape[1])]
+    bundle = with_processor(
+        tmp_path / "b", find_boxes=FindsEveryField(), threshold=0.23, keypoint_names=names
+    )
+    with serving(bundle) as client, browser.new_page() as page:
+        page.goto(str(client.base_url))
+        page.locator("#file").set_input_files(SCENE)
+        expect(page.locator("#legend span")).to_have_text(names)
+        assert page.locator("#threshold").input_value() == page.inner_text("#threshold-text") == "0.23"
+
+
+def test_the_class_of_a_portrait_photo_is_on_the_screen(browser, tmp_path):
+    Image.new("RGB", (900, 1600), "red").save(tmp_path / "tall.png")
+    with (
+        serving(ROOT / "tests/stored_formats/123bae8/bundles/quick_cls_n") as client,
+        browser.new_page() as page,
+    ):
+        page.goto(str(client.base_url))
+        page.locator("#file").set_input_files(tmp_path / "tall.png")
+        expect(page.locator("#status")).to_contain_text("Answered")
+        assert page.locator("meter").last.bounding_box()["y"] < page.viewport_size["height"] - 20
