@@ -58,4 +58,5 @@ def _score_anew(run: RunSummary, data: Paths, overrides: Overrides | None, plugi
         raise UserError(f"{run.folder}: holds no weights to score. Leave it out, or leave out --data.")
     # A run's own output_eval holds its results, which must stay.
     config = Request(None, weights, plugin=plugin).compose().without("output_eval")
-    return replace(run, metrics=evaluate(weights, data, overrides, config=config, plugin=plugin).metrics)
+    result = evaluate(weights, data, overrides, config=config, plugin=plugin)
+    return replace(run, metrics=result.metrics, fingerprint=result.fingerprint())

@@ -56,6 +56,7 @@ def read_run(folder: Path, name: str) -> RunSummary:
     learnt = [tensor for key, tensor in tensors.items() if not key.endswith(_NORM_STATISTICS)]
     last_step = history[-1]["step"] if history else 0
     is_finished = read_description(folder / "model_final.pdparams").get("step", -1) >= last_step
+    scored_on = folder / "scored_on.txt"
     return RunSummary(
         name=name,
         folder=folder,
@@ -66,6 +67,7 @@ def read_run(folder: Path, name: str) -> RunSummary:
         parameters=sum(tensor.size for tensor in learnt) if file else None,
         size_bytes=file.stat().st_size if file else None,
         seconds=history[-1].get("time") if history else None,
+        fingerprint=read_text(scored_on).strip() if is_finished and scored_on.is_file() else None,
     )
 
 

@@ -44,6 +44,7 @@ class RunSummary:
     parameters: int | None
     size_bytes: int | None  # of the weights file
     seconds: float | None  # of training, with its evaluations
+    fingerprint: str | None = field(default=None, repr=False)  # of the examples behind `metrics`
 
 
 class _Table(NamedTuple):
@@ -79,8 +80,11 @@ class Comparison:
         if unscored := [run.name for run in self.runs if not run.metrics]:
             notes.append(f"There are no scores for {', '.join(unscored)}. Pass --data to score every run.")
         differing = {key.partition(".")[0] for key in self.settings}
-        if "EvalDataset" in differing and not self.scored_on:
-            notes.append("The runs were scored on different data. Pass --data to score them on the same.")
+        fingerprints = {run.fingerprint for run in self.runs if run.metrics}
+        may_differ = None in fingerprints and "EvalDataset" in differing and not self.scored_on
+        if may_differ or len(fingerprints - {None}) > 1:
+            data = "--data that none of them learnt from" if self.scored_on else "--data"
+            notes.append(f"The runs were scored on different data. Pass {data} to score them on the same.")
         if keys := [key for key in _WHAT_IS_SCORED if key in differing]:
             notes.append(f"The runs differ in {' and '.join(keys)}, so their scores count different things.")
         classes = {

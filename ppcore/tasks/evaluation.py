@@ -1,5 +1,6 @@
 """Scoring a model: an evaluator takes its predictions as they come, and gives an evaluation."""
 
+import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -7,13 +8,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from ppcore.data.dataset import LabelledImages
 from ppcore.data.several import as_list
 from ppcore.files import shown_path, write_atomically
 from ppcore.outputs import replacing
+from ppcore.structures import Sample
 
 # All that an evaluation of any task may write.
 RESULT_FILES = (
     "metrics.json",
+    "scored_on.txt",
     "report.html",
     "label_mistakes.csv",
     "bbox.json",
@@ -31,12 +35,31 @@ class Evaluation:
     facts: Mapping[str, Any] = field(default_factory=dict)  # what it showed that the checkpoint should keep
     subject: str = field(default="", kw_only=True)  # which weights were scored, in a sentence
     about: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # heads the report
+    examples: Any = field(default=None, kw_only=True, repr=False)  # the data set that was scored
 
-    def of(self, model: str, weights: str | Path, source: Any) -> Self:
+    def of(self, model: str, weights: str | Path, source: Any, examples: Any = None) -> Self:
         """With the names of what was scored, and on which data."""
-        return replace(
-            self, about={"Model": model, "Weights": shown_path(weights), "Data": _place_of(source)}
-        )
+        about = {"Model": model, "Weights": shown_path(weights), "Data": _place_of(source)}
+        return replace(self, about=about, examples=examples)
+
+    def fingerprint(self) -> str | None:
+        """The same for the same examples, whatever their names and order. None if it cannot be told."""
+        if isinstance(self.examples, LabelledImages):
+            samples: Iterable[Sample] = ({"im_file": image.path} for image in self.examples.images)
+        else:
+            samples = (self.examples[index] for index in range(len(self.examples or ())))
+        digests = []
+        for sample in samples:
+            if not (
+                parts := [sample[key] for key in ("im_file", "row", "text", "text_pair") if key in sample]
+            ):
+                return None
+            try:
+                contents = Path(parts[0]).read_bytes() if "im_file" in sample else ascii(parts).encode()
+            except OSError:  # it has gone since it was scored
+                return None
+            digests.append(hashlib.sha256(contents).digest())
+        return hashlib.sha256(b"".join(sorted(digests))).hexdigest() if digests else None
 
     def summary(self) -> str:
         """The result, for the console."""
@@ -55,6 +78,9 @@ class Evaluation:
         """Write `metrics.json`, and the task's other files for programs."""
         with write_atomically(folder / "metrics.json") as file:
             file.write(json.dumps(self.metrics, indent=2, ensure_ascii=False).encode() + b"\n")
+        if fingerprint := self.fingerprint():
+            with write_atomically(folder / "scored_on.txt") as file:
+                file.write(f"{fingerprint}\n".encode())
 
 
 class Evaluator(ABC):

@@ -30,6 +30,7 @@ class EvaluationResult:
     folder: Path | None  # where it was written, if it was
     _summary: Callable[[], str] = field(repr=False)
     _write: Callable[[Path], object] | None = field(repr=False)  # of several ranks, only the first writes
+    fingerprint: Callable[[], str | None] = field(default=lambda: None, repr=False)  # of what was scored
 
     def __str__(self) -> str:
         return self._summary()
@@ -52,7 +53,7 @@ def evaluate_model(model: LoadedModel, *, only_predicts: bool, stores_threshold:
     evaluation = model.score(evaluator)
     if not model.is_main:
         return EvaluationResult(evaluation.metrics, folder, str, None)
-    evaluation = evaluation.of(model.name, model.path.absolute(), model.find_source("EvalDataset"))
+    evaluation = evaluation.of(model.name, model.path.absolute(), model.find_source("EvalDataset"), dataset)
     result = _write(evaluation, folder, model.history)
     threshold = evaluation.metrics.get("best_threshold")
     if stores_threshold:
@@ -72,7 +73,11 @@ def evaluate_file(request: Request, results: str | Path, output_eval: str | Path
 
 def _write(evaluation: Evaluation, folder: Path | None, history: Path | None = None) -> EvaluationResult:
     result = EvaluationResult(
-        evaluation.metrics, folder, evaluation.summary, partial(evaluation.write, history=history)
+        evaluation.metrics,
+        folder,
+        evaluation.summary,
+        partial(evaluation.write, history=history),
+        evaluation.fingerprint,
     )
     if folder is not None:
         result.write(folder)

@@ -113,3 +113,17 @@ def test_a_transform_is_compared_by_its_name_wherever_it_stands():
         "steps.Flip.prob": [0.5, 0],
     }
     assert leaves({"a": [{"X": {"n": 1}}, {"X": {"n": 2}}]}) == {"a": ["X", "X"], "a.0.n": 1, "a.1.n": 2}
+
+
+@pytest.mark.parametrize(("name", "file"), [("shapes", "*.jpg"), ("crnn", "*.png"), ("housing", "*.csv")])
+def test_runs_are_told_apart_by_the_contents_of_what_they_were_scored_on(name, file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(STORED / "data", "data")
+    for run in ("first", "same", "edited"):
+        shutil.copytree(STORED / "runs" / name, run)
+        for path in Path("data").rglob(file) if run == "edited" else ():
+            old = path.read_bytes()
+            path.write_bytes(old.replace(b"7", b"8") if file == "*.csv" else old + bytes(1))
+        ppcore.evaluate(f"{run}/model_final", output_eval=run)
+    assert ppcore.compare("first", "same").notes == []
+    assert "scored on different data" in str(ppcore.compare("first", "edited"))

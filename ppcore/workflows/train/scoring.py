@@ -73,7 +73,7 @@ class RunScorer:
     def _add_subject(self, evaluation: Evaluation, checkpoint: str, subject: str) -> Evaluation:
         experiment = self.experiment
         weights, source = experiment.folder.weights(checkpoint).absolute(), experiment.parts["EvalDataset"]
-        return replace(evaluation, subject=subject).of(experiment.model_name, weights, source)
+        return replace(evaluation, subject=subject).of(experiment.model_name, weights, source, self.dataset)
 
     def _evaluate(self, model: Model, tensors: Mapping[str, Any]) -> Evaluation:
         experiment = self.experiment
