@@ -26,10 +26,9 @@ def apply_recipe(
     """
     if "recipe" not in checked.plans:
         return checked, []
-    # The config's rate is meant for its own kind of network.
-    kept = (
-        ["architecture"] if is_same_family(checked.config, pretrained) else ["architecture", "LearningRate"]
-    )
+    kept = ["architecture"]
+    if not is_same_family(checked.config, pretrained):  # the config's rate is for its own kind of network
+        kept.append("LearningRate")
     if (inherited := _inherit(checked, pretrained, kept)) is not checked.config:
         checked = CheckedConfig.of(inherited)
     recipe: Recipe = checked.parts["recipe"]
