@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import quote_from_bytes
@@ -64,13 +65,19 @@ class PreLabels:
         *,
         name: str = "",
     ) -> None:
-        """The set is `parent / name`, or else a new folder that is named after the format."""
-        self.folder = parent / name if name else unused_folder(parent, f"{label_format}_labels")
+        self._parent, self._name = parent, name
         self.label_format, self.class_names = label_format, class_names
         self._layout = keypoint_layout(keypoint_names) if keypoint_names else None
         self._images: list[LabelledImage] = []
         self._scores: dict[int | str, Array] = {}  # by image id
-        self._stems = {self.folder / "classes"}
+        self._stems: set[Path] = set()
+
+    @cached_property
+    def folder(self) -> Path:
+        """`parent / name`, or else a new one that is named after the format, made when it is first needed."""
+        if self._name:
+            return self._parent / self._name
+        return unused_folder(self._parent, f"{self.label_format}_labels")
 
     def add(self, name: Path, pixels: Array, found: Detections, original: Path | None = None) -> None:
         """Add an image under a relative `name`, copied from its `original` file if it has one."""
@@ -104,6 +111,7 @@ class PreLabels:
         if storable != str(name):
             log.warning("A label file cannot hold the name %r, so its copy is %s.", str(name), storable)
         path = self.folder / storable
+        self._stems.add(self.folder / "classes")
         while (stem := label_path(self.folder, path, "", self.label_format)) in self._stems:
             path = path.with_stem(f"{path.stem}_{path.suffix[1:]}")
         self._stems.add(stem)
