@@ -33,6 +33,8 @@ class Mishap(Augmentation):
         return sample
 """
 
+NO_MISHAP = "Mishap.what=''"  # a resumed run keeps its own settings
+
 BY_SAMPLE = """
 import paddle, ppcore
 
@@ -170,7 +172,7 @@ def test_two_ranks_resume_exactly_and_score_as_one_rank_does(detector, tmp_path,
     assert "sync_bn needs GPUs" in done.output
     stopped = two_ranks(tmp_path, "train", *settings, "-o", "Mishap.what=SIGTERM")
     assert "Stopped, and saved as" in stopped.output
-    assert two_ranks(tmp_path, "train", *settings, "-r", "auto").returncode == 0
+    assert two_ranks(tmp_path, "train", *settings, "-o", NO_MISHAP, "-r", "auto").returncode == 0
     whole, resumed = tmp_path / "whole/tiny_detector", tmp_path / "output/tiny_detector"
     assert_same_tensors(whole / "model_final.pdparams", resumed / "model_final.pdparams")
     assert metric_lines(whole) == metric_lines(resumed)
@@ -207,7 +209,7 @@ def test_two_nodes_train_together_and_resume_after_one_is_killed(detector, tmp_p
     killed = nodes("Mishap.what=SIGKILL")
     assert killed.returncode != 0
     assert "Rank 0 lost contact with another rank" in killed.output
-    resumed = nodes()
+    resumed = nodes(NO_MISHAP)
     assert resumed.returncode == 0, resumed.output
     assert "after step 2" in resumed.output
     assert [line["step"] for line in metric_lines(tmp_path / "output/tiny_detector")] == [1, 2, 4, 6]

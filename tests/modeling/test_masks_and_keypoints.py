@@ -10,7 +10,8 @@ from shapely import Polygon, box
 from ppcore.data.augment import Context
 from ppcore.data.augment.masks import CropMasks
 from ppcore.data.augment.turning import RandomTurn
-from ppcore.data.dataset import KeypointLayout, LabelledImage, LabelledImages
+from ppcore.data.dataset import LabelledImage, LabelledImages
+from ppcore.data.detection.keypoints import keypoint_layout
 from ppcore.ops.labels import as_entries
 from ppcore.ops.nms import MultiClassNMS
 from ppcore.ops.rotated import corners_of, hulls
@@ -101,7 +102,7 @@ def chosen(angles, field, names=("head", "tail")):
     dataset = LabelledImages(
         [LabelledImage.from_prediction(Path("a.jpg"), 1, (400, 400), found)], ("a",), (1,)
     )
-    dataset = replace(dataset, keypoints=KeypointLayout(names))
+    dataset = replace(dataset, keypoints=keypoint_layout(names))
     return {
         key: value for choice in QuickRecipe().choose(dataset, {}) for key, value in choice.settings.items()
     }
@@ -113,6 +114,7 @@ def test_the_recipe_turns_only_objects_that_lie_any_way(field):
     assert "RandomTurn.prob" not in chosen(np.linspace(-0.4, 0.4, 40), field)
 
 
-def test_the_recipe_does_not_mirror_keypoints_that_have_no_names():
+def test_the_recipe_does_not_mirror_keypoints_whose_pairs_are_unknown():
     assert chosen([0], "keypoints", names=("1", "2"))["RandomFlip.prob"] == 0
-    assert "RandomFlip.prob" not in chosen([0], "keypoints")
+    assert chosen([0], "keypoints", names=("head", "tail"))["RandomFlip.prob"] == 0
+    assert "RandomFlip.prob" not in chosen([0], "keypoints", names=("left_eye", "right_eye"))

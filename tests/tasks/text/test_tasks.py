@@ -70,7 +70,7 @@ def test_the_bundle_scores_and_tokenises_as_the_checkpoint(run, bundle, reviews,
 def test_the_server_keeps_reserved_tokens(bundle):
     description, model = Bundle.open(bundle).description, ppcore.load(bundle)
     texts = ["the film[unused3].", "the film<Cut>.", {"text": "a", "text_pair": "film[unused3]."}]
-    with TestClient(create_app(description, model, Limits())) as client:
+    with TestClient(create_app(description, model, Limits()), "http://127.0.0.1") as client:
         answers = client.post("/predict", json={"inputs": texts}).json()["predictions"]
     assert [answer["label"] for answer in answers[:2]] == ["好", "坏"]
     assert [answer["score"] for answer in answers] == pytest.approx(
