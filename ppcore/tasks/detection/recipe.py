@@ -137,14 +137,12 @@ class _Fit:
             yield Choice({"RandomTurn.prob": 0.75}, "the objects point in every direction")
 
     def length(self) -> Iterator[Choice]:
-        if "max_iters" in self.own:
+        if "max_iters" in self.own or self.own.get("minutes"):
             return
         images = self.stats.images
         depth = 1 + _THAWED_STAGE_COST * self.is_thawed + _FINE_LEVEL_COST * self.has_fine_level
         passes = _budget(images) / (depth * self.crop**2 + _STEP_OVERHEAD) / images
-        if not self.own.get("minutes"):
-            passes = min(max(passes, _LEAST_EPOCHS), _MOST_EPOCHS)
-        epochs = max(round(self.effort * passes), 1)
+        epochs = max(round(self.effort * min(max(passes, _LEAST_EPOCHS), _MOST_EPOCHS)), 1)
         yield Choice({"epoch": epochs}, f"there are {images} images, and smaller crops allow more passes")
 
 

@@ -78,10 +78,10 @@ def test_the_length_follows_the_effort_unless_the_steps_are_given():
     assert "epoch" not in chosen(dataset, max_iters=5)
 
 
-def test_more_minutes_buy_a_larger_input_more_stages_and_more_epochs():
+def test_more_minutes_buy_a_larger_input_and_more_stages():
     short, hour, night = (chosen(labelled(1280, [300, 700]), minutes=minutes) for minutes in (2, 60, 600))
     assert short["image_size"] < hour["image_size"] < night["image_size"]
-    assert short["epoch"] < hour["epoch"] < night["epoch"]
+    assert "epoch" not in hour  # the clock decides
     assert "Detector.frozen_stride" not in short and hour["Detector.frozen_stride"] == 0
 
 
