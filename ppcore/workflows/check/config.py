@@ -20,7 +20,7 @@ from ppcore.tasks.unseen import load_unseen
 from ppcore.weights.fetch import DownloadError, fetch
 from ppcore.weights.files import read_weights
 from ppcore.weights.load import load_leniently
-from ppcore.workflows.train.run import run_length
+from ppcore.workflows.train.assembly import run_length
 
 
 def check_config(checked: CheckedConfig) -> tuple[CheckedSet, CheckedConfig, list[Choice]]:

@@ -29,7 +29,8 @@ from ppcore.runtime.bundle import Bundle, is_bundle
 from ppcore.slim.settings import SECTIONS
 from ppcore.weights.files import read_description
 from ppcore.workflows.slim.benchmark import BundleEvaluator, export_float
-from ppcore.workflows.train.run import Run, run_length, train
+from ppcore.workflows.train.assembly import run_length
+from ppcore.workflows.train.run import Run, train
 from ppcore.workflows.train.teacher import teacher_config
 
 log = logging.getLogger(__name__)
