@@ -1,5 +1,6 @@
 """The processes of one job, on paddle.distributed."""
 
+import os
 import re
 import threading
 import time
@@ -8,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 import paddle
@@ -158,6 +160,10 @@ class Ranks:
 
 
 def _leave_word(text: str) -> None:
+    # The launcher shows only its first rank's log, and may end that rank before it hears of the failure.
+    if os.environ.get("PADDLE_LOCAL_RANK", "0") != "0":
+        with suppress(KeyError, OSError), Path(os.environ["PADDLE_LOG_DIR"], "workerlog.0").open("ab") as log:
+            log.write(text.encode(errors="replace"))
     with suppress(Exception):  # the store lives in rank 0, which may be gone
         store = paddle.base.core.create_or_get_global_tcp_store()
         store.set("ppcore/failure", text)

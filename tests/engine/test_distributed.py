@@ -14,7 +14,7 @@ from tests.support.ranks import isolated, launch
 pytestmark = pytest.mark.long
 
 PLUGIN = """
-import os, signal
+import os, signal, time
 import ppcore
 from ppcore.data.augment import Augmentation
 
@@ -24,6 +24,8 @@ class Mishap(Augmentation):
         self.what, self.epoch = what, epoch
 
     def __call__(self, sample, context):
+        if context.epoch == self.epoch and os.environ["PADDLE_TRAINER_ID"] == "0" and self.what == "raise":
+            time.sleep(600)  # so that the launcher ends this rank before it notices
         if context.epoch == self.epoch and os.environ["PADDLE_TRAINER_ID"] == "1":
             if self.what == "raise":
                 raise MemoryError("rank one ran out")
