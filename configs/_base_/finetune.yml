@@ -5,6 +5,9 @@ num_classes: null
 class_names: null
 weights: null  # evaluate and predict with this run's final model
 
+# Fits the input size and the augmentation to the data. What a file based on this one sets stays as it is set.
+recipe: FineTuneRecipe
+
 epoch: auto
 snapshot_epoch: auto
 use_ema: true

@@ -182,7 +182,8 @@ def _plan(planner: Planner, key: str) -> Any:
 def _recipe_faults(recipe: Plan | None, task: type[Task]) -> list[str]:
     if recipe is None or (task.recipe and issubclass(recipe.cls, task.recipe)):
         return []
-    fix = f"Name {task.recipe.__name__}" if task.recipe else "Remove it"
+    names = sorted(name for name, cls in registered.items() if task.recipe and issubclass(cls, task.recipe))
+    fix = f"Name {' or '.join(names)}" if names else "Remove it"
     return [f"{recipe.origin}: {recipe.cls.__name__} is not a recipe for {task.__name__}. {fix}."]
 
 

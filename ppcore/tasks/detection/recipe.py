@@ -2,25 +2,21 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import cv2
 import numpy as np
 
 from ppcore.config import register
-from ppcore.data.dataset import LabelledImages
 from ppcore.data.detection.statistics import SetStatistics
-from ppcore.files import read_bytes
-from ppcore.media.image import probe_image
-from ppcore.tasks.recipe import Choice, Recipe
+from ppcore.tasks.detection.choices import MOST_ENLARGEMENT, MOST_SIZE, SMALL_OBJECT, DetectionRecipe, on_grid
+from ppcore.tasks.recipe import Choice
 
 # Lengths are pixels at the network's input.
-_GRID = 32
-_SMALL_OBJECT = 20  # what the small objects are scaled to: two and a half cells at stride 8
-_TINY_OBJECT = 16  # under two such cells
-_MOST_ENLARGEMENT = 1.25
-_LEAST_SIZE, _MOST_SIZE, _TILE = 320, 1280, 640
+_TINY_OBJECT = 16  # under two cells at stride 8
+_LEAST_SIZE, _TILE = 320, 640
 _LEAST_CROP, _MOST_CROP = 192, 416
 _CROP_OVER_OBJECT = 1.6
 _WIDE_SPREAD = 0.5
@@ -34,20 +30,16 @@ _EFFORT_TO_THAW = 3
 _SIZE_POWER = 0.2  # of the effort; the rest of it goes into steps
 _LEAST_ZOOM, _MOST_ZOOM = 0.7, 2.0
 _LEAST_EPOCHS, _MOST_EPOCHS = 10, 150
-_OWN_LABELS_LAST = 0.25
-_LEAST_OWN, _LEAST_OWN_SHARE = 5, 0.01  # a run that ended on fewer images would learn them by heart
 
 
 @register
 @dataclass(frozen=True)
-class QuickRecipe(Recipe):
+class QuickRecipe(DetectionRecipe):
     """Chooses the input size, the augmentation, the layers that learn and the run's length from the data.
 
     Args:
         effort: A factor on the run's length. `minutes` takes its place, and changes the input size too.
     """
-
-    run_keys = (*Recipe.run_keys, "tiles", "stretch")
 
     effort: float = 1.0
 
@@ -55,37 +47,27 @@ class QuickRecipe(Recipe):
         if self.effort <= 0:
             raise ValueError("effort must be above 0.")
 
-    def choose(self, dataset: LabelledImages, own: Mapping[str, Any]) -> list[Choice]:
-        if all(image.crowd.all() for image in dataset.images):
-            return []
+    def choose_for_objects(self, stats: SetStatistics, own: Mapping[str, Any]) -> Iterator[Choice]:
         minutes = own.get("minutes")
-        effort = minutes * _PIXELS_A_MINUTE / _budget(len(dataset)) if minutes else self.effort
-        fit = _Fit(SetStatistics.of(dataset), own, effort)
-        return [
-            *fit.sizes(),
-            *_stretch(dataset),
-            *fit.network(),
-            *fit.augmentation(),
-            *([Choice({"RandomFlip.prob": 0}, reason)] if (reason := dataset.why_not_mirrored) else []),
-            *_finish(dataset),
-            *fit.length(),
-        ]
+        effort = minutes * _PIXELS_A_MINUTE / _budget(stats.images) if minutes else self.effort
+        fit = _Fit(stats, own, effort)
+        return chain(fit.sizes(), fit.network(), fit.augmentation(), fit.length())
 
 
 class _Fit:
     def __init__(self, stats: SetStatistics, own: Mapping[str, Any], effort: float) -> None:
         self.stats, self.own, self.effort = stats, own, effort
         zoom = min(max(effort**_SIZE_POWER, _LEAST_ZOOM), _MOST_ZOOM) if own.get("minutes") else 1
-        wanted = max(_SMALL_OBJECT * max(zoom, 1) / stats.small, min(zoom * _LEAST_SIZE, stats.long_side))
-        self.long_side = _on_grid(min(wanted, _MOST_ENLARGEMENT * stats.long_side))
+        wanted = max(SMALL_OBJECT * max(zoom, 1) / stats.small, min(zoom * _LEAST_SIZE, stats.long_side))
+        self.long_side = on_grid(min(wanted, MOST_ENLARGEMENT * stats.long_side))
         self.tile = own.get("tiles", 0)
-        if self.long_side > _MOST_SIZE and not own.keys() & {"tiles", "Resize.target_size"}:
+        if self.long_side > MOST_SIZE and not own.keys() & {"tiles", "Resize.target_size"}:
             self.tile = round(_TILE * stats.long_side / self.long_side)
         if not self.tile or "image_size" in own:
-            self.long_side = int(np.max(own.get("image_size", min(self.long_side, _MOST_SIZE))))
+            self.long_side = int(np.max(own.get("image_size", min(self.long_side, MOST_SIZE))))
         self.small, self.large = stats.small * self.long_side, stats.large * self.long_side
         crop = min(max(_CROP_OVER_OBJECT * self.large, _LEAST_CROP), zoom * _MOST_CROP, self.long_side)
-        self.crop = own.get("crop_size", _on_grid(crop))
+        self.crop = own.get("crop_size", on_grid(crop))
         self.is_whole = self.large > self.long_side / 2 and self.crop >= self.long_side
         self.has_fine_level = self.small < _TINY_OBJECT
         self.is_thawed = effort >= _EFFORT_TO_THAW
@@ -96,7 +78,7 @@ class _Fit:
         scaled += f", and {self.small:.0f} px at the input"
         if self.tile:
             settings = {
-                "image_size": _on_grid(self.tile * self.long_side / native),
+                "image_size": on_grid(self.tile * self.long_side / native),
                 "tiles": self.tile,
                 "TrainReader.sample_transforms.Resize.target_size": self.long_side,
             }
@@ -148,25 +130,3 @@ class _Fit:
 
 def _budget(images: int) -> float:
     return _BUDGET * images**0.25
-
-
-def _stretch(dataset: LabelledImages) -> Iterator[Choice]:
-    """Each image's own range, since a sensor's levels drift. Some sixteen images stand for the set."""
-    paths = [image.path for image in dataset.images if image.path.suffix.lower() not in (".jpg", ".jpeg")]
-    if any(probe_image(read_bytes(path), str(path)).is_flat for path in paths[:: len(paths) // 16 + 1]):
-        yield Choice(
-            {"stretch": "auto"}, "images of 16 bits use so few of their levels that they would be flat"
-        )
-
-
-def _finish(dataset: LabelledImages) -> Iterator[Choice]:
-    """A model's labels teach variety, and a person's then undo that model's habits."""
-    own = replace(dataset, images=[dataset.images[index] for index in dataset.own_labelled()])
-    forgets_a_class = ((own.box_counts() == 0) & (dataset.box_counts() > 0)).any()
-    if max(_LEAST_OWN, _LEAST_OWN_SHARE * len(dataset)) <= len(own) < len(dataset) and not forgets_a_class:
-        reason = f"{len(own)} images have your own labels, which are better than the model's"
-        yield Choice({"TrainReader.own_labels_last": _OWN_LABELS_LAST}, reason)
-
-
-def _on_grid(length: float) -> int:
-    return max(round(length / _GRID), 2) * _GRID

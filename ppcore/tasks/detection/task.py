@@ -36,9 +36,9 @@ from ppcore.processors.slicing import Slicing
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Detections, Polygons
 from ppcore.tasks.base import SPLIT_KEYS, Facts, Task, split_sources
+from ppcore.tasks.detection.choices import DetectionRecipe
 from ppcore.tasks.detection.evaluation import DetectionEvaluator, DetectionRecorder
 from ppcore.tasks.detection.output import DetectionOutput
-from ppcore.tasks.detection.recipe import QuickRecipe
 from ppcore.tasks.evaluation import Evaluation
 from ppcore.tasks.image_output import OutputOptions
 from ppcore.tasks.unlabelled import new_images
@@ -67,7 +67,7 @@ class DetectionTask(Task):
     """
 
     __shared__ = ("metric", "map_type", "class_names", *CLASS_SETTINGS, "tiles", "shape")
-    recipe = QuickRecipe
+    recipe = DetectionRecipe
     processor_settings = ("tiles",)
     default_threshold = DEFAULT_THRESHOLD
 

@@ -25,7 +25,7 @@ from ppcore.errors import UserError
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.request import Request
 from ppcore.processors.transforms import stretch_of
-from ppcore.tasks.detection.task import DetectionTask
+from ppcore.tasks.detection.recipe import QuickRecipe
 from ppcore.tasks.recipe import Choice
 from ppcore.workflows.check.result import LINES, RECOGNISER, CheckResult, has_classes
 
@@ -90,7 +90,7 @@ def _check_paths(paths: Sequence[Path]) -> tuple[CheckedSet, list[Choice]]:
         return check_classes(paths), []
     if "train" not in checked.splits:
         return checked, []
-    recipe = DetectionTask.recipe().choose(checked.splits["train"], {})
+    recipe = QuickRecipe().choose(checked.splits["train"], {})
     check_box_sizes(checked.splits["train"], input_resize(_default_reader(recipe)), checked.problems)
     return checked, recipe
 
