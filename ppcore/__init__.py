@@ -11,6 +11,7 @@ from ppcore.api.infer import infer
 from ppcore.api.inspect import inspect
 from ppcore.api.label import label
 from ppcore.api.load import build_model, load, load_config
+from ppcore.api.outliner import outliner
 from ppcore.api.prune import prune
 from ppcore.api.quantize import quantize
 from ppcore.api.serve import serve
@@ -37,6 +38,7 @@ __all__ = [
     "label",
     "load",
     "load_config",
+    "outliner",
     "prune",
     "quantize",
     "register",

@@ -1,4 +1,4 @@
-"""Attention and CLIP's GELU, forward only. `transformer.py` decides when they apply."""
+"""Attention and two kinds of GELU, forward only. `transformer.py` decides when they apply."""
 
 import math
 
@@ -61,6 +61,7 @@ def _attend(
     value: Pointer,
     result: Pointer,
     none: Pointer,
+    queries: int,
     length: int,
     heads: int,
     depth: int,
@@ -74,10 +75,11 @@ def _attend(
     by_query, by_key = Matrix(block, _QUERIES, 1), Matrix(logits, _QUERIES, 1)
     for task in tasks:
         start = task // heads * length * width + task % heads * depth
+        asked = task // heads * queries * width + task % heads * depth
         transpose(length, depth, value + start, width, values, value_row)
-        for first in range(0, length, _QUERIES):
-            count = min(length - first, _QUERIES)
-            transpose(count, depth, query + (start + first * width), width, block, _QUERIES)
+        for first in range(0, queries, _QUERIES):
+            count = min(queries - first, _QUERIES)
+            transpose(count, depth, query + (asked + first * width), width, block, _QUERIES)
             multiply(length, count, depth, Matrix(key + start, width, 1), by_query, by_key, False, none)
             for lane in range(0, count, LANES):
                 _exponentiate(logits + lane, length, 1 / math.sqrt(depth), totals + lane)
@@ -86,15 +88,15 @@ def _attend(
                 for lane in range(0, count, LANES):
                     place = block + (row * _QUERIES + lane)
                     store(place, load(place) / load(totals + lane))
-            transpose(depth, count, block, _QUERIES, result + (start + first * width), width)
+            transpose(depth, count, block, _QUERIES, result + (asked + first * width), width)
 
 
 def attended(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
-    """All three are contiguous and [B, L, D], as is the result."""
-    images, length, width = query.shape
+    """All three are contiguous. `query` is [B, Q, D], as is the result, and the others are [B, L, D]."""
+    images, length, width = key.shape
     depth, result = width // heads, paddle.empty(query.shape, "float32")
     scratch = (1 + depth + length) * _QUERIES + depth * (round_up(length) + LANES)
-    _attend(images * heads, scratch, query, key, value, result, None, length, heads, depth)
+    _attend(images * heads, scratch, query, key, value, result, None, query.shape[1], length, heads, depth)
     return result
 
 
@@ -122,3 +124,32 @@ def sharpened_swish(x: Tensor, gain: float) -> Tensor:
     result, parts = paddle.empty(x.shape, "float32"), task_count(x.size, x.size)
     _activate_scaled(parts, 0, x, result, x.size, parts, gain, SWISH)
     return result
+
+
+@inlined
+def _gelu(x: Vector) -> Vector:
+    """By formula 7.1.26 of Abramowitz and Stegun, which has erf to within 2e-7."""
+    t = 1 / (1 + if_less(x, 0, 0 - x, x) * (0.3275911 / math.sqrt(2)))
+    series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
+    tail = series * _power_of_two(x * x * (-0.5 / _LN2)) * 0.5
+    return x * if_less(x, 0, tail, 1 - tail)
+
+
+@Kernel
+def _finish_rows(
+    tasks: Tasks, _: Pointer, x: Pointer, bias: Pointer, rows: int, width: int, parts: int, gelu: bool
+) -> None:
+    for task in tasks:
+        first, last = share(task, parts, rows)
+        for row in range(first, last):
+            for start in range(0, width, LANES):
+                value = load_within(x + row * width, start, width, 0.0) + load_within(bias, start, width, 0.0)
+                store_within(x + row * width, start, width, _gelu(value) if gelu else value)
+
+
+def finish_rows(x: Tensor, bias: Tensor, gelu: bool) -> Tensor:
+    """Add a bias along the last axis and perhaps apply GELU, in one pass and in place."""
+    width = x.shape[-1]
+    parts = task_count(x.size // width, x.size)
+    _finish_rows(parts, 0, x, bias, x.size // width, width, parts, gelu)
+    return x

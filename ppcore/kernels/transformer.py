@@ -1,8 +1,8 @@
-"""Two operators that Paddle lacks on a CPU. Where no gradient is wanted, kernels run them."""
+"""Operators that Paddle lacks on a CPU, or is slow at. Where no gradient is wanted, kernels run them."""
 
 import paddle
 import paddle.nn.functional as F
-from paddle import Tensor
+from paddle import Tensor, nn
 from paddle.base.dygraph.base import in_to_static_mode
 
 from ppcore.kernels.autograd import needs_gradient
@@ -12,8 +12,9 @@ _GELU_GAIN = 1.702
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
-    """Scaled dot-product attention on three [B, L, D] tensors. `mask` is added to the logits."""
-    if mask is None and _suit_kernels(query, key, value):
+    """Scaled dot-product attention of [B, Q, D] queries to [B, L, D] keys. `mask` is added to the logits."""
+    fits = key.shape == value.shape and key.shape[::2] == query.shape[::2]
+    if mask is None and fits and _suit_kernels(query, key, value):
         from ppcore.kernels.attention import attended
 
         return attended(query, key, value, heads)
@@ -33,6 +34,15 @@ def quick_gelu(x: Tensor) -> Tensor:
     return x * F.sigmoid(x * _GELU_GAIN)
 
 
+def project(layer: nn.Linear, x: Tensor, gelu: bool = False) -> Tensor:
+    """A linear layer that has a bias, and perhaps GELU after it."""
+    if _suit_kernels(x, layer.weight, layer.bias):
+        from ppcore.kernels.attention import finish_rows
+
+        return finish_rows(paddle.matmul(x, layer.weight), layer.bias, gelu)
+    return F.gelu(layer(x)) if gelu else layer(x)
+
+
 def _by_head(x: Tensor, heads: int) -> Tensor:
     """[B, heads, L, D / heads]. A transposition would give a view, which Paddle is far slower to copy."""
     return paddle.stack(paddle.unstack(x.reshape([0, 0, heads, x.shape[2] // heads]), axis=2), axis=1)
@@ -41,10 +51,4 @@ def _by_head(x: Tensor, heads: int) -> Tensor:
 def _suit_kernels(*tensors: Tensor) -> bool:
     if not (kernels_are_on() and paddle.in_dynamic_mode()) or in_to_static_mode() or needs_gradient(*tensors):
         return False
-    return all(
-        x.dtype == paddle.float32
-        and x.place.is_cpu_place()
-        and x.is_contiguous()
-        and x.shape == tensors[0].shape
-        for x in tensors
-    )
+    return all(x.dtype == paddle.float32 and x.place.is_cpu_place() and x.is_contiguous() for x in tensors)

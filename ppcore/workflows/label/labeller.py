@@ -1,27 +1,23 @@
 """The model that labels. It looks at each photo once, and what it saw is kept in the cache."""
 
 import logging
-import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from tqdm import tqdm
 
-from ppcore.data.files.disk import stamp_of
 from ppcore.errors import UserError, is_too_many
 from ppcore.experiment.loaded_model import CheckpointModel, LoadedModel
-from ppcore.files import cache_dir, write_atomically
 from ppcore.media.image import read_image
 from ppcore.metrics.detection import DEFAULT_THRESHOLD
 from ppcore.runtime.bundle import as_plain
 from ppcore.structures import Array
+from ppcore.workflows.label.feature_cache import FeatureCache
 from ppcore.workflows.label.objects import logit
-from ppcore.workflows.label.photos import Photo, short_hash
+from ppcore.workflows.label.photos import Photo
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +43,7 @@ class Labeller(ABC):
         own = self.predictor.processor.threshold
         self.threshold = DEFAULT_THRESHOLD if own is None else own
         self.files = model.files
-        key = ascii([type(self).__name__, *identity, *((f.resolve(), stamp_of(f)) for f in self.files)])
-        self.folder = cache_dir() / "features" / short_hash(key.encode())
+        self.cache = FeatureCache(self.files, type(self).__name__, *identity)
 
     @staticmethod
     def of(model: LoadedModel) -> "Labeller":
@@ -69,7 +64,7 @@ class Labeller(ABC):
 
     def look_at_all(self, photos: Sequence[Photo]) -> list[Photo]:
         """Fill the cache, and return the photos that can be read."""
-        new = {photo.digest: photo for photo in photos if not self._file(photo).is_file()}
+        new = {photo.digest: photo for photo in photos if photo.digest not in self.cache}
         log.info("Looking at %d photos; %d more are known already.", len(new), len(photos) - len(new))
         faults: dict[str, str] = {}
         for photo in tqdm(new.values(), "looking", unit="photo", leave=False, disable=None):
@@ -86,19 +81,12 @@ class Labeller(ABC):
 
     def proposals(self, photo: Photo) -> Proposals:
         """From the cache. An entry that is lost or damaged is made again."""
-        damaged = OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile
-        with suppress(*damaged), self._file(photo).open("rb") as file:
-            return Proposals(**np.load(file))
-        return self._remember(photo, read_image(photo.path))
+        return self.cache.get(photo.digest, Proposals) or self._remember(photo, read_image(photo.path))
 
     def _remember(self, photo: Photo, image: Array) -> Proposals:
         proposals = self.look(image)
-        with write_atomically(self._file(photo)) as file:
-            np.savez(file, **proposals._asdict())
+        self.cache.put(photo.digest, proposals)
         return proposals
-
-    def _file(self, photo: Photo) -> Path:
-        return self.folder / f"{photo.digest}.npz"
 
 
 class PromptedLabeller(Labeller):
