@@ -96,7 +96,7 @@ def _take_neck(theirs: dict[str, Array]) -> dict[str, Array]:
     def take(name: str) -> tuple[Array, Array]:
         return theirs.pop(f"{name}.weight")[:, :, 0, 0].T, theirs.pop(f"{name}.bias")
 
-    ours = {}
+    ours: dict[str, Array] = {}
     for number, level in enumerate(("coarsest", "coarse", "middle", "fine")):
         weight, bias = take(f"vision_encoder.neck.convs.{number}")
         if level in ("middle", "fine"):
@@ -123,7 +123,7 @@ def _take_tokens(theirs: dict[str, Array]) -> dict[str, Array]:
 
 
 def _take_upscaling(theirs: dict[str, Array]) -> dict[str, Array]:
-    ours = {}
+    ours: dict[str, Array] = {}
     for number, name in enumerate(("decoder.to_middle", "decoder.to_fine"), start=1):
         weight, bias = (
             theirs.pop(f"mask_decoder.upscale_conv{number}.{leaf}") for leaf in ("weight", "bias")
