@@ -7,7 +7,7 @@ import os
 import random
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,6 +22,7 @@ from ppcore.files import write_atomically
 log = logging.getLogger(__name__)
 
 EARLIER = "earlier"
+_WORK_PER_WRITE = 50  # results so far are written again once this many times their last writing has passed
 _PATIENCE = 5.0  # seconds for which a run waits for another that is writing the same file
 # Image decoders stop before it, and to a video player it is an empty MP4 box. Editing a file drops it.
 _MARK = b"\0\0\0\x17freeDrawn by ppcore"
@@ -129,6 +130,28 @@ def _shelving(folder: Path, in_the_way: Sequence[Path]) -> Iterator[None]:
         yield
     finally:
         _settle(moved, shelf)
+
+
+@contextmanager
+def kept_current(write: Callable[[], object]) -> Iterator[Callable[[], None]]:
+    """For a file of all the results so far, so that even a killed run leaves them. `write` must be atomic.
+
+    Call the function that it gives after each result. The last are written however the block ends.
+    """
+    due, is_behind = 0.0, False
+
+    def note_result() -> None:
+        nonlocal due, is_behind
+        is_behind = True
+        if (start := time.monotonic()) >= due:
+            write()
+            due, is_behind = start + (time.monotonic() - start) * _WORK_PER_WRITE, False
+
+    try:
+        yield note_result
+    finally:
+        if is_behind:
+            write()
 
 
 @contextmanager

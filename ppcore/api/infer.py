@@ -22,7 +22,7 @@ from ppcore.media.folders import images_in
 from ppcore.media.frames import FrameOptions, open_video
 from ppcore.media.video import VIDEO_SUFFIXES
 from ppcore.outputs import is_drawing, replacing
-from ppcore.processors.options import Options, check_options, takes_options
+from ppcore.processors.options import Options, Threshold, check_options, takes_options
 from ppcore.runtime.benchmark import benchmark as time_stages
 from ppcore.tasks.base import InputKind, Task
 from ppcore.tasks.image_output import OutputOptions
@@ -55,10 +55,11 @@ def infer(
     infer_text: str | Sequence[str] | None = None,
     output_dir: str | Path = "output",
     visualize: bool | None = None,
-    draw_threshold: float | None = None,
+    draw_threshold: Threshold | None = None,
     save_results: bool | None = None,
     save_labels: str | None = None,
-    save_threshold: float | None = None,
+    save_table: str | Path | None = None,
+    save_threshold: Threshold | None = None,
     benchmark: bool = False,
     stride: int = 1,
     fps: float | None = None,
@@ -92,6 +93,7 @@ def infer(
         save_results: Also write the answers as JSON; a detector's as `bbox.json`.
         save_labels: Also write a model-labelled data set, as `voc`, `coco`, `yolo`, `labelme` or
             `dota`; a classifier's as `folders`.
+        save_table: Also write this CSV file, with a row for each object and for each photo that has none.
         save_threshold: The least score saved; by default the least drawn.
         benchmark: Time each stage, and write nothing.
         stride: Take every nth frame of the video.
@@ -104,8 +106,9 @@ def infer(
     folder = Path(output_dir).expanduser()
     inputs = _Inputs.of(infer_img, infer_dir, infer_list, infer_video, infer_file, infer_text)
     lists = [inputs.infer_list] if inputs.infer_list else []
+    table = None if save_table is None else Path(save_table).expanduser()
     wanted = OutputOptions(
-        folder, visualize, draw_threshold, save_results, save_threshold, save_labels, lists
+        folder, visualize, draw_threshold, save_results, save_threshold, save_labels, lists, table
     )
     reading, is_video = FrameOptions(stride, fps, duration, reconnects), inputs.infer_video is not None
     if reading != FrameOptions() and not is_video:

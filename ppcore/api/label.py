@@ -1,6 +1,6 @@
 """`ppcore.label`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -10,6 +10,7 @@ from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths, as_paths
 from ppcore.experiment.request import Request
+from ppcore.processors.options import SHARES, Threshold, thresholds_by_class
 from ppcore.report.review import LabelResult
 from ppcore.tasks.detection.prompted import parse_prompts
 from ppcore.workflows.label.corrections import written_set
@@ -29,7 +30,7 @@ def label(
     examples: Paths | None = None,
     output_dir: str | Path = DEFAULT_FOLDER,
     format: BoxFormat | None = None,
-    threshold: float | Sequence[str | float] | Mapping[str, float] | None = None,
+    threshold: Threshold | None = None,
     ask: int = 30,
     frame_gap: float = 1.0,
     weights: str | Path | None = None,
@@ -74,18 +75,7 @@ def label(
 
 def _by_class(threshold: object) -> dict[str | None, float]:
     """The thresholds by name, with that for all the other classes under None."""
-    if isinstance(threshold, Mapping):
-        threshold = [f"{name}={value}" for name, value in threshold.items()]
-    thresholds = {}
-    for each in (
-        threshold if isinstance(threshold, list | tuple) else [] if threshold is None else [threshold]
-    ):
-        name, _, text = str(each).rpartition("=")
-        try:
-            value = float(text)
-        except ValueError:
-            value = 0
-        if not 0 < value < 1:
-            raise UserError(f"--threshold takes a number between 0 and 1, or NAME=that number, not {each}.")
-        thresholds[name.strip() or None] = value
+    thresholds = thresholds_by_class(threshold)
+    if not all(SHARES.include(value) and 0 < value < 1 for value in thresholds.values()):
+        raise UserError(f"--threshold takes a number between 0 and 1, or NAME=that number, not {threshold}.")
     return thresholds

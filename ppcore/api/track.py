@@ -13,12 +13,13 @@ from ppcore.compat.tracking import tracker_section
 from ppcore.config import Config
 from ppcore.config.loader import read_config
 from ppcore.config.overrides import Overrides, partition
+from ppcore.data.classes import class_ids_of
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths
 from ppcore.experiment.opening import open_model
 from ppcore.experiment.request import Request
 from ppcore.media.frames import Frame, FrameOptions, Video, open_video
-from ppcore.processors.options import Options, check_options, takes_options
+from ppcore.processors.options import Options, check_options, takes_options, thresholds_by_class
 from ppcore.runtime.wrappers import Tracked
 from ppcore.tasks.detection.tracking_output import Tracking, TrackingOutput
 from ppcore.tracking.base import USUAL_THRESHOLD, Tracker
@@ -97,15 +98,18 @@ def track(
             if value is not None:
                 raise UserError(f"--{flag} is for a model, and --detections takes its place. Leave one out.")
         stored = StoredDetections(Path(detections).expanduser())
-        threshold, numbers = USUAL_THRESHOLD if threshold is None else threshold, stored.class_numbers
+        named, numbers = thresholds_by_class(threshold), stored.class_numbers
+        threshold, by_class = named.pop(None, USUAL_THRESHOLD), {str(name): named[name] for name in named}
+        class_ids_of(list(by_class), stored.class_names)
         video, found = _from_file(stored, infer_video, reading, scorer)
-        frames = tracked(found, chosen, threshold)
+        frames = tracked(found, chosen, threshold, by_class)
     elif infer_video is None:
         raise UserError("Name a model and --infer_video, or a file of boxes as --detections.")
     else:
         predictor = open_model(request, request.sharing_cores(runtime), options, prompt=prompt).predictor()
         runner = Tracked(predictor.with_options(threshold), chosen)
         threshold, numbers = runner.threshold, range(1, len(predictor.class_names) + 1)
+        by_class = dict(runner.processor.class_thresholds or {})
         video = open_video(infer_video, replace(reading, stretch=predictor.processor.stretch))
         frames = runner.run_video(video)
 
@@ -113,7 +117,8 @@ def track(
         Path(output_dir).expanduser(),
         Counts(lines, zones, anchor, 2 * chosen.memory),  # a tracker may wait to report what it found again
         numbers,
-        about={"source": video.name, "tracker": type(chosen).__name__, "threshold": threshold},
+        about={"source": video.name, "tracker": type(chosen).__name__, "threshold": threshold}
+        | ({"class_thresholds": by_class} if by_class else {}),
         draws=infer_video is not None and visualize is not False,
         scorer=scorer,
     )

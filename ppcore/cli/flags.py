@@ -45,7 +45,7 @@ _DEPARTURES: dict[str, dict[str, Any]] = {
     "infer_text": {"metavar": "TEXT"},
     "tracker": {"metavar": "NAME"},
     "api_key": {"metavar": "KEY"},
-    "label.threshold": {"metavar": "[NAME=]SCORE"},
+    **{f"{use}threshold": {"metavar": "[NAME=]SCORE"} for use in ("", "draw_", "save_")},
     "inspect.config": {"flags": ["-c"]},
     "inspect.show_config": {"flags": ["--config"]},
     "compare.output_dir": {"default": Path()},

@@ -125,3 +125,12 @@ def _stored(facts: Mapping[str, Any] | None) -> ClassChanges:
 
 def listed(names: Sequence[str]) -> str:
     return ", ".join([*names[:20], "..."] if names[20:] else names)
+
+
+def class_ids_of(names: Sequence[str], class_names: Sequence[str]) -> list[int]:
+    """The places of some of a model's classes that a user has named."""
+    for name in names:
+        if name not in class_names:
+            hint = did_you_mean(name, class_names) or f" It has {listed(class_names)}."
+            raise UserError(f"The model has no class {name}.{hint}")
+    return [list(class_names).index(name) for name in names]

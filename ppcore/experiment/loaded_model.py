@@ -21,6 +21,7 @@ from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.base import Facts, Task
 from ppcore.tasks.evaluation import Evaluation, Evaluator
 from ppcore.tasks.unseen import load_unseen
+from ppcore.weights.files import read_description, read_stored, write_stored
 
 if TYPE_CHECKING:
     from ppcore.experiment.core import Experiment
@@ -43,6 +44,14 @@ class LoadedModel(ABC):
     def files(self) -> list[Path]:
         """Those that hold the network."""
         return [self.path]
+
+    @property
+    def can_store_facts(self) -> bool:
+        return False
+
+    def store_facts(self, facts: Facts) -> None:
+        """Change some of them on the disk, such as `threshold`. The network stays as it is."""
+        raise NotImplementedError
 
     @abstractmethod
     def find_source(self, key: str) -> Any:
@@ -70,6 +79,16 @@ class CheckpointModel(LoadedModel):
         self.task, self.facts, self.settings = experiment.task, experiment.facts, experiment.settings
         self.name, self.path, self.is_main = experiment.model_name, path, experiment.ranks.is_main
         self.history = path.with_name("metrics.jsonl")
+
+    @property
+    def can_store_facts(self) -> bool:
+        return self.path.is_file() and "facts" in read_description(self.path)
+
+    def store_facts(self, facts: Facts) -> None:
+        self.task.with_threshold(self.predictor().processor, facts)  # which refuses what it could not use
+        contents, description = read_stored(self.path)
+        description["facts"].update(facts)
+        write_stored(self.path.resolve(), contents, description)
 
     def find_source(self, key: str) -> Any:
         return self.experiment.parts.get(key)
@@ -112,6 +131,15 @@ class BundleModel(LoadedModel):
     @property
     def files(self) -> list[Path]:
         return sorted(self.path.glob("model.*"))
+
+    @property
+    def can_store_facts(self) -> bool:
+        return True
+
+    def store_facts(self, facts: Facts) -> None:
+        stored = Bundle.open(self.path).description  # without the options of this one request
+        processor = self.task.with_threshold(stored.processor, facts)
+        replace(stored, facts={**stored.facts, **facts}, processor=processor).write(self.path)
 
     def find_source(self, key: str) -> Any:
         return self._build(self._planner.plan_key(key))

@@ -28,6 +28,12 @@ def score_classes(counts: Array, class_names: Sequence[str]) -> dict[str, float]
     return {name: float(value) for name, value in scores.items()}
 
 
+def balanced_accuracy(counts: Array) -> float:
+    """The mean recall of the classes that have examples, in which a rare one counts as much as any."""
+    true = counts.sum(axis=1)
+    return float((np.diag(counts)[true > 0] / true[true > 0]).mean())
+
+
 def top_accuracy(truth: Sequence[int], probabilities: Array, count: int) -> float:
     """The share of examples whose class is among the `count` likeliest of [N, C]."""
     likeliest = np.argsort(-probabilities, axis=1, kind="stable")[:, :count]

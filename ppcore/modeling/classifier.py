@@ -66,7 +66,8 @@ class ImageClassifier(Model):
     def loss(self, outputs: Tensor, batch: Batch) -> dict[str, Tensor]:
         count, share = outputs.shape[1], self.label_smoothing
         wanted = F.one_hot(batch["label"], count) * (1 - share) + share / count
-        return {"loss": F.cross_entropy(outputs, wanted, soft_label=True)}
+        losses = F.cross_entropy(outputs, wanted, soft_label=True, reduction="none").flatten()
+        return {"loss": (losses * batch["weight"] if "weight" in batch else losses).mean()}
 
     def decode(self, outputs: Tensor, batch: Batch) -> dict[str, Tensor]:
         return {"logits": outputs}

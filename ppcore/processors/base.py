@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar, cast
 
+import numpy as np
+
 from ppcore.config.reflect import arguments_of
 from ppcore.errors import UserError
 from ppcore.media.bit_depth import Stretch
 from ppcore.media.image import as_image
 from ppcore.processors.collate import Transform, make_batch
-from ppcore.processors.options import Options
+from ppcore.processors.options import Options, thresholds_by_class
 from ppcore.processors.slicing import Slicing
 from ppcore.processors.transforms import stretch_of
 from ppcore.structures import Array, Batch, Sample
@@ -49,6 +51,9 @@ class Processor(ABC):
     threshold: float | None = _unless_a_field(None)
     """The least score that `select` lets through."""
 
+    class_thresholds: Mapping[str, float] | None = _unless_a_field(None)
+    """What takes the place of `threshold` for these classes."""
+
     slicing: Slicing | None = _unless_a_field(None)
     """How a large image is cut into tiles, each of which is then a sample."""
 
@@ -83,7 +88,25 @@ class Processor(ABC):
                 raise UserError(
                     f"This model takes no {name}: its {type(self).__name__} has none. Leave it out."
                 )
-        return replace(self, **options)  # type: ignore[type-var]
+        changes: dict[str, Any] = dict(options)
+        if "threshold" in changes:
+            changes |= self._threshold_fields(changes.pop("threshold"))
+        return replace(self, **changes)  # type: ignore[type-var]
+
+    def thresholds(self) -> Array:
+        """[C]: the least score of each class."""
+        named = self.class_thresholds or {}
+        return np.array([named.get(name, self.threshold) for name in self.class_names], np.float32)
+
+    def _threshold_fields(self, threshold: Any) -> dict[str, Any]:
+        named = thresholds_by_class(threshold)
+        rest = {"threshold": named.pop(None)} if None in named else {}
+        if "class_thresholds" in arguments_of(type(self)):
+            kept = {} if rest else self.class_thresholds or {}
+            return rest | {"class_thresholds": {**kept, **named} or None}
+        if named:
+            raise UserError("This model takes one threshold, not one for each class. Give a number alone.")
+        return rest
 
     def remarks(self, source: Any) -> Iterable[str]:
         """What a user should know of an input that gets an answer all the same."""

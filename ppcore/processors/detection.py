@@ -1,6 +1,6 @@
 """A detector's work on either side of the network."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
@@ -33,6 +33,7 @@ class DetectionProcessor(ImageProcessor):
         slicing: How an image that is larger than a tile is cut up. Unset, every image is seen whole.
         classes: The names of the only classes that are reported. Unset, all are.
         keypoint_names: The name of each keypoint, for a model that has them.
+        class_thresholds: What takes the place of `threshold` for these classes, by name.
     """
 
     __inject__ = ("sample_transforms", "batch_transforms", "find_boxes", "slicing")
@@ -44,10 +45,13 @@ class DetectionProcessor(ImageProcessor):
     slicing: Slicing | None = None
     classes: Sequence[str] | None = None
     keypoint_names: Sequence[str] | None = None
+    class_thresholds: Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
-        SHARES.require("threshold", self.threshold)
-        for name in self.classes or ():
+        named = self.class_thresholds or {}
+        for least in (self.threshold, *named.values()):
+            SHARES.require("threshold", least)
+        for name in (*(self.classes or ()), *named):
             if name not in self.class_names:
                 hint = did_you_mean(name, self.class_names) or f" It has {', '.join(self.class_names)}."
                 raise UserError(f"The model has no class {name}.{hint}")
@@ -61,6 +65,8 @@ class DetectionProcessor(ImageProcessor):
         return [found[is_wanted[found.class_ids]] for found in named]
 
     def select(self, prediction: Detections) -> Detections:
+        if self.class_thresholds:
+            return prediction[prediction.scores >= self.thresholds()[prediction.class_ids]]
         return prediction.above(self.threshold)
 
     def for_selection(self) -> Self:
@@ -68,7 +74,7 @@ class DetectionProcessor(ImageProcessor):
         step = self.find_boxes
         if self.slicing or not isinstance(step, ShapePostProcess):  # joining tiles may prefer a lesser box
             return self
-        least = self.threshold - _ROUNDING
+        least = min([self.threshold, *(self.class_thresholds or {}).values()]) - _ROUNDING
         nms = replace(step.nms, score_threshold=max(step.nms.score_threshold, least))
         return replace(self, find_boxes=replace(step, nms=nms))
 
@@ -79,6 +85,8 @@ class DetectionProcessor(ImageProcessor):
         if (classes := others.get("classes")) is not None:
             listed = classes if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]
             others["classes"] = list(map(self._class_name, listed))
+        if isinstance(named := others.get("threshold"), Mapping):
+            others["threshold"] = {name and self._class_name(name): least for name, least in named.items()}
         if "image_size" in others:
             changes |= self._resized(others.pop("image_size"))
         if "iou" in others:

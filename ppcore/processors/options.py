@@ -6,6 +6,7 @@ The functions take them as keywords, and the flags and the server's parameters f
 import inspect
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral, Real
@@ -19,6 +20,8 @@ from ppcore.processors.transforms import MAX_SIDE
 Function = TypeVar("Function", bound=Callable[..., Any])
 CombineMethod: TypeAlias = Literal["nms", "concat"]
 MatchMetric: TypeAlias = Literal["ios", "iou"]
+Threshold: TypeAlias = float | Mapping[str, float] | str | Sequence[str | float]
+"""One for all classes, or one for each that is named, also as `NAME=SCORE`. The others keep their own."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,32 @@ def _choices(*choices: Any) -> Values:
 
 
 SHARES = Values("a number from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1)
+
+
+def thresholds_by_class(threshold: Any) -> dict[str | None, Any]:
+    """By name, with that for all the other classes under None. What is no number is left for the check."""
+    if isinstance(threshold, Mapping):
+        return {name if name is None else str(name): value for name, value in threshold.items()}
+    thresholds: dict[str | None, Any] = {}
+    for each in (
+        threshold if isinstance(threshold, list | tuple) else [] if threshold is None else [threshold]
+    ):
+        name, value = "", each
+        if isinstance(each, str):
+            name, _, text = each.rpartition("=")
+            with suppress(ValueError):
+                value = float(text)
+        thresholds[name.strip() or None] = value
+    return thresholds
+
+
+def _are_thresholds(value: Any) -> bool:
+    by_class = thresholds_by_class(value)
+    is_repeated = isinstance(value, list | tuple) and len(value) > len(by_class)
+    return not is_repeated and all(map(SHARES.include, by_class.values()))
+
+
+THRESHOLDS = Values("a number from 0 to 1, or one for each class as NAME=SCORE", _are_thresholds)
 _CLASSES = Values(
     "names or class ids", lambda value: isinstance(value, Iterable) or _is_number(value, Integral)
 )
@@ -66,7 +95,10 @@ class Selection(TypedDict, total=False):
     """Which part of a prediction is reported. These cost nothing, so a server's clients may set them too."""
 
     threshold: Annotated[
-        float | None, "The least score that is reported; the model's own by default.", SHARES
+        Threshold | None,
+        "The least score that is reported, or `NAME=SCORE` for a class; the model's own by default. "
+        "In Python, also a mapping from names to scores.",
+        THRESHOLDS,
     ]
     classes: Annotated[
         str | int | Sequence[str | int] | None, "Report only these classes, by name or by id.", _CLASSES
@@ -140,14 +172,21 @@ def declared(group: type = Options) -> dict[str, Option]:
 
 
 def check_options(options: Mapping[str, Any], group: type = Options) -> Options:
-    """Those that are set. An unknown name and a bad value are refused, whoever the caller is."""
+    """Those that are set. An unknown name and a bad value are refused, whoever the caller is.
+
+    A threshold comes back as a number, or as `thresholds_by_class` gives it.
+    """
     known = declared(group)
     for name, value in options.items():
         if name not in known:
             hint = did_you_mean(name, known) or f" The options are {', '.join(known)}."
             raise UserError(f"There is no option {name}.{hint}")
         known[name].values.require(name, value)
-    return cast(Options, {name: value for name, value in options.items() if value is not None})
+    given = {name: value for name, value in options.items() if value is not None}
+    if "threshold" in given:
+        by_class = thresholds_by_class(given["threshold"])
+        given["threshold"] = by_class[None] if list(by_class) == [None] else by_class
+    return cast(Options, given)
 
 
 def takes_options(function: Function) -> Function:

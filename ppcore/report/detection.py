@@ -12,12 +12,14 @@ from ppcore.data.tabular.table import write_table
 from ppcore.metrics.detection import DEFAULT_THRESHOLD, class_scores
 from ppcore.metrics.errors import ERROR_KINDS, Verdicts, confusion_matrix, error_costs, judge
 from ppcore.metrics.mistakes import likely_mistakes
+from ppcore.metrics.verdicts import Verdict
 from ppcore.metrics.voc import MapType, rank_detections, wanted_counts
 from ppcore.report.advice import Advice, TrainingRecord, advise
 from ppcore.report.charts import MOST_LINES, learning_curves, line_chart
 from ppcore.report.examples import SHOWN_MISTAKES, Galleries
 from ppcore.report.matrix import busiest_classes
 from ppcore.report.pages import dated, write_page
+from ppcore.report.verdicts import verdict_section
 from ppcore.structures import Array, Detections
 from ppcore.templates import Markup
 
@@ -36,6 +38,7 @@ class DetectionReport:
     record: TrainingRecord = field(default_factory=TrainingRecord)
     subject: str = ""  # which weights these are, in a sentence
     about: Mapping[str, str] = field(default_factory=dict)  # the model, its weights and the data
+    verdict: Verdict | None = None  # on whole photos
 
     def write(self, folder: Path, history: Path | None = None) -> None:
         """Write `report.html` and `label_mistakes.csv`. `history` is a run's `metrics.jsonl`."""
@@ -51,6 +54,7 @@ class DetectionReport:
             wanted=wanted_counts(self.dataset).sum(),
             threshold=self._threshold,
             figures=self._figures(),
+            trade=verdict_section(self.verdict),
             shape_aps=[f"{_SHAPES[key]} AP" for key in shapes],
             classes=sorted(
                 self._classes(shapes), key=lambda row: self.scores.get(f"{ranked_by}/{row[0]}", -1)

@@ -21,7 +21,7 @@ from ppcore.config.reflect import arguments_of
 from ppcore.config.registry import register_packages, registered
 from ppcore.config.upgrading import upgrade_bundle
 from ppcore.errors import UserError, missing_extra, raise_together
-from ppcore.files import nearby, read_bytes
+from ppcore.files import nearby, read_bytes, write_atomically
 
 FORMAT_VERSION = 1
 DESCRIPTION = "infer_cfg.yml"
@@ -79,7 +79,8 @@ class Description:
         text = Config(Node.of(values, Origin(DESCRIPTION)), self.name).to_yaml()
         for space in "\u202f\u3000":  # the config reader takes them for typing slips unless they are escaped
             text = text.replace(space, f"\\u{ord(space):04x}")
-        (folder / DESCRIPTION).write_text(text, encoding="utf-8")
+        with write_atomically(folder / DESCRIPTION) as file:
+            file.write(text.encode())
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from ppcore.errors import UserError
 from ppcore.media.frames import Frame, FrameOptions, Video, frames_of, is_video, open_video
 from ppcore.media.image import as_image
 from ppcore.processors.base import Processor
-from ppcore.processors.options import check_options, takes_options
+from ppcore.processors.options import Threshold, check_options, takes_options
 from ppcore.processors.slicing import Slicing
 from ppcore.runtime.wrappers import Runner, Sliced, Tracked
 from ppcore.structures import Array, Batch, Sample
@@ -51,7 +51,7 @@ class Predictor(Runner):
 
     @takes_options
     def predict(
-        self, source: Any, threshold: float | None = None, *, bgr: bool = False, **options: Any
+        self, source: Any, threshold: Threshold | None = None, *, bgr: bool = False, **options: Any
     ) -> Any:
         """Predict for one input, or for each of a list or of a [B, H, W, 3] array.
 
@@ -77,7 +77,7 @@ class Predictor(Runner):
     def stream(
         self,
         source: Any,
-        threshold: float | None = None,
+        threshold: Threshold | None = None,
         *,
         bgr: bool = False,
         track: bool | TrackerChoice = False,
@@ -113,7 +113,7 @@ class Predictor(Runner):
         return (replace(frame, prediction=model.processor.select(frame.prediction)) for frame in frames)
 
     @takes_options
-    def with_options(self, threshold: float | None = None, **options: Any) -> Self:
+    def with_options(self, threshold: Threshold | None = None, **options: Any) -> Self:
         """A predictor on the same network, for which these options of `predict` are the defaults."""
         if not (given := check_options({"threshold": threshold, **options})):
             return self

@@ -24,6 +24,8 @@ def as_record(prediction: Any) -> dict[str, Array]:
 @as_record.register
 def _(prediction: Detections) -> dict[str, Array]:
     columns = {name: _as_array(column) for name, column in prediction.columns.items()}
+    if (areas := prediction.areas) is not None:
+        columns["areas"] = areas
     return columns | {"labels": np.array(prediction.labels, str)}
 
 

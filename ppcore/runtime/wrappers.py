@@ -79,7 +79,11 @@ class Tracked(Runner):
         return (frame.prediction for frame in self.run_frames(frames))
 
     def run_frames(self, frames: Iterable[Frame]) -> Iterator[Frame]:
-        return tracked(self.inner.run_frames(frames), self.tracker, self.threshold)
+        return tracked(
+            self.inner.run_frames(frames), self.tracker, self.threshold, self.processor.class_thresholds
+        )
 
     def run_video(self, video: Video) -> Iterator[Frame]:
-        return tracked(self.inner.run_video(video), self.tracker, self.threshold)
+        return tracked(
+            self.inner.run_video(video), self.tracker, self.threshold, self.processor.class_thresholds
+        )

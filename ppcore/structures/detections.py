@@ -91,6 +91,12 @@ class Detections:
         return None if self.compact_masks is None else self.compact_masks.dense()
 
     @property
+    def areas(self) -> Array | None:
+        """[N] int64: the pixels in each mask."""
+        masks = self.compact_masks
+        return None if masks is None else np.array([patch.area for patch in masks], np.int64)
+
+    @property
     def columns(self) -> dict[str, Any]:
         """The fields that are present, each with a row for each object. Masks are in their compact form."""
         return {"boxes": self.boxes, "scores": self.scores, "class_ids": self.class_ids, **self.extras}
@@ -169,7 +175,8 @@ class Detections:
     def to_dicts(self) -> list[dict[str, Any]]:
         """A JSON-ready row for each object: `label`, `class_id`, `score`, `box`, any other field and `data`.
 
-        A `mask` is in COCO's run-length encoding. `label` is None if the classes have no names.
+        A `mask` is in COCO's run-length encoding, and comes with its `area` in pixels. `label` is None if the
+        classes have no names.
         """
         table = {
             "label": self.labels if self.class_names else [None] * len(self),
@@ -177,6 +184,8 @@ class Detections:
         }
         for name, column in {"scores": self.scores, "boxes": self.boxes, **self.extras}.items():
             table[_SINGULAR.get(name, name)] = as_json(column)
+        if (areas := self.areas) is not None:
+            table["area"] = as_json(areas)
         table |= {name: _as_plain(column) for name, column in self._data().items()}
         return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 

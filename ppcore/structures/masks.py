@@ -40,6 +40,13 @@ class Patch:
     def box(self) -> tuple[int, int, int, int]:
         return self.left, self.top, self.left + self.width, self.top + self.height
 
+    @property
+    def area(self) -> int:
+        """In pixels."""
+        from hotcoco import mask as rle
+
+        return int(rle.area({"size": [self.height, self.width], "counts": self.runs})) if self.runs else 0
+
     def pixels(self) -> Array:
         """[height, width] bool."""
         from hotcoco import mask as rle

@@ -63,6 +63,12 @@ class Task(ABC):
     default_threshold: float | None = None
     """The least score of an answer, for a task whose evaluation finds a `best_threshold` to replace it."""
 
+    gives_verdicts: ClassVar[bool] = False
+    """Whether its evaluator has `photo_scores`, from which `eval` chooses a threshold for whole photos.
+
+    `--store_threshold` makes that the fact `threshold`, which the task then hands to its processor.
+    """
+
     slim_settings: ClassVar[Mapping[str, Any]] = {}
     """What fine-tuning after pruning or rounding sets, unless an option says otherwise."""
 
@@ -127,6 +133,10 @@ class Task(ABC):
     @abstractmethod
     def processor(self, model: Any, reader: Reader, facts: Facts) -> Processor:
         """The pre- and post-processing for this model."""
+
+    def with_threshold(self, processor: Processor, facts: Facts) -> Processor:
+        """The processor, once `--store_threshold` has set these facts."""
+        return replace(processor, threshold=facts["threshold"])  # type: ignore[type-var]
 
     @abstractmethod
     def evaluator(self, dataset: Any, facts: Facts) -> Evaluator:

@@ -3,14 +3,16 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 from ppcore.data.dataset import LabelledImages
 from ppcore.data.several import as_list
+from ppcore.errors import UserError
 from ppcore.files import shown_path, write_atomically
+from ppcore.metrics.verdicts import PhotoScores, Verdict
 from ppcore.outputs import replacing
 from ppcore.structures import Sample
 
@@ -36,6 +38,11 @@ class Evaluation:
     subject: str = field(default="", kw_only=True)  # which weights were scored, in a sentence
     about: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # heads the report
     examples: Any = field(default=None, kw_only=True, repr=False)  # the data set that was scored
+    verdict: Verdict | None = field(default=None, kw_only=True, repr=False)  # on each photo, pass or fail
+
+    def with_verdict(self, verdict: Verdict) -> Self:
+        """With its rates among the metrics, and its section in the summary and the report."""
+        return replace(self, metrics=self.metrics | verdict.metrics(), verdict=verdict)
 
     def of(self, model: str, weights: str | Path, source: Any, examples: Any = None) -> Self:
         """With the names of what was scored, and on which data."""
@@ -96,6 +103,15 @@ class Evaluator(ABC):
     @abstractmethod
     def result(self) -> Evaluation:
         """How the model did, once every prediction has come."""
+
+    def take_as_good(self, classes: Sequence[str]) -> None:
+        """Before a verdict is asked for: the classes, if any, that the user says are no fault."""
+        if classes:
+            raise UserError("This model has no classes for --good_classes to name. Leave it out.")
+
+    def photo_scores(self) -> PhotoScores:
+        """How bad each photo looks and whether it is, for a task that `gives_verdicts`."""
+        raise NotImplementedError
 
     def score(self, predictions: Iterable[Any]) -> Evaluation:
         """Take a prediction for each sample in turn, and return the result."""

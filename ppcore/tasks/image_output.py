@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from os.path import commonpath
 from pathlib import Path
 from typing import Any, ClassVar
@@ -22,12 +22,14 @@ from ppcore.media.frames import Frame, Video, image_frames
 from ppcore.media.image import encode_image
 from ppcore.media.image_types import FORMAT_OF
 from ppcore.media.recording import Recorder, until_stopped
-from ppcore.outputs import replacing, write_drawing
-from ppcore.processors.options import SHARES
+from ppcore.outputs import kept_current, replacing, write_drawing
+from ppcore.processors.base import Processor
+from ppcore.processors.options import THRESHOLDS, Threshold
 from ppcore.runtime.predictor import Predictor
 from ppcore.runtime.records import as_record
 from ppcore.structures import Array, Detections, as_json
 from ppcore.structures.draw import class_colour, draw_boxes, draw_detections
+from ppcore.tasks.result_table import ResultTable, Row, rows_of
 
 log = logging.getLogger(__name__)
 
@@ -41,15 +43,18 @@ class OutputOptions:
 
     folder: Path
     visualize: bool | None = None
-    draw_threshold: float | None = None
+    draw_threshold: Threshold | None = None
     save_results: bool | None = None
-    save_threshold: float | None = None
+    save_threshold: Threshold | None = None
     save_labels: Any = None  # one of the writer's `label_formats`
     inputs: Sequence[Path] = ()  # files that are read besides the images, and must not be written over
+    save_table: Path | None = None
 
     def __post_init__(self) -> None:
-        SHARES.require("draw_threshold", self.draw_threshold)
-        SHARES.require("save_threshold", self.save_threshold)
+        THRESHOLDS.require("draw_threshold", self.draw_threshold)
+        THRESHOLDS.require("save_threshold", self.save_threshold)
+        if self.save_table and self.save_table.suffix.lower() != ".csv":
+            raise UserError(f"{self.save_table}: --save_table writes CSV. Give a name that ends in .csv.")
 
     @property
     def given(self) -> list[str]:
@@ -64,7 +69,7 @@ class OutputOptions:
         return self.visualize is not False
 
     @property
-    def least_saved(self) -> float | None:
+    def least_saved(self) -> Threshold | None:
         return self.draw_threshold if self.save_threshold is None else self.save_threshold
 
 
@@ -72,14 +77,14 @@ class OutputWriter(ABC):
     """Runs a model over images or a video, and writes what the options ask for."""
 
     takes: ClassVar[Sequence[str]] = ("visualize", "draw_threshold", "save_results", "save_threshold")
-    """The options that it heeds. It refuses the others."""
+    """The options that it heeds. It refuses the others, but for `save_table`, which every writer heeds."""
 
     label_formats: ClassVar[Sequence[str]] = ()
     """What it takes as `save_labels`."""
 
     def __init__(self, predictor: Predictor, options: OutputOptions) -> None:
         for name in options.given:
-            if name not in self.takes and not (name == "save_labels" and self.label_formats):
+            if name not in (*self.takes, "save_table") and not (name == "save_labels" and self.label_formats):
                 raise UserError(f"--{name} is not for this kind of model. Leave it out.")
         if options.save_labels not in (None, *self.label_formats):
             raise UserError(
@@ -96,6 +101,33 @@ class OutputWriter(ABC):
         """Likewise, for a task that has `video` among its `infer_inputs`."""
         raise NotImplementedError
 
+    def table_rows(self, prediction: Any) -> Sequence[Row]:
+        """What `save_table` holds of a whole prediction, as plain values by column."""
+        return rows_of(self._to_save.select(prediction))
+
+    @cached_property
+    def _to_save(self) -> Processor:
+        return self.predictor.with_options(self.options.least_saved).processor
+
+    @contextmanager
+    def tabulating(self, inputs: Sequence[Path]) -> Iterator[Callable[[Row, Any], None]]:
+        """Gives a function that adds a whole prediction to the table, after the columns of its source."""
+        if (path := self.options.save_table) is None:
+            yield lambda *_: None
+            return
+        table = ResultTable(path)
+        with (
+            replacing(path.parent, [path.name], inputs=[*inputs, *self.options.inputs]),
+            kept_current(table.write) as note_result,
+        ):
+
+            def add(source: Row, prediction: Any) -> None:
+                table.add(source, self.table_rows(prediction))
+                note_result()
+
+            yield add
+        log.info("The table is %s", path)
+
 
 class DrawingWriter(OutputWriter):
     """Goes over the images or the frames. A subclass saves and draws each one's prediction."""
@@ -105,11 +137,16 @@ class DrawingWriter(OutputWriter):
         files = list(dict.fromkeys(map(absolute, files)))
         top = absolute(top) if top else Path(commonpath([file.parent for file in files]))
         names = [_image_name(file.relative_to(top)) for file in files]
-        with self._replacing(names, files), self.saving(is_video=False) as save:
+        with (
+            self._replacing(names, files),
+            self.tabulating(files) as tabulate,
+            self.saving(is_video=False) as save,
+        ):
             frames = image_frames(files, stretch=self.predictor.processor.stretch)
             for frame in with_progress(self.predictor.run_frames(frames), len(files)):
                 name = names[frame.index]
                 shown = save(frame, name)
+                tabulate({"image": frame.path}, frame.prediction)
                 if self.options.draws:
                     with write_drawing(self.options.folder / name) as file:
                         file.write(encode_image(self.draw(frame.image, shown), name.suffix))
@@ -120,18 +157,24 @@ class DrawingWriter(OutputWriter):
         with (
             self._replacing([name], video.files),
             until_stopped(video.is_live),
+            self.tabulating(video.files) as tabulate,
             self.saving(is_video=True) as save,
             closing(Recorder(self.options.folder / name, video.frame_rate)) as recorder,
             closing(video.frames),
         ):
             for frame in with_progress(self.predictor.run_video(video), video.length):
                 shown = save(frame, Path(f"{video.stem}_{frame.index:06}.jpg"))
+                source = {"image": frame.path or video.name, "frame": frame.index, "time": frame.time}
+                tabulate(source, frame.prediction)
                 if self.options.draws:
                     recorder.add(partial(self.draw, frame.image, shown), frame.time)
         return self.options.folder
 
     def _replacing(self, drawings: Sequence[Path], inputs: Sequence[Path]) -> AbstractContextManager[None]:
         drawings = drawings if self.options.draws else ()
+        own = [absolute(self.options.folder / name) for name in self.result_files()]
+        if (table := self.options.save_table) and absolute(table) in own:
+            raise UserError(f"{table}: infer writes that file anyway. Give --save_table another name.")
         return replacing(
             self.options.folder,
             self.result_files(),
@@ -184,18 +227,22 @@ class RecordWriter(DrawingWriter):
             rows.append({key: _cell(value) for key, value in record.items()} | {"": str(source)})
             if self.options.save_results:
                 records.append({unit: source, "prediction": {k: as_json(v) for k, v in record.items()}})
+            note_result()
             return shown
 
-        try:
-            yield save
-        finally:  # unreadable files, a lost camera or Ctrl-C must not cost the results so far
+        def write() -> None:
             if records:
                 with write_atomically(folder / _RECORDS) as file:
                     file.write(json.dumps(records, default=str).encode())
+            keys = list(dict.fromkeys(["", *(key for row in rows for key in row)]))
+            cells = ([row.get(key, "") for key in keys] for row in rows)
+            write_table(folder / TABLE, [[unit, *keys[1:]], *cells])
+
+        try:
+            with kept_current(write) as note_result:
+                yield save
+        finally:
             if rows:
-                keys = list(dict.fromkeys(["", *(key for row in rows for key in row)]))
-                cells = ([row.get(key, "") for key in keys] for row in rows)
-                write_table(folder / TABLE, [[unit, *keys[1:]], *cells])
                 log.info("The answers for %d %s(s) are in %s", len(rows), unit, folder / TABLE)
 
 

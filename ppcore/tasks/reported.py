@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ppcore.report.charts import learning_curves
 from ppcore.report.pages import dated, write_page
+from ppcore.report.verdicts import verdict_section
 from ppcore.tasks.evaluation import Evaluation
 from ppcore.templates import Markup
 
@@ -26,7 +27,8 @@ class ReportedEvaluation(Evaluation):
         return {name: value for name, value in self.metrics.items() if "/" not in name}
 
     def summary(self) -> str:
-        return f"{Evaluation(self.headline).summary()}  ({self.note})"
+        scores = f"{Evaluation(self.headline).summary()}  ({self.note})"
+        return f"{scores}\n{self.verdict}" if self.verdict else scores
 
     def write_report(self, folder: Path, history: Path | None = None) -> None:
         learning = learning_curves(history, list(self.headline))
@@ -36,5 +38,6 @@ class ReportedEvaluation(Evaluation):
             evaluation=self,
             about=dated(self.about),
             learning=learning,
+            trade=verdict_section(self.verdict),
         )
         log.info("The report is %s", folder / "report.html")

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypeGuard
 
+import numpy as np
+
 from ppcore.config import Config
 from ppcore.config.loader import read_config
 from ppcore.config.node import Node, Origin
@@ -14,6 +16,7 @@ from ppcore.config.registry import register_packages, registered
 from ppcore.errors import UserError, did_you_mean, raise_together
 from ppcore.media.frames import Frame
 from ppcore.media.video import USUAL_FRAME_RATE
+from ppcore.structures import Detections
 from ppcore.tracking.base import Tracker
 
 TrackerChoice: TypeAlias = str | Path | Config | Mapping[str, Any]
@@ -21,6 +24,7 @@ TrackerChoice: TypeAlias = str | Path | Config | Mapping[str, Any]
 
 KEY = "tracker"
 _DEFAULT = "QuickTracker"
+_OWN_SCORES = "detector's scores"
 
 
 def tracker_names() -> list[str]:
@@ -68,9 +72,24 @@ def _require_tracker(name: str, names: list[str], origin: Origin) -> None:
         raise UserError(f"{origin}: {name} is no tracker.{hint}")
 
 
-def tracked(frames: Iterable[Frame], tracker: Tracker, threshold: float) -> Iterator[Frame]:
+def tracked(
+    frames: Iterable[Frame], tracker: Tracker, threshold: float, by_class: Mapping[str, float] | None = None
+) -> Iterator[Frame]:
     """The frames, which come with their whole predictions, with their tracked objects in place of those."""
     tracker.reset(threshold)
     for frame in frames:
         time = frame.index / USUAL_FRAME_RATE if frame.time is None else frame.time
-        yield replace(frame, prediction=tracker.update(frame.prediction, time))
+        found = _rescaled(frame.prediction, by_class, threshold) if by_class else frame.prediction
+        followed = tracker.update(found, time)
+        if by_class:
+            followed = replace(followed, scores=followed.data.pop(_OWN_SCORES, followed.scores))
+        yield replace(frame, prediction=followed)
+
+
+def _rescaled(found: Detections, by_class: Mapping[str, float], threshold: float) -> Detections:
+    """With each class's own threshold moved to the one that the tracker knows."""
+    scores, labels = found.scores.copy(), np.array(found.labels, str)
+    for name, own in by_class.items():
+        knots = ([0, each, min(2 * each, 1)] for each in (own, threshold))
+        scores[labels == name] = np.interp(scores[labels == name], *knots)
+    return replace(found, scores=scores, data={**found.data, _OWN_SCORES: found.scores})

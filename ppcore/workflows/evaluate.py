@@ -1,7 +1,7 @@
 """Scoring a trained model, or a file of its results. A bundle needs no Paddle."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,11 +13,12 @@ from ppcore.experiment.compose import data_paths
 from ppcore.experiment.loaded_model import LoadedModel
 from ppcore.experiment.opening import open_bundle
 from ppcore.experiment.request import Request
+from ppcore.metrics.verdicts import PhotoScores, Verdict
+from ppcore.processors.options import SHARES
 from ppcore.tasks.base import Task
 from ppcore.tasks.detection.task import DetectionTask
 from ppcore.tasks.evaluation import Evaluation
 from ppcore.tasks.unseen import require_unseen
-from ppcore.weights.files import read_description, read_stored, write_stored
 
 log = logging.getLogger(__name__)
 
@@ -42,24 +43,73 @@ class EvaluationResult:
                 self._write(Path(folder).expanduser())
 
 
-def evaluate_model(model: LoadedModel, *, only_predicts: bool, stores_threshold: bool) -> EvaluationResult:
+@dataclass(frozen=True)
+class Target:
+    """What the verdict on each photo should achieve: the keywords of `evaluate` that choose a threshold."""
+
+    recall: float | None = None
+    false_rejects: float | None = None
+    good_classes: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        SHARES.require("target_recall", self.recall)
+        SHARES.require("max_false_rejects", self.false_rejects)
+        if self.recall is not None and self.false_rejects is not None:
+            raise UserError("--target_recall and --max_false_rejects each choose the threshold. Give one.")
+
+    @property
+    def chooses(self) -> bool:
+        return self.recall is not None or self.false_rejects is not None
+
+    @property
+    def is_set(self) -> bool:
+        return self.chooses or bool(self.good_classes)
+
+    def verdict(self, photos: PhotoScores) -> Verdict:
+        if self.recall is None:
+            return Verdict(photos, photos.threshold_for_false_rejects(self.false_rejects or 0), True)
+        verdict = Verdict(photos, photos.threshold_for_recall(self.recall), True)
+        if verdict.recall.value < self.recall:
+            missed = verdict.recall.total - verdict.recall.hits
+            log.warning(
+                "No threshold reaches that recall: the model finds nothing in %d bad photo(s).", missed
+            )
+        return verdict
+
+
+def evaluate_model(
+    model: LoadedModel, target: Target, *, only_predicts: bool, stores_threshold: bool
+) -> EvaluationResult:
     """Score a model on its `EvalDataset`, and write the results if its settings name a folder."""
-    task, dataset, folder = model.task, model.dataset("EvalDataset"), model.settings.output_eval
+    task, folder = model.task, model.settings.output_eval
+    if target.is_set and not task.gives_verdicts:
+        raise UserError(f"A model of {type(task).__name__} gives no verdict on photos. Leave that flag out.")
+    if stores_threshold and (fault := _why_not_store(model, target)):
+        raise UserError(fault)
+    dataset = model.dataset("EvalDataset")
     if not only_predicts:
         require_unseen(task, model.find_source("EvalDataset"), dataset, model.facts)
     evaluator = task.recorder(dataset) if only_predicts else task.evaluator(dataset, model.facts)
-    if stores_threshold and not _can_store_threshold(model):
-        raise UserError("--store_threshold is for a detector's checkpoint that ppcore wrote. Leave it out.")
+    if target.is_set:
+        evaluator.take_as_good(target.good_classes)
     evaluation = model.score(evaluator)
+    if target.chooses:
+        evaluation = evaluation.with_verdict(target.verdict(evaluator.photo_scores()))
     if not model.is_main:
         return EvaluationResult(evaluation.metrics, folder, str, None)
     evaluation = evaluation.of(model.name, model.path.absolute(), model.find_source("EvalDataset"), dataset)
     result = _write(evaluation, folder, model.history)
-    threshold = evaluation.metrics.get("best_threshold")
-    if stores_threshold:
-        _store_threshold(model, threshold)
+    threshold = evaluation.metrics.get("threshold" if target.chooses else "best_threshold")
+    if stores_threshold and threshold is None:
+        log.warning("No detection was right, so there is no best threshold to store.")
+    elif stores_threshold:
+        chosen = evaluation.verdict if target.chooses else None
+        model.store_facts(chosen.facts if chosen else {"threshold": threshold})
+        log.info("%s now predicts with the threshold %.4g by default.", model.path, threshold)
+    elif target.chooses and not _why_not_store(model, target):
+        log.info("To make it the model's own threshold, evaluate again with --store_threshold.")
     elif threshold is not None and "threshold" not in model.facts:
-        other_way = ", or evaluate again with --store_threshold" if _can_store_threshold(model) else ""
+        other_way = "" if _why_not_store(model, target) else ", or evaluate again with --store_threshold"
         log.info("To predict with the best threshold, pass --draw_threshold %.2f%s.", threshold, other_way)
     return result
 
@@ -84,21 +134,13 @@ def _write(evaluation: Evaluation, folder: Path | None, history: Path | None = N
     return result
 
 
-def _can_store_threshold(model: LoadedModel) -> bool:
-    is_own_checkpoint = model.path.is_file() and "facts" in read_description(model.path)
-    return is_own_checkpoint and model.task.default_threshold is not None
-
-
-def _store_threshold(model: LoadedModel, threshold: float | None) -> None:
-    """No tensor changes."""
-    if threshold is None:
-        log.warning("No detection was right, so there is no best threshold to store.")
-        return
-    contents, description = read_stored(model.path)
-    earlier = description["facts"].get("threshold", model.task.default_threshold)
-    description["facts"]["threshold"] = threshold
-    write_stored(model.path.resolve(), contents, description)
-    log.info("%s now predicts with the threshold %.2f by default, not %.2f.", model.path, threshold, earlier)
+def _why_not_store(model: LoadedModel, target: Target) -> str | None:
+    if not (target.chooses or model.task.default_threshold is not None):
+        fix = "Add --target_recall or --max_false_rejects." if model.task.gives_verdicts else "Leave it out."
+        return f"--store_threshold has no threshold to store for this model. {fix}"
+    if not model.can_store_facts:
+        return "--store_threshold is for a checkpoint or a bundle that ppcore wrote. Leave it out."
+    return None
 
 
 def _find_labels(request: Request, output_eval: str | Path | None) -> tuple[Task, Any, Path | None]:

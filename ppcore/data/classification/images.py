@@ -10,6 +10,8 @@ import numpy as np
 from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.structures import Array, Sample, Size
 
+_MOST_WEIGHT = 50  # times the commonest class's, or one stray photo would steer the steps that it is in
+
 
 def classed_image(path: Path, digest: int, size: Size, class_id: int) -> LabelledImage:
     """An image of (height, width) as its own one object. `digest` is of its bytes, and is its id."""
@@ -27,6 +29,7 @@ class ClassedImages(LabelledImages):
     labels_whole_images = True
 
     features: Mapping[Path, Array] | None = field(default=None, repr=False)  # given in place of the pixels
+    class_weights: Array | None = None  # [C], in the loss
 
     @classmethod
     def of(cls, images: Sequence[LabelledImage], class_names: Sequence[str]) -> Self:
@@ -39,6 +42,12 @@ class ClassedImages(LabelledImages):
     def counts(self) -> dict[str, int]:
         """How many images each class has."""
         return dict(zip(self.class_names, self.box_counts().tolist(), strict=True))
+
+    def balanced(self) -> Self:
+        """With weights whose mean over the images is 1, and by which the classes count alike."""
+        counts = self.box_counts()
+        weights = 1 / np.maximum(counts, counts.max() / _MOST_WEIGHT)
+        return replace(self, class_weights=(weights * counts.sum() / (weights @ counts)).astype(np.float32))
 
     def totals(self) -> dict[str, Any]:
         return {"images": len(self), "images_by_class": self.counts()}
@@ -57,4 +66,6 @@ class ClassedImages(LabelledImages):
         image = self.images[index]
         seen = {"im_file": image.path} if self.features is None else {"features": self.features[image.path]}
         sided = {"is_sided": True} if self.why_not_mirrored else {}
-        return {**seen, **sided, "label": np.int64(image.class_ids[0])}
+        label = np.int64(image.class_ids[0])
+        weighed = {} if self.class_weights is None else {"weight": self.class_weights[label]}
+        return {**seen, **sided, **weighed, "label": label}

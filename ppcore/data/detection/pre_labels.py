@@ -167,5 +167,5 @@ def _areas(image: LabelledImage) -> Array:
     """COCO's `area` is the shape's own."""
     objects = image.objects
     if objects.compact_masks:
-        return np.array([np.count_nonzero(patch.pixels()) for patch in objects.compact_masks], np.float64)
+        return np.array([patch.area for patch in objects.compact_masks], np.float64)
     return image.areas if objects.corners is None else np.array(list(map(ring_area, objects.corners)))

@@ -72,7 +72,7 @@ def write_table(path: Path, rows: Iterable[Sequence[str]]) -> None:
 
 def as_text(cell: str) -> str:
     """A cell that a spreadsheet will not take for a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) and not _is_plain(cell) else cell
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) and not _is_plain(cell) else cell
 
 
 def _is_plain(cell: str) -> bool:

@@ -1,16 +1,21 @@
 """An image classifier's scores and report."""
 
 import logging
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from ppcore.data.classes import class_ids_of, listed
 from ppcore.data.classification.images import ClassedImages
 from ppcore.data.tabular.table import write_table
-from ppcore.metrics.classification import confusion_counts, score_classes, top_accuracy
-from ppcore.processors.classification import Classification
+from ppcore.errors import UserError
+from ppcore.metrics.classification import balanced_accuracy, confusion_counts, score_classes, top_accuracy
+from ppcore.metrics.verdicts import PhotoScores, Verdict
+from ppcore.processors.classification import Classification, chance_of_fault
 from ppcore.report.advice import TrainingRecord, advise_classifier, summarise
 from ppcore.report.classification import ImageClassReport
 from ppcore.tasks.base import Facts
@@ -20,6 +25,7 @@ from ppcore.tasks.reported import ReportedEvaluation
 log = logging.getLogger(__name__)
 
 _TOP = 5
+_GOOD = re.compile(r"(good|ok|okay|normal|pass(ed)?|defect.?free|no.?defects?|良品|合格|正常)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +34,7 @@ class ImageClassEvaluation(ReportedEvaluation):
     model_facts: Facts
 
     def write_report(self, folder: Path, history: Path | None = None) -> None:
-        record = TrainingRecord.of(history, self.model_facts, "accuracy")
+        record = TrainingRecord.of(history, self.model_facts, "balanced_accuracy")
         advice = advise_classifier(self.report.dataset.class_names, self.report.counts, record)
         advised = replace(self, sections=partial(self.report.sections, advice))
         ReportedEvaluation.write_report(advised, folder, history)
@@ -44,23 +50,48 @@ class ImageClassEvaluator(Evaluator):
         super().__init__(dataset)
         self.class_names, self.facts = facts["class_names"], facts
         self.probabilities = np.zeros((len(dataset), len(self.class_names)), np.float32)
+        self.answers = np.zeros(len(dataset), np.int64)
+        self.good_classes = facts.get("good_classes") or list(filter(_GOOD.fullmatch, self.class_names))
 
     def update(self, index: int, prediction: Classification) -> None:
         self.probabilities[index] = prediction.probabilities
+        self.answers[index] = prediction.class_id
+
+    def take_as_good(self, classes: Sequence[str]) -> None:
+        self.good_classes = list(classes) or self.good_classes
+        if not 0 < len(set(class_ids_of(self.good_classes, self.class_names))) < len(self.class_names):
+            raise UserError(
+                "A verdict needs classes that pass and classes that fail. Name those that pass with "
+                f"--good_classes, from {listed(self.class_names)}."
+            )
+
+    def photo_scores(self) -> PhotoScores:
+        is_fault = ~np.isin(self.class_names, self.good_classes)
+        scores = chance_of_fault(self.probabilities, is_fault)
+        return PhotoScores(scores, is_fault[self.dataset.class_ids], self.good_classes)
 
     def result(self) -> ImageClassEvaluation:
         dataset, names, probabilities = self.dataset, self.class_names, self.probabilities
         truth = dataset.class_ids
-        counts = confusion_counts(truth, probabilities.argmax(axis=1).tolist(), len(names))
-        scores = score_classes(counts, names)
+        counts = confusion_counts(truth, self.answers.tolist(), len(names))
+        scores = score_classes(counts, names) | {"balanced_accuracy": balanced_accuracy(counts)}
         if len(names) > _TOP:
             scores[f"top{_TOP}_accuracy"] = top_accuracy(truth, probabilities, _TOP)
         report = ImageClassReport(dataset, probabilities, counts)
-        return ImageClassEvaluation(
+        evaluation = ImageClassEvaluation(
             scores,
             title="Image classification",
             note=f"{np.trace(counts)} of {len(dataset)} images are right",
             sections=report.sections,
             report=report,
             model_facts=self.facts,
+        )
+        # Of two classes, the likelier is the one that has half. Of more, it follows from no one threshold.
+        threshold = self.facts.get(
+            "threshold", 0.5 if len(names) == 2 == len(self.good_classes) + 1 else None
+        )
+        return (
+            evaluation
+            if threshold is None
+            else evaluation.with_verdict(Verdict(self.photo_scores(), threshold))
         )

@@ -39,10 +39,13 @@ class ImageClassificationTask(Task):
         drop_classes: Leave these out.
         rename_classes: New names by old, as in `{lorry: truck}`. Keeping and dropping go by the new ones.
         merge_classes: The old names for each new one, as in `{vehicle: [car, bus]}`.
+        balance_classes: Weigh each class alike in the loss and in choosing the best checkpoint, however few
+            photos it has.
     """
 
-    __shared__ = ("class_names", *CLASS_SETTINGS)
+    __shared__ = ("class_names", *CLASS_SETTINGS, "balance_classes")
     score = "accuracy"
+    gives_verdicts = True
     slim_settings: ClassVar = {"freeze": None}  # a backbone that is cut or rounded must learn again
 
     def __init__(
@@ -52,9 +55,15 @@ class ImageClassificationTask(Task):
         drop_classes: Sequence[Name] | None = None,
         rename_classes: Mapping[Name, Name] | None = None,
         merge_classes: Mapping[Name, Sequence[Name]] | None = None,
+        balance_classes: bool = True,
     ) -> None:
+        self.balance_classes = balance_classes
         self.class_names = distinct_names(class_names or ())
         self.class_changes = ClassChanges.of(keep_classes, drop_classes, rename_classes, merge_classes)
+
+    @property
+    def selection_score(self) -> str:
+        return "balanced_accuracy" if self.balance_classes else self.score
 
     @classmethod
     def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
@@ -136,7 +145,14 @@ class ImageClassificationTask(Task):
         return {"num_classes": len(facts["class_names"])}
 
     def processor(self, model: Any, reader: Reader, facts: Facts) -> ImageClassProcessor:
-        return ImageClassProcessor(reader.sample_transforms, reader.batch_transforms, facts["class_names"])
+        plain = ImageClassProcessor(reader.sample_transforms, reader.batch_transforms, facts["class_names"])
+        return self.with_threshold(plain, facts) if "threshold" in facts else plain
+
+    def with_threshold(self, processor: Any, facts: Facts) -> ImageClassProcessor:
+        return replace(processor, good_classes=facts["good_classes"], reject_threshold=facts["threshold"])
+
+    def for_training(self, dataset: ClassedImages, facts: Facts) -> ClassedImages:
+        return dataset.balanced() if self.balance_classes else dataset
 
     def output_writer(self, predictor: Predictor, facts: Facts, options: OutputOptions) -> ClassOutput:
         return ClassOutput(predictor, options)

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ppcore.data.classes import ClassChanges
+from ppcore.data.classes import ClassChanges, class_ids_of
 from ppcore.data.dataset import LabelledImages, ShapeKind
 from ppcore.files import write_atomically
 from ppcore.metrics.coco import coco_results
 from ppcore.metrics.detection import DEFAULT_THRESHOLD, class_scores, score_detections
 from ppcore.metrics.errors import NEAR_ZERO, explain_low_score
 from ppcore.metrics.shapes import SCORINGS, shape_results, shape_scores
+from ppcore.metrics.verdicts import PhotoScores, Verdict
 from ppcore.metrics.voc import MapType
 from ppcore.report.advice import TrainingRecord, summarise
 from ppcore.report.detection import DetectionReport
@@ -65,6 +66,8 @@ class DetectionEvaluation(Evaluation):
         if scoring := SCORINGS.get(self.shape):
             keys = [f"{scoring.name}_{key}" for key in ("AP", "AP50", "AP75")]
             lines.append("  ".join(f"{key} {self.metrics[key]:.4f}" for key in keys))
+        if self.verdict:
+            lines.append(str(self.verdict))
         return "\n".join([*lines, f"The score is near zero. {why}"] if (why := self.diagnosis) else lines)
 
     def write_results(self, folder: Path) -> None:
@@ -83,6 +86,7 @@ class DetectionEvaluation(Evaluation):
             record,
             self.subject,
             self.about,
+            self.verdict,
         )
         report.write(folder, history)
         log.info("The report is %s", folder / "report.html")
@@ -130,17 +134,30 @@ class DetectionEvaluator(DetectionRecorder):
         self.map_type: MapType = map_type
         self.facts, self.writes_results = facts, writes_results
         self.is_scored = np.array([not changes.excludes(name) for name in dataset.class_names], bool)
+        self.good_ids = class_ids_of(facts.get("good_classes", ()), dataset.class_names)
 
     def update(self, index: int, prediction: Detections) -> None:
         if not self.is_scored.all():  # a class that is left out has no false alarms either
             prediction = prediction[self.is_scored[prediction.class_ids]]
         super().update(index, prediction)
 
+    def take_as_good(self, classes: Sequence[str]) -> None:
+        self.good_ids = class_ids_of(classes, self.dataset.class_names) or self.good_ids
+
+    def photo_scores(self) -> PhotoScores:
+        """A photo is bad if it has an object, and its score is that of its best detection."""
+        counts = self.is_scored.copy()
+        counts[self.good_ids] = False
+        scores = [found.scores[counts[found.class_ids]].max(initial=-np.inf) for found in self.found]
+        is_bad = [counts[image.class_ids].any() for image in self.dataset.images]
+        good_classes = [self.dataset.class_names[i] for i in self.good_ids]
+        return PhotoScores(np.array(scores, float), np.array(is_bad, bool), good_classes)
+
     def result(self) -> DetectionEvaluation:
         scores = score_detections(self.dataset, self.found, map_type=self.map_type)
         if self.shape in SCORINGS:
             scores |= shape_scores(self.dataset, self.found, self.shape)
-        return DetectionEvaluation(
+        evaluation = DetectionEvaluation(
             scores,
             {"threshold": scores.get("best_threshold", DEFAULT_THRESHOLD)},
             dataset=self.dataset,
@@ -150,6 +167,10 @@ class DetectionEvaluator(DetectionRecorder):
             writes_results=self.writes_results,
             shape=self.shape,
         )
+        photos = self.photo_scores()
+        if not (self.facts and len(photos.good) and len(photos.bad)):
+            return evaluation
+        return evaluation.with_verdict(Verdict(photos, self.facts.get("threshold", DEFAULT_THRESHOLD)))
 
 
 def write_results(folder: Path, rows: Sequence[Mapping[str, Any]], name: str = "bbox") -> None:

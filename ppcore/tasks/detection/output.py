@@ -11,6 +11,7 @@ from ppcore.data.detection.formats.coco_writer import coco_shapes
 from ppcore.data.detection.pre_labels import LabelFormat, PreLabels
 from ppcore.media.frames import Frame
 from ppcore.metrics.coco import result_rows
+from ppcore.outputs import kept_current
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array, Detections
 from ppcore.structures.draw import draw_detections
@@ -54,22 +55,29 @@ class DetectionOutput(DrawingWriter):
             shown, saved = to_show.select(found), to_save.select(found)
             if options.save_results:
                 boxes = result_rows(frame.index, saved, self.category_ids)
+                if (areas := saved.areas) is not None:
+                    boxes = [row | {"area": area} for row, area in zip(boxes, areas.tolist(), strict=True)]
                 for row, shapes, label in zip(boxes, coco_shapes(saved), saved.labels, strict=True):
                     rows.append(row | shapes | {"file_name": name.as_posix(), "label": label})
             if labels:
                 labels.add(name, frame.image, saved, frame.path)
             tally.add(shown.labels)
+            note_result()
             return shown
 
-        try:
-            yield save
-        finally:  # unreadable files, a lost camera or Ctrl-C must not cost the results so far
-            if tally.frames and options.save_results:
+        def write() -> None:
+            if options.save_results:
                 write_results(options.folder, rows)
+            if labels:
+                labels.close()
+
+        try:
+            with kept_current(write) as note_result:
+                yield save
+        finally:
             if tally.frames:
                 log.info("%s The output is in %s", summary(tally), options.folder)
             if tally.frames and labels:
-                labels.close()
                 log.info("The model-labelled set is %s. Review it before training on it.", labels.folder)
             elif labels and not any(labels.folder.iterdir()):
                 labels.folder.rmdir()

@@ -70,6 +70,7 @@ class DetectionTask(Task):
     recipe = DetectionRecipe
     processor_settings = ("tiles",)
     default_threshold = DEFAULT_THRESHOLD
+    gives_verdicts = True
 
     def __init__(
         self,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ppcore.errors import UserError
 from ppcore.files import write_atomically
-from ppcore.outputs import replacing
+from ppcore.outputs import kept_current, replacing
 from ppcore.tasks.image_output import OutputWriter
 
 log = logging.getLogger(__name__)
@@ -20,8 +20,18 @@ class LineOutput(OutputWriter):
     takes = ("draw_threshold",)
 
     def for_images(self, files: Sequence[Path], top: Path | None = None) -> Path:
-        folder, lines = self.options.folder, []
-        with replacing(folder, [_LIST], inputs=self.options.inputs):
+        folder = self.options.folder
+        lines: list[str] = []
+
+        def write() -> None:
+            with write_atomically(folder / _LIST) as file:
+                file.write("".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"))
+
+        with (
+            replacing(folder, [_LIST], inputs=self.options.inputs),
+            self.tabulating(files) as tabulate,
+            kept_current(write) as note_result,
+        ):
             for path in files:
                 try:
                     found = self.predictor.predict(path, self.options.draw_threshold)
@@ -32,9 +42,9 @@ class LineOutput(OutputWriter):
                     continue
                 lines.append(f"{path}\t{found.text}\t{found.score:.4f}")
                 log.info("%s", lines[-1])
+                tabulate({"image": path}, found)
+                note_result()
             if not lines:
                 raise UserError("None of the images could be read.")
-            with write_atomically(folder / _LIST) as file:
-                file.write("".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"))
         log.info("Wrote %s", folder / _LIST)
         return folder / _LIST

@@ -79,4 +79,9 @@ class RunScorer:
         experiment = self.experiment
         with as_saved(model, tensors, self.ranks):
             evaluator = experiment.task.evaluator(self.dataset, experiment.facts)
-            return experiment.score(evaluator, experiment.predictor(model, "EvalReader"))
+            evaluation = experiment.score(evaluator, experiment.predictor(model, "EvalReader"))
+        if evaluation.verdict and "threshold" in evaluation.facts:  # which these weights are saved with
+            return evaluation.with_verdict(
+                replace(evaluation.verdict, threshold=evaluation.facts["threshold"])
+            )
+        return evaluation
