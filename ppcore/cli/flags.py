@@ -24,6 +24,13 @@ class _AppendJoined(argparse.Action):
         vars(namespace).setdefault(self.dest, []).append(" ".join(words))
 
 
+def _number_or_text(word: str) -> float | str:
+    try:
+        return float(word)
+    except ValueError:
+        return word
+
+
 # What a signature does not say, by keyword or `function.keyword`: the `flags`, another `annotation` to go by,
 # and arguments of `add_argument`.
 _DEPARTURES: dict[str, dict[str, Any]] = {
@@ -45,7 +52,10 @@ _DEPARTURES: dict[str, dict[str, Any]] = {
     "infer_text": {"metavar": "TEXT"},
     "tracker": {"metavar": "NAME"},
     "api_key": {"metavar": "KEY"},
-    **{f"{use}threshold": {"metavar": "[NAME=]SCORE"} for use in ("", "draw_", "save_")},
+    **{
+        f"{use}threshold": {"metavar": "[NAME=]SCORE", "type": _number_or_text}
+        for use in ("", "draw_", "save_")
+    },
     "inspect.config": {"flags": ["-c"]},
     "inspect.show_config": {"flags": ["--config"]},
     "compare.output_dir": {"default": Path()},

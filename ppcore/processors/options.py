@@ -30,10 +30,11 @@ class Values:
 
     wanted: str
     include: Callable[[Any], bool]
+    hint: str = ""
 
     def require(self, name: str, value: Any) -> None:
         if value is not None and not self.include(value):
-            raise UserError(f"{name} takes {self.wanted}, not {value!r}.")
+            raise UserError(f"{name} takes {self.wanted}, not {value!r}.{self.hint}")
 
 
 def as_pair(value: Any, kind: type) -> list[Any]:
@@ -79,12 +80,14 @@ def thresholds_by_class(threshold: Any) -> dict[str | None, Any]:
 
 
 def _are_thresholds(value: Any) -> bool:
+    if isinstance(value, str) and "=" not in value:
+        return False
     by_class = thresholds_by_class(value)
     is_repeated = isinstance(value, list | tuple) and len(value) > len(by_class)
     return not is_repeated and all(map(SHARES.include, by_class.values()))
 
 
-THRESHOLDS = Values("a number from 0 to 1, or one for each class as NAME=SCORE", _are_thresholds)
+THRESHOLDS = Values(SHARES.wanted, _are_thresholds, " For one class, write NAME=SCORE.")
 _CLASSES = Values(
     "names or class ids", lambda value: isinstance(value, Iterable) or _is_number(value, Integral)
 )

@@ -79,7 +79,7 @@ def test_a_new_keyword_needs_nothing_but_its_annotation_and_its_docstring():
             "infer --image_size 1 --image_size 64 96 --classes 0 cone",
             {"image_size": [64, 96], "classes": ["0", "cone"]},
         ),
-        ("infer --infer_video 0 --threshold 0.2", {"infer_video": "0", "threshold": 0.2}),
+        ("infer --infer_video 0 --threshold 0.2", {"infer_video": "0", "threshold": [0.2]}),
         (
             "serve --provider cuda --provider cpu --plugin a.py b",
             {"providers": ["cuda", "cpu"], "plugin": ["a.py"], "bundle": "b"},
@@ -87,7 +87,7 @@ def test_a_new_keyword_needs_nothing_but_its_annotation_and_its_docstring():
         ("track --line door=1,2 3,4 --line 5,6,7,8", {"line": ["door=1,2 3,4", "5,6,7,8"]}),
         ("check --json a b --to-coco c", {"json": True, "paths": ["a", "b"], "to_coco": "c"}),
         ("inspect -c quick --config --modules", {"config": "quick", "show_config": True, "modules": []}),
-        ("label a --threshold 0.2 cone=0.3", {"photos": "a", "threshold": ["0.2", "cone=0.3"]}),
+        ("label a --threshold 0.2 cone=0.3", {"photos": "a", "threshold": [0.2, "cone=0.3"]}),
         (
             "distill -c a -t b --teacher_pretrained c --layers 0 2",
             {"config": "a", "teacher_config": "b", "teacher": "c", "layers": [0, 2], "evaluate": False},

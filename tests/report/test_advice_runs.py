@@ -85,7 +85,9 @@ def test_a_classifiers(names):
         run_all(given)
 
 
-@pytest.mark.parametrize(("name", "score"), [("quick_pose", "keypoint_AP"), ("quick_cls_n", "accuracy")])
+@pytest.mark.parametrize(
+    ("name", "score"), [("quick_pose", "keypoint_AP"), ("quick_cls_n", "balanced_accuracy")]
+)
 def test_the_report_goes_by_the_tasks_own_score(name, score):
     rising_run(name, score)
     ppcore.evaluate(f"runs/{name}/model_final", output_eval="out")

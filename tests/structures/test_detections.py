@@ -98,7 +98,8 @@ def test_rows_are_plain():
     found = Detections(np.array([[1, 2, np.inf, 4]]), np.array([0.5]), np.array([1]), ("a", "b"))
     assert found.to_dicts() == [{"label": "b", "class_id": 1, "score": 0.5, "box": [1, 2, None, 4]}]
     assert (found.masks, found.corners, found.keypoints, found.track_ids) == (None,) * 4
-    assert list(every_field().to_dicts()[0])[4:] == ["mask", "polygons", "corners", "keypoints", "track_id"]
+    further = ["mask", "polygons", "corners", "keypoints", "track_id", "area"]
+    assert list(every_field().to_dicts()[0])[4:] == further
 
 
 @pytest.mark.parametrize("name", EXTRAS)

@@ -26,7 +26,9 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 _PREVIEW_SIDE = 1600
 _FIELDS: dict[str, Any] = {
-    name: (option.annotation, Field(None, description=option.help))
+    name: (option.annotation, Field(None, description=option.help, union_mode="left_to_right"))
+    if name == "threshold"  # a query's number is text, and so is NAME=SCORE
+    else (option.annotation, Field(None, description=option.help))
     for name, option in declared(Selection).items()
 }
 RequestOptions: Any = create_model("RequestOptions", **_FIELDS)
