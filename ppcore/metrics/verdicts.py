@@ -184,7 +184,7 @@ class Verdict:
 
 
 def _at_least(rising: Array, thresholds: Array | float) -> Array:
-    return len(rising) - np.searchsorted(rising, thresholds, side="left")  # type: ignore[return-value]
+    return len(rising) - np.searchsorted(rising, thresholds, side="left")
 
 
 def _just_above(score: float) -> float:

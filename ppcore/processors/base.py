@@ -99,7 +99,7 @@ class Processor(ABC):
         return np.array([named.get(name, self.threshold) for name in self.class_names], np.float32)
 
     def _threshold_fields(self, threshold: Any) -> dict[str, Any]:
-        named = thresholds_by_class(threshold)
+        named: dict[Any, float] = thresholds_by_class(threshold)
         rest = {"threshold": named.pop(None)} if None in named else {}
         if "class_thresholds" in arguments_of(type(self)):
             kept = {} if rest else self.class_thresholds or {}

@@ -21,7 +21,8 @@ from ppcore.templates import Markup
 _SCORES = (
     *("mAP", "AP", "AP50", "AP75", "precision", "recall", "F1"),
     *(f"{shape}_{ap}" for shape in ("mask", "obb", "keypoint") for ap in ("AP", "AP50")),
-    *("accuracy", "top5_accuracy", "macro_F1", "norm_edit_dis", "loose_accuracy", "rmse", "mae", "r2"),
+    *("accuracy", "balanced_accuracy", "top5_accuracy", "macro_F1", "AUROC"),
+    *("norm_edit_dis", "loose_accuracy", "rmse", "mae", "r2"),
 )
 _ERRORS = ("rmse", "mae")  # for which less is better
 _BY_CLASS = ("mask_AP", "obb_AP", "keypoint_AP", "mAP", "F1", "rmse")  # the first that they have

@@ -35,7 +35,7 @@ def verdict_section(verdict: Verdict | None) -> Markup:
 
 def _others(verdict: Verdict) -> dict[str, Verdict]:
     """By the flag that chooses each, from the mildest to the strictest."""
-    photos, thresholds = verdict.photos, {}
+    photos, thresholds = verdict.photos, dict[str, float]()
     with suppress(UserError):  # it takes photos of that kind
         thresholds |= {
             f"--max_false_rejects {x:g}": photos.threshold_for_false_rejects(x) for x in _FALSE_REJECTS

@@ -90,6 +90,6 @@ def _rescaled(found: Detections, by_class: Mapping[str, float], threshold: float
     """With each class's own threshold moved to the one that the tracker knows."""
     scores, labels = found.scores.copy(), np.array(found.labels, str)
     for name, own in by_class.items():
-        knots = ([0, each, min(2 * each, 1)] for each in (own, threshold))
-        scores[labels == name] = np.interp(scores[labels == name], *knots)
+        its_knots, usual_knots = ([0, each, min(2 * each, 1)] for each in (own, threshold))
+        scores[labels == name] = np.interp(scores[labels == name], its_knots, usual_knots)
     return replace(found, scores=scores, data={**found.data, _OWN_SCORES: found.scores})
