@@ -5,6 +5,7 @@ from ppcore.api.compare import compare
 from ppcore.api.compress import compress
 from ppcore.api.convert import convert
 from ppcore.api.distill import distill
+from ppcore.api.edit import LabelEditor, edit
 from ppcore.api.evaluate import evaluate
 from ppcore.api.export import export
 from ppcore.api.infer import infer
@@ -18,11 +19,14 @@ from ppcore.api.serve import serve
 from ppcore.api.track import track
 from ppcore.api.train import train
 from ppcore.config import register
-from ppcore.errors import UserError
+from ppcore.errors import ConflictError, RunError, UserError
 from ppcore.structures import Detections, ShapeSpec
 
 __all__ = [
+    "ConflictError",
     "Detections",
+    "LabelEditor",
+    "RunError",
     "ShapeSpec",
     "UserError",
     "build_model",
@@ -31,6 +35,7 @@ __all__ = [
     "compress",
     "convert",
     "distill",
+    "edit",
     "evaluate",
     "export",
     "infer",

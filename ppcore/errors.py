@@ -13,6 +13,10 @@ class UserError(Exception):
     """
 
 
+class ConflictError(UserError):
+    """Labels have changed since they were read, so that saving would overwrite somebody's work."""
+
+
 class RunError(Exception):
     """A run ended for a known outside reason, such as a signal or a full disk.
 

@@ -72,6 +72,15 @@ def read_image(
         return as_rgb(image, stretch)
 
 
+def read_thumbnail(path: Path, side: int) -> Array:
+    """`read_image` within a square of this side, for a person to look at. A JPEG costs much less."""
+    with _opened(read_bytes(path), str(path)) as image:
+        image.draft("RGB", (side, side))
+        small = Image.fromarray(as_rgb(image, "auto"))
+    small.thumbnail((side, side))
+    return np.asarray(small)
+
+
 def as_rgb(image: object, stretch: Stretch = None) -> Array:
     """Another program's picture as [H, W, 3] uint8: a Pillow image, or a grey, RGB or RGBA array."""
     if isinstance(image, Image.Image):

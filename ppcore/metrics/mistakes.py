@@ -50,7 +50,9 @@ class Mistake:
         return f"{labelled}; the model sees {seen}" + (" in another box" if self.kind == "poor box" else "")
 
 
-def likely_mistakes(dataset: LabelledImages, found: Sequence[Detections], threshold: float) -> list[Mistake]:
+def likely_mistakes(
+    dataset: LabelledImages, found: Sequence[Detections], threshold: float, *, keeps_all: bool = False
+) -> list[Mistake]:
     """The likeliest first. `threshold` is the score from which the model is usually right."""
     ranking = rank_detections(dataset, [detections.above(threshold) for detections in found])
     hits = np.bincount(ranking.class_ids[ranking.is_hit], minlength=len(ranking.wanted))
@@ -61,7 +63,8 @@ def likely_mistakes(dataset: LabelledImages, found: Sequence[Detections], thresh
         for one in _in_image(image, detections, dataset.class_names, threshold, is_learnt)
     ]
     f1 = 2 * hits.sum() / max(len(ranking.is_hit) + ranking.wanted.sum(), 1)
-    return sorted(mistakes, key=lambda mistake: -mistake.suspicion)[: most_doubts(int(hits.sum()), f1)]
+    mistakes.sort(key=lambda mistake: -mistake.suspicion)
+    return mistakes if keeps_all else mistakes[: most_doubts(int(hits.sum()), f1)]
 
 
 def _in_image(

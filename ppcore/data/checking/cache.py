@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from ppcore.data.checking.checked import CheckedSet
-from ppcore.data.checking.probe import ImageProbe
+from ppcore.data.checking.probe import ImageProbe, probe_images
 from ppcore.data.checking.problems import Cause, Problem, Problems
 from ppcore.data.dataset import KeypointLayout, LabelledImage, LabelledImages
-from ppcore.data.files.disk import stamp_of
+from ppcore.data.files.disk import Disk, stamp_of
 from ppcore.files import cache_dir, write_atomically
 from ppcore.media.image import THUMBNAIL_SIDE, ImageFacts
 from ppcore.structures import Array
@@ -97,6 +97,17 @@ class CheckCache:
                 np.savez(file, **arrays)
         except OSError as error:
             log.info("The check is not cached, as %s cannot be written (%s).", self.file, error.strerror)
+
+
+def probe_with_cache(paths: Iterable[Path], disk: Disk, purpose: str) -> dict[str, ImageProbe | str]:
+    """`probe_images`, for labels that cost too little to read to be cached themselves."""
+    stored = CheckCache(str(disk.root), purpose)
+    earlier = stored.probes()
+    outcomes = probe_images(paths, disk, earlier)
+    probes = {path: probe for path, probe in outcomes.items() if isinstance(probe, ImageProbe)}
+    if probes != earlier:
+        stored.store(CheckedSet(disk.root, purpose, {}, Problems()), {}, probes)
+    return outcomes
 
 
 @cache

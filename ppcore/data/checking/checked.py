@@ -18,6 +18,13 @@ from ppcore.structures import Array
 
 log = logging.getLogger(__name__)
 
+NO_LABELS = "none"
+"""The format of a folder in which nothing is labelled."""
+
+
+class NoLabelsError(UserError):
+    """A folder has no labels, as opposed to labels that cannot be read."""
+
 
 @dataclass
 class CheckedSet:

@@ -39,6 +39,11 @@ class Cause(Enum):
         "If the boxes fit the upright picture, swap the stated width and height; "
         "if not, remove the images' orientation tag.",
     )
+    EDIT_CONFLICT = (
+        "error",
+        "Photos that were edited in ppcore, and whose own label file or size has changed since",
+        "Open the set with `ppcore ui`, and choose which labels to keep.",
+    )
     TOO_MUCH_SKIPPED = "error", "Too much of the data is skipped", "Mend the causes listed with this one."
 
     MISSING_IMAGE = "warning", "Images not found, and skipped", "Correct the paths, or restore the files."
@@ -46,6 +51,11 @@ class Cause(Enum):
         "warning",
         "Listed images whose annotation was not found, and which are skipped",
         "Correct the paths, or restore the files.",
+    )
+    EDITED_IMAGE_GONE = (
+        "warning",
+        "Photos that were edited in ppcore and are no longer there, so that their edits are not used",
+        "If they were moved or renamed, put them back.",
     )
     UNREADABLE_IMAGE = "warning", "Images that cannot be decoded, and are skipped", "Replace or remove them."
     UNREAD_TYPE = "warning", "Images of a type that is not read, skipped", "Convert them to JPEG or PNG."
@@ -178,6 +188,11 @@ class Cause(Enum):
     )
     LONG_WARMUP = "warning", "The warm-up fills the run", "Shorten the warm-up, or train for more epochs."
 
+    EDITED = (
+        "note",
+        "Edits that were made in ppcore are read on top of the label files",
+        "For other tools, write the set out with `ppcore ui`.",
+    )
     RELOCATED = (
         "note",
         "Files found at another path than the one written",

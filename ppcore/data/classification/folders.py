@@ -3,12 +3,13 @@
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from ppcore.data.checking.problems import Cause
+from ppcore.data.dataset import LabelledImages
 from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.disk import Disk
 from ppcore.data.files.mask_files import looks_like_mask, masks_among
@@ -110,14 +111,27 @@ class FolderWriter:
                 home.mkdir(parents=True, exist_ok=True)
             note = "A model chose these classes. Move the wrong images, then remove this file.\n"
             (self.folder / MARK_FILE).write_text(note, encoding="utf-8")
-        path = self._homes[class_id] / "_".join(name.parts)
-        while path.exists():
-            path = path.with_stem(f"{path.stem}_")
+        path = _unused(self._homes[class_id] / "_".join(name.parts))
         if original:
             shutil.copyfile(original, path)
         else:
             write_image(path, pixels)
         self.count += 1
+
+
+def write_folders(splits: Mapping[str, LabelledImages], folder: Path) -> None:
+    """Copy each image to `SPLIT/CLASS/`. A set without splits of its own has the one name ""."""
+    for name, split in splits.items():
+        for image in split.images:
+            home = folder / name / _folder_name(split.class_names[image.class_ids[0]])
+            home.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(image.path, _unused(home / image.path.name))
+
+
+def _unused(path: Path) -> Path:
+    while path.exists():
+        path = path.with_stem(f"{path.stem}_")
+    return path
 
 
 def _folder_name(class_name: str) -> str:

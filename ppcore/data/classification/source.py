@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Literal
 
 from ppcore.config import register
-from ppcore.data.checking.cache import CheckCache
-from ppcore.data.checking.checked import CheckedSet
-from ppcore.data.checking.probe import ImageProbe, probe_images
+from ppcore.data.checking.cache import probe_with_cache
+from ppcore.data.checking.checked import NO_LABELS, CheckedSet, NoLabelsError
+from ppcore.data.checking.probe import ImageProbe
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.checking.stray_images import note_unread_images, note_unused_images
 from ppcore.data.classes import ClassChanges
+from ppcore.data.classification.edited import with_edits
 from ppcore.data.classification.folders import Label, read_folders
 from ppcore.data.classification.images import ClassedImages, classed_image
 from ppcore.data.classification.lists import find_lists, read_lists
@@ -88,20 +89,28 @@ def holds_classes(paths: Iterable[Path]) -> bool:
 
 
 def check_classes(
-    paths: Iterable[Path | str], encoding: str | None = None, split_by: SplitBy = "auto"
+    paths: Iterable[Path | str],
+    encoding: str | None = None,
+    split_by: SplitBy = "auto",
+    before: Path | None = None,
 ) -> CheckedSet:
-    """Read each set with its own splits, and add them up by class name. Faults come back as problems."""
+    """Read each set with its own splits, and add them up by class name. Faults come back as problems.
+
+    The edits that are stored in the folder `before` are left out.
+    """
     places, problems = list({absolute(path).resolve(): absolute(path) for path in paths}.values()), Problems()
     try:
-        parts = [_read(place, problems, encoding) for place in places]
+        parts = [_read(place, problems, encoding, before) for place in places]
     except UserError as error:
         problems.add(Cause.UNUSABLE, str(error))
-        return CheckedSet(places[0], "unknown", {}, problems)
+        return CheckedSet(
+            places[0], NO_LABELS if isinstance(error, NoLabelsError) else "unknown", {}, problems
+        )
     names = list(dict.fromkeys(name for part in parts for name in part.class_names))
     images: dict[str, dict[Path, LabelledImage]] = {split: {} for split in _SPLITS}
     probes: dict[str, ImageProbe] = {}
     for part in parts:
-        outcomes = _probe_labelled_images(part)
+        outcomes = probe_with_cache((label.image for label in part.labels), part.disk, "classes")
         probes |= {path: probe for path, probe in outcomes.items() if isinstance(probe, ImageProbe)}
         verified = _verify_splits(part, outcomes, names)
         for name, split in with_validation(part.disk.root, verified, probes, problems, split_by).items():
@@ -130,7 +139,7 @@ def with_changes(checked: CheckedSet, changes: ClassChanges) -> CheckedSet:
     return replace(checked, splits={**splits}, problems=problems)
 
 
-def _read(path: Path, problems: Problems, encoding: str | None = None) -> _Part:
+def _read(path: Path, problems: Problems, encoding: str | None = None, before: Path | None = None) -> _Part:
     if not path.exists():
         raise UserError(f"{path}: does not exist. Check the path of the data.")
     place = unpack_to_cache(path) if is_archive(path) else path
@@ -147,8 +156,9 @@ def _read(path: Path, problems: Problems, encoding: str | None = None) -> _Part:
     names = names or sorted(used, key=lambda name: (len(name) * name.isdigit(), name))
     if kind == _FOLDERS and all(map(is_layout_folder, names)) and (len(names) < 2 or _has_shapes(disk)):
         labels = []  # such as images/, which is no class
+    labels, names = with_edits(labels, names if labels else [], disk, is_whole=place.is_dir(), before=before)
     if not (labels or problems.has_errors):
-        raise UserError(_no_classes(path, disk))
+        raise NoLabelsError(_no_classes(path, disk))
     if len(labels) >= 20 and 2 * len(names) > len(labels) and 2 * len(used) > len(labels):
         raise UserError(f"{path}: most labels occur once, so they are not classes. Give each several images.")
     labels = [label for label in labels if label.name in used or label.name in names]
@@ -200,17 +210,6 @@ def _in_one_spelling(labels: Sequence[Label], problems: Problems) -> list[Label]
     for name in respelt:
         problems.add(Cause.CLASS_CASE, f"{strays[name]}: '{name}'")
     return [label._replace(name=respelt.get(label.name, label.name)) for label in labels]
-
-
-def _probe_labelled_images(part: _Part) -> dict[str, ImageProbe | str]:
-    """Only the images' probes are cached, as the labels cost little to read again."""
-    cache = CheckCache(str(part.disk.root), "classes")
-    earlier = cache.probes()
-    outcomes = probe_images((label.image for label in part.labels), part.disk, earlier)
-    probes = {path: probe for path, probe in outcomes.items() if isinstance(probe, ImageProbe)}
-    if probes != earlier:
-        cache.store(CheckedSet(part.disk.root, part.format, {}, Problems()), {}, probes)
-    return outcomes
 
 
 def _verify_splits(

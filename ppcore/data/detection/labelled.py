@@ -15,6 +15,7 @@ from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.classes import UNCHANGED, ClassChanges
 from ppcore.data.dataset import LabelledImages, ShapeKind
 from ppcore.data.detection.combining import join_sets, unlabelled_classes, with_changes
+from ppcore.data.detection.edited import with_edits
 from ppcore.data.detection.formats.coco import read_coco
 from ppcore.data.detection.formats.voc import read_voc
 from ppcore.data.detection.model_labels import with_examples_in_train, with_model_labels
@@ -41,9 +42,17 @@ log = logging.getLogger(__name__)
 
 
 def check_folder(
-    path: Path | str, needs_images: bool = True, *, encoding: str | None = None, split_by: SplitBy = "auto"
+    path: Path | str,
+    needs_images: bool = True,
+    *,
+    encoding: str | None = None,
+    split_by: SplitBy = "auto",
+    before: Path | None = None,
 ) -> CheckedSet:
-    """Check the set in a folder or an archive, or the one that a COCO, YAML or list file describes."""
+    """Check the set in a folder or an archive, or the one that a COCO, YAML or list file describes.
+
+    Edits are read on top of it, but for those that are stored in the folder `before`.
+    """
     place = _existing(path)
     if is_archive(place):
         place = unpack_to_cache(place)
@@ -59,7 +68,7 @@ def check_folder(
         encoding=encoding,
         split_by=split_by,
     )
-    return with_model_labels(checked)
+    return with_edits(with_model_labels(checked), split_by, is_whole=chosen is None, before=before)
 
 
 def check_folders(
@@ -187,7 +196,7 @@ class _AnnotationFile(DetectionSource):
         checked = check(
             root, self._read, files, is_whole=False, needs_images=needs_images, encoding=self.encoding
         )
-        checked = with_model_labels(checked)
+        checked = with_edits(with_model_labels(checked), None)
         if not checked.problems.has_errors:
             checked.splits = {self.split: self._take_sample(checked.splits[self.split])}
         return checked

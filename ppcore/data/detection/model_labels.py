@@ -13,7 +13,7 @@ import numpy as np
 
 from ppcore.data.checking.checked import CheckedSet, with_distinct_ids
 from ppcore.data.checking.problems import Cause, Problems
-from ppcore.data.dataset import LabelledImage
+from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.detection.written_set import COCO_FILE, SUFFIXES, WrittenSet
 from ppcore.data.files.naming import MODEL_LABELLED
 from ppcore.errors import UserError
@@ -77,15 +77,24 @@ def with_model_labels(checked: CheckedSet) -> CheckedSet:
     splits = {
         name: replace(split, images=list(map(known, split.images))) for name, split in checked.splits.items()
     }
-    if record is not None:  # a tool keeps the mark on a file that a person has corrected
-        checked.problems.discard(Cause.MODEL_LABELLED)
+    # A tool keeps the mark on a file that a person has corrected, so only the record can name the images.
+    note_model_labels(checked.root, splits, checked.problems, each_image=record is not None)
+    return replace(checked, splits=splits)
+
+
+def note_model_labels(
+    root: Path, splits: Mapping[str, LabelledImages], problems: Problems, *, each_image: bool
+) -> None:
+    """Say how much of validation is model-labelled, and with `each_image` name those in place of files."""
+    if each_image:
+        problems.discard(Cause.MODEL_LABELLED)
         for path in sorted(
             {i.path for split in splits.values() for i in split.images if i.is_model_labelled}
         ):
-            checked.problems.add(Cause.MODEL_LABELLED, str(path))
+            problems.add(Cause.MODEL_LABELLED, str(path))
+    problems.discard(Cause.AGREEMENT)
     if "val" in splits and (count := sum(image.is_model_labelled for image in splits["val"].images)):
-        checked.problems.add(Cause.AGREEMENT, f"{checked.root}: {count} of its {len(splits['val'])} images")
-    return replace(checked, splits=splits)
+        problems.add(Cause.AGREEMENT, f"{root}: {count} of its {len(splits['val'])} images")
 
 
 def untouched_images(written: WrittenSet) -> set[Path]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ppcore.data.checking.cache import CheckCache
-from ppcore.data.checking.checked import CheckedSet
+from ppcore.data.checking.checked import NO_LABELS, CheckedSet, NoLabelsError
 from ppcore.data.checking.probe import ImageProbe, probe_images
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.checking.stray_images import note_unread_images, note_unused_images
@@ -44,7 +44,7 @@ def check(
         if is_whole:
             with suppress(UserError):  # they may be why nothing was found
                 note_unread_images(disk)
-        return CheckedSet(root, "unknown", {}, problems)
+        return CheckedSet(root, NO_LABELS if isinstance(error, NoLabelsError) else "unknown", {}, problems)
     if disk.is_gbk:
         raw.reread_names_as_chinese()
     named = {entry.image for entries in raw.splits.values() for entry in entries if entry.image}

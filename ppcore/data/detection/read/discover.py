@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from ppcore.data.checking.checked import NoLabelsError
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.detection.formats.dota import are_dota, read_dota
 from ppcore.data.detection.formats.labelme import extract_embedded_image, read_labelme
@@ -79,7 +80,7 @@ def _read(found: Survey, disk: Disk) -> tuple[RawAnnotations, list[Path]]:
             *found.of_tools.values()
         ]
         return _from_label_files(suffix, found, disk), found.coco + [files[0] for files in others if files]
-    raise UserError(
+    raise NoLabelsError(
         f"{disk.root}: holds {sum(map(is_image, disk.files))} images and no labels in Pascal VOC, COCO, "
         "YOLO, DOTA, LabelMe, CVAT or VIA format, or as PNG masks. "
         + (name_foreign_labels(disk) or _NO_LABELS_FIX)
