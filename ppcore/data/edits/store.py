@@ -92,7 +92,7 @@ class EditStore:
             now = datetime.now(UTC).isoformat(timespec="seconds")
 
             def add(photo: Path | None = None, **change: Any) -> None:
-                row = (now, self.task, photo and self._key(photo), json.dumps(change, separators=",:"))
+                row = (now, self.task, photo and self._key(photo), json.dumps(change, separators=(",", ":")))
                 database.execute("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?)", row)
 
             yield add

@@ -69,6 +69,12 @@ class LabelEditor:
             add(kind=kind)
 
     @property
+    def revision(self) -> int:
+        """A number that rises with each change that any process saves."""
+        with self._current():
+            return self._store.revision
+
+    @property
     def formats(self) -> Sequence[str]:
         """Those that `write` takes."""
         return self._read.formats

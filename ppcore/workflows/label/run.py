@@ -14,6 +14,7 @@ from ppcore.data.classes import listed
 from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.detection.model_labels import RECORD, ModelLabels, write_record
 from ppcore.data.detection.pre_labels import LabelFormat, PreLabels
+from ppcore.data.edits.store import store_folders
 from ppcore.errors import UserError, did_you_mean
 from ppcore.experiment.compose import takes_prompts
 from ppcore.experiment.opening import open_model
@@ -135,7 +136,8 @@ def _gather_corrections(job: Labelling, known: Mapping[str, tuple[Photo, Labelle
     earlier = written_set(job.folder)
     kept = [each for each in (corrections_in(earlier) if earlier else ()) if not is_superseded(each)]
     for source in map(written_set, job.examples):
-        if source and source.format == job.label_format:
+        # The files of a set that has edits do not say all.
+        if source and source.format == job.label_format and not store_folders(source.folder):
             taken = {each.photo.digest for each in kept}
             fresh = (each for each in corrections_in(source) if each.photo.digest not in taken)
             kept += [each._replace(is_copy=True) for each in fresh]
