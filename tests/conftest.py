@@ -10,7 +10,9 @@ from filelock import FileLock
 from dataset.shapes.generate import generate
 from tests.support import lacking
 
-pytest_plugins = [f"tests.support.{name}" for name in ("classes", "converting", "exports", "lines", "texts")]
+pytest_plugins = [
+    f"tests.support.{name}" for name in ("classes", "converting", "exports", "lines", "pipelines", "texts")
+]
 
 
 def pytest_collection_modifyitems(items):

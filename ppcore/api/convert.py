@@ -1,4 +1,4 @@
-"""`ppcore.convert`: PyTorch weights to a checkpoint, or an old config to today's dialect."""
+"""`ppcore.convert`: weights to a checkpoint, ONNX files to a bundle, or an old config to today's dialect."""
 
 import logging
 import re
@@ -21,9 +21,11 @@ from ppcore.experiment.request import Request
 from ppcore.experiment.settings import Settings
 from ppcore.files import write_atomically
 from ppcore.outputs import replacing
+from ppcore.runtime.bundle import DEFAULT_FOLDER
 from ppcore.weights.fetch import fetch
 from ppcore.weights.files import write_stored
 from ppcore.weights.torch_files import is_ordered, is_torch_file, read_torch
+from ppcore.workflows.import_ocr import import_ocr, names_onnx
 
 if TYPE_CHECKING:
     from paddle import nn
@@ -44,7 +46,7 @@ class Conversion:
 
 @verb
 def convert(
-    source: str | Path,
+    source: Paths,
     data: Paths | None = None,
     overrides: Overrides | None = None,
     *,
@@ -52,23 +54,38 @@ def convert(
     output: str | Path | None = None,
     rename: Mapping[str, str] | Sequence[str] | str = (),
     by_order: bool = False,
+    dictionary: str | Path | None = None,
     advanced_config: str | Path | None = None,
     slim_config: str | Path | None = None,
     plugin: Paths = (),
 ) -> Conversion:
-    """Import PyTorch weights, or rewrite a PaddleDetection 0.x config.
+    """Import PyTorch weights or PaddleOCR's ONNX files, or rewrite a PaddleDetection 0.x config.
 
     The keywords that are not listed here are those of `train`.
 
     Args:
-        source: PyTorch weights (a path, a URL or `hf://owner/name`), or the old config.
+        source: PyTorch weights (a path, a URL or `hf://owner/name`), or the old config. Or PaddleOCR's text
+            detector, its recogniser or both, each as an ONNX file, a folder or `hf://owner/name`. In Python,
+            the two are a list, or the first two arguments.
         config: The model that the weights are for.
         output: Where to write; by default, in the working folder.
         rename: Rewrite the tensors' names before matching, in order, by rules such as `^features=body`.
             In Python, also `{REGEX: TEXT}`.
         by_order: Pair the layers first with first, whatever their names.
+        dictionary: The recogniser's characters, one a line, if they are neither in its file nor beside it.
     """
     rules, target = _rules(rename), None if output is None else Path(output).expanduser()
+    source, *others = _listed(source) or [""]
+    if others or (config is None and names_onnx(source)):
+        if config or overrides or rules or by_order or advanced_config or slim_config:
+            raise UserError(
+                "Converting ONNX files takes only --output and --dictionary. Remove the other flags."
+            )
+        bundle = target or DEFAULT_FOLDER / "read_text"
+        characters = Path(dictionary).expanduser() if dictionary else None
+        return Conversion(bundle, import_ocr([source, *others, *_listed(data or ())], bundle, characters))
+    if dictionary:
+        raise UserError("--dictionary is for PaddleOCR's ONNX files. Leave it out.")
     if rules and by_order:
         raise UserError("--rename and --by_order exclude each other. Give one of them.")
     if slim_config:
@@ -84,6 +101,11 @@ def convert(
         raise UserError(f"Name the model that {source} is for, with -c CONFIG.")
     model, description = _model(request)
     return _convert_weights(fetch(source), model, description, target, rules, by_order)
+
+
+def _listed(paths: Paths) -> list[str | Path]:
+    """As they are written, since one may be an address."""
+    return [paths] if isinstance(paths, str | Path) else list(paths)
 
 
 def _convert_config(source: Path, request: Request, output: Path | None) -> Conversion:

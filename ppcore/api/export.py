@@ -39,7 +39,7 @@ def export(
     The keywords that are not listed here are those of `train`.
 
     Args:
-        weights: A checkpoint, or a bundle to add formats to.
+        weights: A checkpoint or a pipeline, or a bundle to add formats to.
         prompt: For a model that takes prompts, the classes, each as `NAME` or `NAME=a description`.
         data: Real inputs for the check, in place of the data that the model names.
         output_dir: The bundle is `<output_dir>/<the run's name>/`; `output_inference` by default.
@@ -69,4 +69,4 @@ def export(
     if request.bundle and opset:
         raise UserError("A bundle's opset cannot be changed. Pass its checkpoint as --weights.")
     folder = None if output_dir is None else Path(output_dir)
-    return exporting.export(request, folder, choices, {"image_size": image_size}, prompt=prompt).folder
+    return exporting.export(request, folder, choices, {"image_size": image_size}, prompt=prompt)

@@ -41,7 +41,7 @@ def load(
     threads: int | None = None,
     **options: Unpack[Options],
 ) -> Predictor:
-    """A model to predict with: from a bundle, a checkpoint, or a config and the `weights` that it names.
+    """A model to predict with: a bundle, a checkpoint, a pipeline, or a config and the `weights` it names.
 
     Options of `predict`, such as `threshold`, become its defaults.
 
@@ -53,12 +53,6 @@ def load(
     """
     options = check_options(options)
     runtime = chosen_runtime(backend, providers, threads)
-    if not is_bundle(source):
-        if runtime:
-            raise UserError(
-                f"{source}: is not a bundle, so it takes no backend, providers or threads. Export it."
-            )
-        require_paddle_for(source)
     is_config = not is_bundle(source) and (
         Path(source).suffix in (".yml", ".yaml") or str(source) in shipped_configs()
     )
@@ -67,5 +61,11 @@ def load(
         if is_config
         else Request(weights=source, overrides=overrides)
     )
+    if not (is_bundle(source) or request.pipeline):
+        if runtime:
+            raise UserError(
+                f"{source}: is not a bundle, so it takes no backend, providers or threads. Export it."
+            )
+        require_paddle_for(source)
     with request.as_guest():
         return open_model(request, runtime, options).predictor()

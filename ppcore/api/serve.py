@@ -10,7 +10,7 @@ from typing import Unpack
 from ppcore.api.request import chosen_runtime, verb
 from ppcore.errors import UserError, missing_extra
 from ppcore.experiment.compose import Paths
-from ppcore.experiment.opening import open_bundle
+from ppcore.experiment.opening import open_bundle, open_model
 from ppcore.experiment.request import Request
 from ppcore.processors.options import Options, check_options, takes_options
 from ppcore.runtime.backends import Runtime
@@ -44,7 +44,7 @@ def serve(
     The keywords that are not listed here are those of `load`.
 
     Args:
-        bundle: A folder that `export` wrote.
+        bundle: A folder that `export` wrote, or a pipeline's config.
         host: The address to listen on.
         port: The port to listen on; 0 takes a free one.
         api_key: Ask every client for this key; by default, for the one in `PPCORE_API_KEY` if that is set.
@@ -67,7 +67,8 @@ def serve(
         raise UserError("The API key is empty. Give one, or unset PPCORE_API_KEY to serve without.")
     limits = Limits(max_batch, max_queue, max_body_mb, max_megapixels, upload_seconds, max_text_mb)
     runtime = replace(chosen_runtime(backend, providers, threads) or Runtime(), shares_cores=True)
-    model = open_bundle(Request(weights=bundle, plugin=plugin), runtime, options)
-    app = create_app(model.bundle.description, model.predictor(), limits, key, host)
+    request = Request(weights=bundle, plugin=plugin)
+    model = (open_model if request.pipeline else open_bundle)(request, runtime, options)
+    app = create_app(model, model.predictor(), limits, key, host)
     with running.listen(host, port) as listener:
         running.serve(app, listener, limits, has_key=key is not None)

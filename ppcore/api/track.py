@@ -20,7 +20,6 @@ from ppcore.experiment.opening import open_model
 from ppcore.experiment.request import Request
 from ppcore.media.frames import Frame, FrameOptions, Video, open_video
 from ppcore.processors.options import Options, check_options, takes_options, thresholds_by_class
-from ppcore.runtime.wrappers import Tracked
 from ppcore.tasks.detection.tracking_output import Tracking, TrackingOutput
 from ppcore.tracking.base import USUAL_THRESHOLD, Tracker
 from ppcore.tracking.counting import Anchor, Counts
@@ -107,7 +106,7 @@ def track(
         raise UserError("Name a model and --infer_video, or a file of boxes as --detections.")
     else:
         predictor = open_model(request, request.sharing_cores(runtime), options, prompt=prompt).predictor()
-        runner = Tracked(predictor.with_options(threshold), chosen)
+        runner = predictor.with_options(threshold).tracking(chosen)
         threshold, numbers = runner.threshold, range(1, len(predictor.class_names) + 1)
         by_class = dict(runner.processor.class_thresholds or {})
         video = open_video(infer_video, replace(reading, stretch=predictor.processor.stretch))

@@ -56,6 +56,7 @@ _DEPARTURES: dict[str, dict[str, Any]] = {
         f"{use}threshold": {"metavar": "[NAME=]SCORE", "type": _number_or_text}
         for use in ("", "draw_", "save_")
     },
+    "convert.source": {"nargs": "+"},
     "inspect.config": {"flags": ["-c"]},
     "inspect.show_config": {"flags": ["--config"]},
     "compare.output_dir": {"default": Path()},
@@ -93,7 +94,7 @@ def add_flags(parser: argparse.ArgumentParser, function: Callable[..., Any]) -> 
         if parameter.kind is parameter.VAR_POSITIONAL:
             parser.add_argument(name, nargs="*", metavar=name.upper().removesuffix("S"), help=text)
         elif is_needed and flags[name] == [f"--{name}"]:
-            parser.add_argument(name, metavar=name.upper(), help=text)
+            parser.add_argument(name, metavar=name.upper(), help=text, **departures[name])
         else:  # the function says best what to do if a flag that it needs is missing
             settings = _taking(name, departures[name].pop("annotation", parameter.annotation))
             settings |= {"default": None if is_needed else argparse.SUPPRESS, **departures[name]}

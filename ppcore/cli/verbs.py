@@ -71,7 +71,9 @@ VERBS = {
         {"json": "Print the result as JSON."},
     ),
     "compare": Verb(ppcore.compare, "show runs side by side"),
-    "convert": Verb(ppcore.convert, "import PyTorch weights, or rewrite a PaddleDetection 0.x config"),
+    "convert": Verb(
+        ppcore.convert, "import PyTorch weights or PaddleOCR's ONNX files, or rewrite an old config"
+    ),
     "export": Verb(ppcore.export, "write a checked bundle for deployment", _print_path, traces=True),
     "serve": Verb(ppcore.serve, "serve a bundle over HTTP", _print_nothing),
     "distill": Verb(ppcore.distill, "train a model with another as its teacher", _print_nothing, traces=True),

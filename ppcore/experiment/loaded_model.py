@@ -1,6 +1,7 @@
 """A trained model with its task and data, from a checkpoint or a bundle alike. A bundle needs no Paddle."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -17,6 +18,7 @@ from ppcore.experiment.settings import Settings
 from ppcore.processors.options import Options
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle
+from ppcore.runtime.inputs import describe_input
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.base import Facts, Task
 from ppcore.tasks.evaluation import Evaluation, Evaluator
@@ -44,6 +46,11 @@ class LoadedModel(ABC):
     def files(self) -> list[Path]:
         """Those that hold the network."""
         return [self.path]
+
+    @property
+    def takes(self) -> Mapping[str, Any]:
+        """What an input is, as `runtime.inputs` describes it."""
+        return describe_input(self.task.example_input(self.facts))
 
     @property
     def can_store_facts(self) -> bool:
@@ -131,6 +138,10 @@ class BundleModel(LoadedModel):
     @property
     def files(self) -> list[Path]:
         return sorted(self.path.glob("model.*"))
+
+    @property
+    def takes(self) -> Mapping[str, Any]:
+        return self.bundle.description.takes
 
     @property
     def can_store_facts(self) -> bool:

@@ -17,8 +17,10 @@ from ppcore.config.registry import register_packages, registered
 from ppcore.errors import UserError, raise_together
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import data_paths
-from ppcore.experiment.loaded_model import BundleModel, CheckpointModel
+from ppcore.experiment.loaded_model import BundleModel, CheckpointModel, LoadedModel
+from ppcore.experiment.pipeline_model import PipelineModel
 from ppcore.experiment.request import Request, reads_image_size
+from ppcore.experiment.stages import StageConfig, read_stages
 from ppcore.processors.options import Options
 from ppcore.processors.transforms import Resize
 from ppcore.runtime.backends import Runtime
@@ -33,18 +35,23 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _BUNDLE_SOURCES = ("EvalDataset", "TestDataset")
+_RUNTIME_IS_FOR_BUNDLES = (
+    "--backend, --provider and --threads are for bundles. Make one with `ppcore export`."
+)
 
 
 def open_model(
     request: Request, runtime: Runtime | None = None, options: Options | None = None, **flags: Any
-) -> BundleModel | CheckpointModel:
+) -> BundleModel | CheckpointModel | PipelineModel:
     """The model that a user names. `options` are those of `predict`, and `flags` are top-level settings."""
+    if request.pipeline:
+        return _open_pipeline(request, request.pipeline, runtime, options, flags)
     if request.bundle:
         return open_bundle(request, runtime, options, **flags)
     if request.weights:
         require_paddle_for(request.weights)
     if runtime is not None:
-        raise UserError("--backend, --provider and --threads are for bundles. Make one with `ppcore export`.")
+        raise UserError(_RUNTIME_IS_FOR_BUNDLES)
     request, options = request.split_off_image_size(options)
     config = request.compose(**flags)
     size = options.get("image_size")
@@ -94,6 +101,55 @@ def open_bundle(
         raise UserError(f"{place}: ppcore has no task {name}. Upgrade it, or pass the --plugin.")
     config = _scoring_config(bundle, registered[name], replace(request, overrides=overrides), flags)
     return BundleModel(bundle, runtime or Runtime(), registered[name], config, options)
+
+
+def stage_request(stage: StageConfig) -> Request:
+    return Request(stage.settings.config, stage.settings.weights)
+
+
+def _open_pipeline(
+    request: Request,
+    config: Config,
+    runtime: Runtime | None,
+    options: Options | None,
+    flags: Mapping[str, Any],
+) -> PipelineModel:
+    """The first stage takes the data, the options, the flags, and the overrides that name no stage."""
+    request.load_plugins()
+    request, options = request.split_off_image_size(options)
+    stages, overrides = read_stages(config, partition(request.overrides, ["weights"])[1])
+    first = stages[0]
+    if runtime not in (None, Runtime(shares_cores=True)) and not any(
+        stage_request(each).bundle for each in stages
+    ):
+        raise UserError(_RUNTIME_IS_FOR_BUNDLES)
+    shared = replace(
+        runtime or Runtime(), shares_cores=True
+    )  # or each engine would spin while the next works
+    given = {name: value for name, value in options.items() if value is not None}
+    models: dict[str, LoadedModel] = {}
+    for stage in stages:
+        own, own_flags = (
+            stage_request(stage),
+            {"prompt": stage.settings.prompt, "device": flags.get("device")},
+        )
+        own_options: Any = dict(stage.options)
+        if stage is first:
+            own = replace(request, config=own.config, weights=own.weights, overrides=overrides)
+            own_flags |= {name: value for name, value in flags.items() if value is not None}
+            own_options |= {"classes": first.settings.classes, **given}
+        if own.bundle:
+            del own_flags["device"]
+        try:
+            with own.as_guest():
+                models[stage.name] = open_model(own, shared if own.bundle else None, own_options, **own_flags)
+                models[stage.name].predictor()
+        except UserError as error:
+            raise UserError(f"{stage.origin}: in the stage {stage.name}: {error}") from None
+    path = Path(config.root.origin.source)
+    return PipelineModel(
+        config.get("name", config.name), path.parent if request.bundle else path, stages, models
+    )
 
 
 def locate_weights(checked: CheckedConfig) -> str | Path:

@@ -3,6 +3,7 @@
 import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ from ppcore.config.overrides import Overrides, partition
 from ppcore.config.plugins import load_plugins
 from ppcore.config.reflect import arguments_of
 from ppcore.config.registry import registered
+from ppcore.errors import UserError
 from ppcore.experiment.checked_config import CheckedConfig, register_all
 from ppcore.experiment.compose import Paths, compose_config
+from ppcore.experiment.stages import read_pipeline
 from ppcore.processors.options import Options
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import is_bundle, require_paddle_for
@@ -38,9 +41,18 @@ class Request:
         weights = self._split("weights")[0] or self.weights
         return str(weights) if weights and is_bundle(str(weights)) else None
 
+    @cached_property
+    def pipeline(self) -> Config | None:
+        """The config of the pipeline that is given as `weights` or as `config`, if one is."""
+        weights = self._split("weights")[0] or self.weights
+        named, configured = read_pipeline(weights and str(weights)), read_pipeline(self.config)
+        if (named and self.config is not None) or (configured and weights):
+            raise UserError("A pipeline names its own models. Give it alone, as -c or as --weights.")
+        return named or configured
+
     def as_guest(self) -> AbstractContextManager[None]:
         """A scope after which Paddle, if this model needs it, is as the calling program had it."""
-        if self.bundle:
+        if self.bundle or self.pipeline:
             return nullcontext()
         if self.weights:
             require_paddle_for(self.weights)
@@ -54,6 +66,11 @@ class Request:
 
     def compose(self, *, trains: bool = False, **flags: Any) -> Config:
         """The config, unchecked. `flags` are top-level settings, or None."""
+        if self.pipeline:
+            raise UserError(
+                f"{self.pipeline.root.origin.source}: is a pipeline, and this takes one model. "
+                "Name the config or the weights of one of its stages."
+            )
         register_all()
         self.load_plugins()
         base = self.config

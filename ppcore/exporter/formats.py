@@ -37,6 +37,10 @@ class Choices:
         """Whether a format is asked for that is made from the ONNX file."""
         return self.with_nms or self.mnn or self.triton
 
+    def for_crops(self) -> "Choices":
+        """Those for a pipeline's later stages."""
+        return replace(self, with_nms=False)
+
     def require_support(self, processor: Any) -> None:
         """Refuse what cannot be done, before any work."""
         if self.with_nms:

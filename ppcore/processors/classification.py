@@ -20,6 +20,10 @@ class Classification:
     class_id: int
     probabilities: Array  # [C] float32, in the order of the model's classes
 
+    @property
+    def caption(self) -> str:
+        return self.label
+
 
 def softmax(logits: Array) -> Array:
     powers = np.exp(logits - logits.max(axis=-1, keepdims=True))

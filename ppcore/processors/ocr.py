@@ -26,6 +26,10 @@ class RecognisedText:
     text: str
     score: float  # the mean probability of its characters; 0 for no text
 
+    @property
+    def caption(self) -> str:
+        return self.text.strip()
+
 
 @register
 @dataclass(frozen=True)
@@ -77,11 +81,11 @@ class LineProcessor(ImageProcessor):
     """From images of single lines to a batch, and from each step's probabilities to text.
 
     Args:
-        characters: The dictionary.
+        characters: The dictionary, as a list or as one text.
         threshold: A reading that scores less loses its text.
     """
 
-    characters: Sequence[str]
+    characters: Sequence[str] | str
     threshold: float = 0.0
 
     def preprocess(self, samples: Sequence[Sample]) -> Batch:
@@ -101,7 +105,7 @@ def read_ctc(probabilities: Array, characters: Sequence[str]) -> RecognisedText:
     """From [steps, 1 + characters]: the best class at each step, less repeats and then blanks."""
     best = probabilities.argmax(axis=1)
     kept = (best != BLANK) & (np.diff(best, prepend=BLANK) != 0)
-    return _reading(best[kept] - 1, probabilities.max(axis=1)[kept], characters)
+    return _reading(best[kept] - 1, probabilities[kept, best[kept]], characters)
 
 
 def read_sar(probabilities: Array, characters: Sequence[str]) -> RecognisedText:

@@ -27,7 +27,7 @@ class _Stopwatch:
 
 
 class _Timed(Predictor):
-    """Cutting tiles is preprocessing; joining them is not."""
+    """Cutting tiles or crops is preprocessing; joining them is not."""
 
     def __init__(self, predictor: Predictor, watch: _Stopwatch) -> None:
         super().__init__(predictor.processor, predictor.backend, predictor.batch_size)
@@ -45,7 +45,7 @@ class _Timed(Predictor):
 def time_stages(predictor: Predictor, sources: Sequence[Any], runs: int = 200, seconds: float = 10) -> Array:
     """[runs, stages] seconds for each batch. It stops early after `seconds`, but not before ten runs."""
     watch = _Stopwatch()
-    timed = _Timed(predictor, watch)
+    timed = predictor.with_networks(lambda each: _Timed(each, watch))
     endless, rows, deadline = itertools.cycle(sources), [], time.perf_counter() + seconds
     for run in range(-_WARM_UP_RUNS, runs):
         chosen = list(itertools.islice(endless, predictor.batch_size))

@@ -25,6 +25,7 @@ from ppcore.files import nearby, read_bytes, write_atomically
 
 FORMAT_VERSION = 1
 DESCRIPTION = "infer_cfg.yml"
+STAGES = "stages"  # a pipeline's description lists these, each a bundle in a folder of its own
 DEFAULT_FOLDER = Path("output_inference")
 
 ONNX = "model.onnx"
@@ -75,12 +76,16 @@ class Description:
         values["task"] = {key: value for key, value in values["task"].items() if not _has_full_path(value)}
         sets = {key: _with_nearby_paths(source) for key, source in values["datasets"].items()}
         values["datasets"] = {key: source for key, source in sets.items() if not _has_full_path(source)}
-        values = _long_texts_to_files(values, folder, DESCRIPTION)
-        text = Config(Node.of(values, Origin(DESCRIPTION)), self.name).to_yaml()
-        for space in "\u202f\u3000":  # the config reader takes them for typing slips unless they are escaped
-            text = text.replace(space, f"\\u{ord(space):04x}")
-        with write_atomically(folder / DESCRIPTION) as file:
-            file.write(text.encode())
+        write_description(folder, _long_texts_to_files(values, folder, DESCRIPTION))
+
+
+def write_description(folder: Path, values: Mapping[str, Any]) -> None:
+    """Write plain values as a bundle's `infer_cfg.yml`."""
+    text = Config(Node.of(values, Origin(DESCRIPTION)), folder.name).to_yaml()
+    for space in "\u202f\u3000":  # the config reader takes them for typing slips unless they are escaped
+        text = text.replace(space, f"\\u{ord(space):04x}")
+    with write_atomically(folder / DESCRIPTION) as file:
+        file.write(text.encode())
 
 
 @dataclass(frozen=True)
@@ -96,7 +101,11 @@ class Bundle:
         folder = bundle_folder(path)
         register_packages("ppcore.ops", "ppcore.processors")
         load_plugins()
-        config = _read_description(folder)
+        config = read_description(folder)
+        if STAGES in config:
+            raise UserError(
+                f"{folder}: is a pipeline, and this takes one model. Name the folder of one of its stages."
+            )
         config = Config(_long_texts_from_files(config.root, folder), config.name)
         config = config.with_overrides(overrides)
         planner = Planner(Config(Node.of({}, config.root.origin), config.name))
@@ -150,10 +159,11 @@ def served_name(name: str) -> str:
 
 def listed_files(folder: Path) -> list[str]:
     """The files that ppcore wrote into a bundle. It needs none of the bundle's plugins."""
-    return [DESCRIPTION, *_read_description(folder).get("files", ())]
+    return [DESCRIPTION, *read_description(folder).get("files", ())]
 
 
-def _read_description(folder: Path) -> Config:
+def read_description(folder: Path) -> Config:
+    """A bundle's `infer_cfg.yml`, unchecked."""
     path = folder / DESCRIPTION
     if not path.is_file():
         fault = (

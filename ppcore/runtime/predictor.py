@@ -18,6 +18,7 @@ from ppcore.processors.options import Threshold, check_options, takes_options
 from ppcore.processors.slicing import Slicing
 from ppcore.runtime.wrappers import Runner, Sliced, Tracked
 from ppcore.structures import Array, Batch, Sample
+from ppcore.tracking.base import Tracker
 from ppcore.tracking.running import TrackerChoice, build_tracker
 
 Backend: TypeAlias = Callable[[Batch], dict[str, Array]]
@@ -103,7 +104,7 @@ class Predictor(Runner):
         model = self.with_options(threshold, **options)
         reading = FrameOptions(stride, fps, duration, reconnects, self.processor.stretch)
         tracker = build_tracker(None if track is True else track) if track else None
-        runner = model.for_selection() if tracker is None else Tracked(model, tracker)
+        runner = model.for_selection() if tracker is None else model.tracking(tracker)
         if is_video(source):
             frames = runner.run_video(open_video(source, reading))
         else:
@@ -128,6 +129,18 @@ class Predictor(Runner):
     def for_selection(self) -> Self:
         """One whose predictions are good only for `processor.select`, and may cost less."""
         return self._using(self.processor.for_selection())
+
+    def covering(self, *thresholds: Any) -> Self:
+        """One whose whole predictions lack nothing that any of these would select. None is its own."""
+        return self
+
+    def tracking(self, tracker: Tracker) -> Tracked:
+        """A runner that gives the objects `track_ids`."""
+        return Tracked(self, tracker)
+
+    def with_networks(self, change: Callable[["Predictor"], "Predictor"]) -> "Predictor":
+        """With the predictor of each network changed. A pipeline has several."""
+        return change(self)
 
     def run(self, samples: Iterable[Sample]) -> Iterator[Any]:
         if slicing := self.slicing:

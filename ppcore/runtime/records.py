@@ -26,7 +26,8 @@ def _(prediction: Detections) -> dict[str, Array]:
     columns = {name: _as_array(column) for name, column in prediction.columns.items()}
     if (areas := prediction.areas) is not None:
         columns["areas"] = areas
-    return columns | {"labels": np.array(prediction.labels, str)}
+    data = {name: np.fromiter(values, object) for name, values in prediction.plain_data().items()}
+    return columns | {"labels": np.array(prediction.labels, str)} | data
 
 
 def _as_array(column: Any) -> Array:

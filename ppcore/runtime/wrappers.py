@@ -79,11 +79,11 @@ class Tracked(Runner):
         return (frame.prediction for frame in self.run_frames(frames))
 
     def run_frames(self, frames: Iterable[Frame]) -> Iterator[Frame]:
-        return tracked(
-            self.inner.run_frames(frames), self.tracker, self.threshold, self.processor.class_thresholds
-        )
+        return self.follow(self.inner.run_frames(frames))
 
     def run_video(self, video: Video) -> Iterator[Frame]:
-        return tracked(
-            self.inner.run_video(video), self.tracker, self.threshold, self.processor.class_thresholds
-        )
+        return self.follow(self.inner.run_video(video))
+
+    def follow(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+        """From frames with whole predictions to frames with tracked objects."""
+        return tracked(frames, self.tracker, self.threshold, self.processor.class_thresholds)

@@ -11,6 +11,7 @@ from ppcore.arrays import Array
 from ppcore.errors import UserError
 from ppcore.media.image import as_image
 from ppcore.structures.affine import Affine, Size
+from ppcore.structures.crops import Cut
 from ppcore.structures.draw import draw_detections
 from ppcore.structures.masks import Masks
 from ppcore.structures.polygons import Polygons
@@ -21,6 +22,9 @@ Rule = TypeVar("Rule")
 _NOT_EXTRAS = frozenset(("boxes", "scores", "class_ids", "class_names", "flip_order", "data"))
 _SINGULAR = {"boxes": "box", "scores": "score", "masks": "mask", "track_ids": "track_id"}
 _ROW_KEYS = {"label", "class_id", "polygons", "corners", "keypoints", *_SINGULAR.values()}
+OWN_NAMES = frozenset((*_ROW_KEYS, *_SINGULAR, "labels", "class_ids", "counts", "area", "areas"))
+"""What an object's fields are called in its row, or in a record of all the objects."""
+
 _ROWS_SHOWN = 50
 _UNSET: Any = object()
 
@@ -186,8 +190,28 @@ class Detections:
             table[_SINGULAR.get(name, name)] = as_json(column)
         if (areas := self.areas) is not None:
             table["area"] = as_json(areas)
-        table |= {name: _as_plain(column) for name, column in self._data().items()}
+        table |= self.plain_data()
         return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+
+    def crops(self, image: Any, margin: float = 0.0, *, bgr: bool = False) -> list[Array]:
+        """An RGB array for each object, straightened if it has `corners`. It takes what `draw` takes.
+
+        `margin` widens each on every side by that share of its size.
+        """
+        if not margin >= 0:
+            raise UserError(f"margin takes a share of the object's size, from 0, not {margin!r}.")
+        pixels = as_image(image, bgr, "auto")
+        return [cut.pixels(pixels).copy() for cut in self.cuts(pixels.shape[:2], margin)]
+
+    def cuts(self, size: Size, margin: float = 0.0) -> list[Cut]:
+        """Where those crops lie in an image of (height, width)."""
+        if self.corners is None:
+            return [Cut.of_box(box, size, margin) for box in self.boxes]
+        return [Cut.of_corners(corners, size, margin) for corners in self.corners]
+
+    def plain_data(self) -> dict[str, list[Any]]:
+        """Each column of `data`, as JSON can hold it."""
+        return {name: _as_plain(column) for name, column in self._data().items()}
 
     def draw(self, image: Any, *, bgr: bool = False) -> Image.Image:
         """A copy of the image with the objects on it. It takes what `predict` takes, and `bgr` likewise."""

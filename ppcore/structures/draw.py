@@ -4,7 +4,7 @@ import colorsys
 import logging
 import os
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -41,12 +41,17 @@ _LEAST_KEYPOINT_SCORE = 0.5
 
 
 def draw_detections(image: Array, detections: "Detections") -> Array:
-    """A copy of RGB [H, W, 3] uint8 with each object's shapes, its class and its score."""
+    """A copy of RGB [H, W, 3] uint8 with each object's shapes, its class, its score and its answers."""
     names, class_ids = detections.class_names, detections.class_ids.tolist()
     captions = [
         f"{readable_name(names[class_id] if names else '', class_id)} {score:.2f}"
         for class_id, score in zip(class_ids, detections.scores.tolist(), strict=True)
     ]
+    for column in detections.data.values():
+        said = (getattr(answer, "caption", None) for answer in column)
+        captions = [f"{own}: {more}" if more else own for own, more in zip(captions, said, strict=True)]
+    for parts in _parts_of(detections):
+        image = draw_detections(image, parts)
     marks = _Marks(Image.fromarray(image), captions, list(map(class_colour, class_ids)))
     if detections.corners is None:
         marks.boxes(detections.boxes)
@@ -55,6 +60,15 @@ def draw_detections(image: Array, detections: "Detections") -> Array:
     return marks.captioned(
         detections.boxes[:, :2] if detections.corners is None else _tops(detections.corners)
     )
+
+
+def _parts_of(detections: "Detections") -> Iterator["Detections"]:
+    """What each later stage of a pipeline has found in the objects, be it an answer or a field of one."""
+    kind = type(detections)
+    for column in detections.data.values():
+        values = (each for answer in column for each in (answer, *getattr(answer, "__dict__", {}).values()))
+        if found := [each for each in values if isinstance(each, kind) and len(each)]:
+            yield kind.concatenate(found)
 
 
 def draw_boxes(image: Array, boxes: Array, captions: Sequence[str], colours: Sequence[Colour]) -> Array:
@@ -175,7 +189,7 @@ def readable_name(name: str, class_id: int) -> str:
     return f"class {class_id}"
 
 
-@cache
+@lru_cache(maxsize=4096)  # texts that are read have no end of spellings
 def _font_file_for(characters: frozenset[str]) -> Path | None:
     """The first font with all of these characters. None stands for Pillow's built-in one."""
     if all(character.isascii() for character in characters):

@@ -78,9 +78,8 @@ def tracked(
     """The frames, which come with their whole predictions, with their tracked objects in place of those."""
     tracker.reset(threshold)
     for frame in frames:
-        time = frame.index / USUAL_FRAME_RATE if frame.time is None else frame.time
         found = _rescaled(frame.prediction, by_class, threshold) if by_class else frame.prediction
-        followed = tracker.update(found, time)
+        followed = tracker.update(found, time_of(frame))
         if by_class:
             followed = replace(followed, scores=followed.data.pop(_OWN_SCORES, followed.scores))
         yield replace(frame, prediction=followed)
@@ -93,3 +92,8 @@ def _rescaled(found: Detections, by_class: Mapping[str, float], threshold: float
         its_knots, usual_knots = ([0, each, min(2 * each, 1)] for each in (own, threshold))
         scores[labels == name] = np.interp(scores[labels == name], its_knots, usual_knots)
     return replace(found, scores=scores, data={**found.data, _OWN_SCORES: found.scores})
+
+
+def time_of(frame: Frame) -> float:
+    """Still images are taken to come at the usual rate."""
+    return frame.index / USUAL_FRAME_RATE if frame.time is None else frame.time

@@ -4,6 +4,7 @@ import logging
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,14 @@ from ppcore.config.plan import Plan
 from ppcore.errors import UserError
 from ppcore.experiment.loaded_model import BundleModel, CheckpointModel, LoadedModel
 from ppcore.experiment.opening import open_model
+from ppcore.experiment.pipeline_model import PipelineModel
 from ppcore.experiment.request import Request
 from ppcore.exporter.formats import Choices, add_formats
 from ppcore.exporter.parity import SAMPLES
+from ppcore.exporter.pipeline import check_pipeline, describe_pipeline
+from ppcore.exporter.staging import staged
 from ppcore.processors.options import Options
+from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import DEFAULT_FOLDER, Bundle, Description, as_plain
 from ppcore.runtime.inputs import describe_input
 from ppcore.structures import Sample
@@ -25,21 +30,54 @@ log = logging.getLogger(__name__)
 
 def export(
     request: Request, output_dir: Path | None, choices: Choices, options: Options, **flags: Any
-) -> Bundle:
-    """Export a checkpoint, or add to a bundle. `options` are those of `predict`."""
+) -> Path:
+    """Export a checkpoint or a pipeline, or add to a bundle. `options` are those of `predict`."""
     with request.as_guest():
         # The formats are checked on the CPU, and a GPU's own rounding would blur the comparison.
         model = open_model(request, options=options, device=None if request.bundle else "cpu", **flags)
         # What is wrong with data that was asked for must not pass as its absence.
         if request.data is not None and choices.verify:
             model.dataset("EvalDataset" if model.find_source("EvalDataset") else "TrainDataset")
-        if isinstance(model, BundleModel):
-            return _add_to_bundle(model, output_dir, choices)
-        if model.slim_plan.rounded:
-            raise UserError(
-                f"{model.path}: was trained for INT8. Export it with: ppcore quantize --weights {model.path}"
-            )
-        return export_checkpoint(model, output_dir, choices)
+        return _export_model(model, output_dir, choices)
+
+
+def _export_model(model: LoadedModel, output_dir: Path | None, choices: Choices) -> Path:
+    if isinstance(model, PipelineModel):
+        return _export_pipeline(model, output_dir, choices)
+    if isinstance(model, BundleModel):
+        return _add_to_bundle(model, output_dir, choices).folder
+    assert isinstance(model, CheckpointModel)
+    if model.slim_plan.rounded:
+        raise UserError(
+            f"{model.path}: was trained for INT8. Export it with: ppcore quantize --weights {model.path}"
+        )
+    return export_checkpoint(model, output_dir, choices).folder
+
+
+def _export_pipeline(model: PipelineModel, output_dir: Path | None, choices: Choices) -> Path:
+    """Each stage is exported and checked as any model is, with its options as its own, and then the whole."""
+    is_bundle = model.path.is_dir()
+    name = model.path.resolve().name if is_bundle else model.name
+    target = (
+        model.path if is_bundle and output_dir is None else (output_dir or DEFAULT_FOLDER).expanduser() / name
+    )
+    for each in () if is_bundle else model.models.values():
+        if each.path.resolve().is_relative_to(target.resolve()):
+            raise UserError(f"{target}: holds the model of a stage. Choose another --output_dir.")
+    stages = [stage.in_bundle() for stage in model.stages]
+    with staged(target) as folder, TemporaryDirectory(dir=folder.parent) as work:
+        for stage, each in model.models.items():
+            log.info("Exporting the stage %s.", stage)
+            own = choices if each is model.first else choices.for_crops()
+            with Request(weights=each.path).as_guest():
+                _export_model(each, Path(work), own).rename(folder / stage)
+        describe_pipeline(folder, model.name, stages, "not checked")
+        if choices.verify:
+            exported = open_model(Request(weights=folder), Runtime(threads=1)).predictor()
+            check = check_pipeline(model.predictor(), exported, _real_samples(model, choices))
+            log.info("The whole pipeline: %s", check)
+            describe_pipeline(folder, model.name, stages, check)
+    return target
 
 
 def export_checkpoint(loaded: CheckpointModel, output_dir: Path | None, choices: Choices) -> Bundle:

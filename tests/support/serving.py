@@ -6,8 +6,9 @@ from contextlib import contextmanager
 
 import httpx
 
+from ppcore.experiment.opening import open_model
+from ppcore.experiment.request import Request
 from ppcore.runtime.backends import Runtime
-from ppcore.runtime.bundle import Bundle
 from ppcore.runtime.server.app import create_app
 from ppcore.runtime.server.limits import Limits
 from ppcore.runtime.server.running import listen, server_for
@@ -16,9 +17,9 @@ from ppcore.runtime.server.running import listen, server_for
 @contextmanager
 def serving(folder, api_key=None, wrap_backend=None, **limits):
     """A client of a real server that runs on a thread. `wrap_backend` applies once it has warmed up."""
-    bundle = Bundle.open(folder)
-    predictor = Runtime(threads=1).predictor(bundle)
-    app = create_app(bundle.description, predictor, Limits(**limits), api_key)
+    model = open_model(Request(weights=folder), Runtime(threads=1))
+    predictor = model.predictor()
+    app = create_app(model, predictor, Limits(**limits), api_key)
     if wrap_backend:
         predictor.backend = wrap_backend(predictor.backend)
     server = server_for(app, Limits(**limits), "critical")

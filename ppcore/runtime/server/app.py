@@ -18,12 +18,11 @@ from starlette.exceptions import HTTPException
 
 from ppcore.config.reflect import arguments_of
 from ppcore.errors import UserError
-from ppcore.runtime.bundle import Description
 from ppcore.runtime.predictor import Predictor
 from ppcore.runtime.server.gate import STATIC, Gate
 from ppcore.runtime.server.limits import MAX_INPUTS, Limits
 from ppcore.runtime.server.open_inference import open_inference_routes
-from ppcore.runtime.server.service import RequestOptions, Service, parse_json, validated
+from ppcore.runtime.server.service import RequestOptions, Served, Service, parse_json, validated
 from ppcore.structures import as_json
 from ppcore.templates import templates
 
@@ -44,7 +43,7 @@ class _Prediction(_Options):
 
 
 def create_app(
-    description: Description,
+    description: Served,
     predictor: Predictor,
     limits: Limits,
     api_key: str | None = None,

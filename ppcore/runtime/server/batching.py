@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,13 @@ from ppcore.structures import Array, Batch
 
 @dataclass(eq=False)
 class _Job:
-    batch: Batch  # of one input
+    model: Predictor  # whose network it is for
+    batch: Batch  # of one input, or of crops of it
     answer: Future[dict[str, Array]] = field(default_factory=Future)
 
     def __post_init__(self) -> None:
-        self.shapes = {name: array.shape for name, array in self.batch.items()}
+        self.kind = self.model, {name: array.shape[1:] for name, array in self.batch.items()}
+        self.size = len(next(iter(self.batch.values())))
 
 
 class Batcher:
@@ -34,8 +37,8 @@ class Batcher:
     """
 
     def __init__(self, predictor: Predictor, max_batch: int, on_batch: Callable[[int], None]) -> None:
-        self.predictor, self.max_batch, self.on_batch = predictor, max_batch, on_batch
-        self._batched = Predictor(predictor.processor, self._in_next_batch)
+        self.max_batch, self.on_batch = max_batch, on_batch
+        self._batched = predictor.with_networks(self._queued)
         cores = min(os.cpu_count() or 1, 8)
         # Most of the threads only wait for the network. This limits those that decode an image at one time.
         self._at_work = threading.Semaphore(cores)
@@ -76,8 +79,12 @@ class Batcher:
         samples = map(model.processor.sample, map(operator.call, [load]))  # nothing keeps the source
         return finish(model.processor.select(next(model.run(samples))))
 
-    def _in_next_batch(self, batch: Batch) -> dict[str, Array]:
-        job = _Job(batch)
+    def _queued(self, model: Predictor) -> Predictor:
+        size = 1 if model.slicing else min(model.batch_size, self.max_batch)
+        return Predictor(model.processor, partial(self._in_next_batch, model), size)
+
+    def _in_next_batch(self, model: Predictor, batch: Batch) -> dict[str, Array]:
+        job = _Job(model, batch)
         with self._lock:
             self._waiting.append(job)
         self._running.submit(self._drain)
@@ -92,18 +99,23 @@ class Batcher:
             self._run(jobs)
 
     def _next_batch(self) -> list[_Job]:
-        """The oldest job, and the next ones of its shape."""
+        """The oldest job, and the next ones of its network and shape."""
         with self._lock:
-            jobs = [job for job in self._waiting if job.shapes == self._waiting[0].shapes][: self.max_batch]
+            alike = [job for job in self._waiting if job.kind == self._waiting[0].kind]
+            totals = accumulate(job.size for job in alike)
+            jobs = [job for job, total in zip(alike, totals, strict=True) if total <= self.max_batch]
             self._waiting = [job for job in self._waiting if job not in jobs]
         return jobs
 
     def _run(self, jobs: list[_Job]) -> None:
         try:
             batch = {name: np.concatenate([job.batch[name] for job in jobs]) for name in jobs[0].batch}
-            outputs = self.predictor.backend(batch)
+            outputs = jobs[0].model.backend(batch)
+            spans = list(pairwise(accumulate((job.size for job in jobs), initial=0)))
             # Copies, as a back end may reuse its memory for the next batch.
-            answers = [{name: array[[row]] for name, array in outputs.items()} for row in range(len(jobs))]
+            answers = [
+                {name: array[start:end].copy() for name, array in outputs.items()} for start, end in spans
+            ]
         except Exception as error:
             if len(jobs) == 1:
                 jobs[0].answer.set_exception(error)
@@ -111,6 +123,6 @@ class Batcher:
                 for job in jobs:
                     self._run([job])
             return
-        self.on_batch(len(jobs))
+        self.on_batch(spans[-1][1])
         for job, answer in zip(jobs, answers, strict=True):
             job.answer.set_result(answer)

@@ -2,6 +2,11 @@
 const settings = JSON.parse(document.body.dataset.settings);
 const $ = id => document.getElementById(id);
 const LEAST_KEYPOINT_SCORE = 0.5, SHOWN_CLASSES = 5;
+// The columns that objects have of themselves, each with its name in a row.
+const OWN_FIELDS = {
+  boxes: "box", scores: "score", class_ids: "class_id", labels: "label", masks: "mask", areas: "area",
+  polygons: "polygons", corners: "corners", keypoints: "keypoints", track_ids: "track_id",
+};
 let photo = null, preview = null, query = "", latest = 0;
 
 function element(name, properties = {}, ...children) {
@@ -51,14 +56,14 @@ async function run(work) {
   try {
     const { predictions, picture, warnings = [] } = await work();
     const time = `${Math.round(performance.now() - start)} ms`;
-    const [first] = predictions, names = first.probabilities || first.keypoints ? await ask("classes") : {};
+    const [first] = predictions, names = first.probabilities || hasKeypoints(first) ? await ask("classes") : {};
     if (request !== latest) return;
     if (picture) await Object.assign($("photo"), { src: picture.image }).decode();
     if (request !== latest) return;
     $("warnings").append(...warnings.map(text => element("li", {}, inPlainWords(text))));
     $("view").hidden = !picture;
     $("slider").hidden = !first.boxes;
-    if (first.boxes) drawObjects(first, picture, names.keypoint_names);
+    if (first.boxes) drawPrediction(first, picture, names.keypoint_names);
     else showAnswers(predictions, names.class_names);
     say(first.boxes ? `${first.boxes.length} found in ${time}` : `Answered in ${time}`);
   } catch (error) {
@@ -129,9 +134,37 @@ function showTable(header, rows) {
 
 // Objects. Everything is placed in the pixels of the original photo.
 
-function drawObjects(found, { width, height }, pointNames = []) {
+function drawPrediction(found, picture, pointNames = []) {
   $("legend").append(...pointNames.map((name, point) => element("span", { style: `--colour: ${colourOf(point)}` }, name)));
-  $("shapes").setAttribute("viewBox", `0 0 ${width} ${height}`);
+  $("shapes").setAttribute("viewBox", `0 0 ${picture.width} ${picture.height}`);
+  drawObjects(found, picture);
+  placeLabels();
+  const stages = stagesOf(found), cells = row => stages.map(name => captionOf(found[name][row]));
+  if (stages.length) showTable(["object", "score", ...stages], found.labels.map((label, row) => [label, found.scores[row], ...cells(row)]));
+}
+
+// A pipeline's later stages each have an answer for each object, or null. Objects inside it come as a list of rows.
+const stagesOf = found => Object.keys(found).filter(name => !(name in OWN_FIELDS));
+
+const hasKeypoints = found => found.keypoints || found.boxes && stagesOf(found).some(name => found[name].some(answer => answer?.[0]?.keypoints));
+
+function captionOf(answer) {
+  if (Array.isArray(answer)) return answer.map(row => fullCaption(asColumns([row]), 0, row.label)).join(", ");
+  if (answer?.is_anomalous !== undefined) return answer.is_anomalous ? "anomalous" : "good";
+  return answer?.text ?? answer?.label ?? "";
+}
+
+function fullCaption(found, row, start) {
+  const answers = stagesOf(found).map(name => found[name][row]).filter(answer => !Array.isArray(answer));
+  return [start, ...answers.map(captionOf)].filter(Boolean).join(": ");
+}
+
+function asColumns(rows) {
+  const plural = key => Object.keys(OWN_FIELDS).find(name => OWN_FIELDS[name] === key) ?? key;
+  return Object.fromEntries(Object.keys(rows[0]).map(key => [plural(key), rows.map(row => row[key])]));
+}
+
+function drawObjects(found, { width, height }) {
   found.boxes.forEach((_, row) => {
     const colour = colourOf(found.class_ids[row]);
     const rings = [...found.polygons?.[row] ?? [], ...found.corners ? [found.corners[row]] : []];
@@ -142,8 +175,11 @@ function drawObjects(found, { width, height }, pointNames = []) {
       for (const kind of ["rim", "dot"]) path(`M${x},${y}h0`, colourOf(point), kind);
     });
     $("boxes").append(box(found, row, width, height));
+    for (const answer of stagesOf(found).map(name => found[name][row])) {
+      const parts = answer?.regions ?? answer;
+      if (parts?.[0]?.box) drawObjects(asColumns(parts), { width, height });
+    }
   });
-  placeLabels();
 }
 
 const colourOf = id => `hsl(${id * 137.5 + 50} 90% 60%)`;
@@ -157,7 +193,7 @@ function path(d, colour, kind) {
 
 function box(found, row, width, height) {
   const [left, top, right, bottom] = found.boxes[row];
-  const text = `${found.labels[row]} ${found.scores[row].toFixed(2)}`;
+  const text = fullCaption(found, row, `${found.labels[row]} ${found.scores[row].toFixed(2)}`);
   const made = element("div", { className: "box", title: text }, element("span", {}, text));
   made.classList.toggle("upright", !found.corners);
   made.style.cssText = `--colour: ${colourOf(found.class_ids[row])};

@@ -4,7 +4,7 @@ import base64
 import json
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import cv2
 import numpy as np
@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, ValidationError, create_model
 from ppcore.errors import UserError
 from ppcore.media.image import encode_image
 from ppcore.processors.options import Selection, check_options, declared
-from ppcore.runtime.bundle import Description, served_name
+from ppcore.runtime.bundle import served_name
 from ppcore.runtime.inputs import ImageInput, RowInput, input_kind
 from ppcore.runtime.predictor import Predictor
 from ppcore.runtime.records import as_record
@@ -35,10 +35,20 @@ RequestOptions: Any = create_model("RequestOptions", **_FIELDS)
 """The options that a request may set. The others could cost more memory than the limits allow for."""
 
 
+class Served(Protocol):
+    """What the server must know besides the predictor: a bundle's description, or an opened model."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def takes(self) -> Mapping[str, Any]: ...
+
+
 class Service:
     """Turns the items of a request into records."""
 
-    def __init__(self, description: Description, predictor: Predictor, limits: Limits, has_key: bool) -> None:
+    def __init__(self, description: Served, predictor: Predictor, limits: Limits, has_key: bool) -> None:
         self.name, self.kind = served_name(description.name), input_kind(description.takes)
         self.processor, self.max_pixels = predictor.processor, round(limits.max_megapixels * 1e6)
         self.max_text_mb = limits.max_text_mb

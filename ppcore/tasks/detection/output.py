@@ -26,7 +26,7 @@ class DetectionOutput(DrawingWriter):
     label_formats = get_args(LabelFormat)
 
     def __init__(self, predictor: Predictor, facts: Facts, options: OutputOptions) -> None:
-        super().__init__(predictor, options)
+        super().__init__(predictor.covering(options.draw_threshold, options.least_saved), options)
         self.class_names = facts["class_names"]
         self.keypoint_names = facts.get("keypoint_names", ())
         self.category_ids = facts.get("category_ids") or range(len(self.class_names))
@@ -57,6 +57,8 @@ class DetectionOutput(DrawingWriter):
                 boxes = result_rows(frame.index, saved, self.category_ids)
                 if (areas := saved.areas) is not None:
                     boxes = [row | {"area": area} for row, area in zip(boxes, areas.tolist(), strict=True)]
+                for key, column in saved.plain_data().items():
+                    boxes = [row | {key: value} for row, value in zip(boxes, column, strict=True)]
                 for row, shapes, label in zip(boxes, coco_shapes(saved), saved.labels, strict=True):
                     rows.append(row | shapes | {"file_name": name.as_posix(), "label": label})
             if labels:

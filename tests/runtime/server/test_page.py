@@ -10,6 +10,7 @@ import ppcore
 from tests.support import ROOT
 from tests.support.bundles import FIXTURE, RELEASED, SCENE, FindsEveryField, with_processor
 from tests.support.objects import SIZE, every_field
+from tests.support.pipelines import photo_of, write_pipeline
 from tests.support.serving import serving
 
 DROP = """bytes => {
@@ -50,6 +51,23 @@ def test_a_dropped_photo_gets_its_boxes_in_the_right_places(browser, tmp_path):
         expect(page.locator("#status")).to_contain_text("0 found")
         page.evaluate(DROP, list(b"words"))
         expect(page.locator("#status")).to_contain_text("photo.png: is not an image")
+
+
+def test_a_pipelines_answers_are_on_the_boxes_and_in_a_table(browser, toys, tmp_path):
+    config = write_pipeline(
+        tmp_path / "signs.yml",
+        {"name": "line", "weights": toys / "signs"},
+        {"name": "colour", "weights": toys / "colour"},
+        {"name": "inner", "weights": toys / "signs", "margin": 0.5},
+    )
+    Image.fromarray(photo_of(("RGG", 40, 40), size=(128, 192))).save(tmp_path / "sign.png")
+    with serving(config) as client, browser.new_page() as page:
+        page.goto(str(client.base_url))
+        page.locator("#file").set_input_files(tmp_path / "sign.png")
+        expect(page.locator("#status")).to_contain_text("1 found")
+        assert [text.split(": ")[1] for text in page.locator(".box").all_inner_texts()] == ["green", "RGG"]
+        assert page.locator("#table th").all_inner_texts()[2:] == ["colour", "inner"]
+        assert page.locator("#table td").all_inner_texts()[2:] == ["green", "text: RGG"]
 
 
 def test_the_page_asks_for_the_key_and_takes_the_same_file_again(browser, tmp_path):
