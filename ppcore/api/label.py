@@ -14,6 +14,7 @@ from ppcore.processors.options import SHARES, Threshold, thresholds_by_class
 from ppcore.report.review import LabelResult
 from ppcore.tasks.detection.prompted import parse_prompts
 from ppcore.workflows.label.corrections import written_set
+from ppcore.workflows.label.outline_run import SetOutlining
 from ppcore.workflows.label.run import Labelling
 
 BoxFormat = Literal["coco", "voc", "yolo", "labelme"]
@@ -28,30 +29,34 @@ def label(
     prompt: str | Sequence[str] | None = None,
     *,
     examples: Paths | None = None,
+    masks: bool = False,
     output_dir: str | Path = DEFAULT_FOLDER,
     format: BoxFormat | None = None,
     threshold: Threshold | None = None,
     ask: int = 30,
     frame_gap: float = 1.0,
     weights: str | Path | None = None,
+    mask_weights: str | Path | None = None,
     config: Config | str | Path | None = None,
     overrides: Overrides | None = None,
     plugin: Paths = (),
 ) -> LabelResult:
-    """Have a model draw the boxes on unlabelled photos, and write a set that `train` takes.
+    """Have a model draw boxes on photos or outline their objects, and write a set that `train` takes.
 
     The keywords that are not listed here are those of `train`.
 
     Args:
-        photos: A folder of images, with its subfolders, or a video.
+        photos: A folder of images, with its subfolders, or a video. With `masks` alone, a labelled set.
         prompt: The classes, each as `NAME` or `NAME=a description`. Those of `examples` are added.
         examples: Labelled images. They teach the labeller, test it, and join the set as they are.
+        masks: Give each box an outline: those that are drawn, or with no `prompt`, those of the set.
         output_dir: The set's folder. The corrections of an earlier set there are kept.
         format: The labels' format; by default that of the earlier set, or else `coco`.
         threshold: The least score of a label: one number, or one for each class that is named.
         ask: How many photos to propose for labelling by hand.
         frame_gap: Within this many seconds of a video's last kept frame, only a great change is kept.
         weights: A trained detector or a bundle to label with, in place of OWL-ViT.
+        mask_weights: A SAM 2 checkpoint of `transformers` to outline with, in place of SAM 2.1 tiny.
         config: The labeller's config; OWL-ViT's by default.
     """
     if not (isinstance(ask, int) and ask >= 0 and frame_gap >= 0):
@@ -64,12 +69,22 @@ def label(
     format = format or (earlier.format if (earlier := written_set(folder)) else "coco")
     require_choice("format", format, get_args(BoxFormat))
     described = parse_prompts(prompt or ())
+    if mask_weights and not masks:
+        raise UserError("--mask_weights has no effect without --masks. Add that.")
+    if masks and format == "voc":
+        raise UserError("Pascal VOC cannot hold outlines. Use --format coco, yolo or labelme.")
     if not (described or examples or weights or config):
+        if masks and (thresholds or overrides):
+            raise UserError("--threshold and -o are for drawing boxes. Leave them out, or add --prompt.")
+        if masks:
+            return SetOutlining(source, folder, format, ask).run(mask_weights)
         raise UserError('Name what to find, as in --prompt cone "cube=a purple cube", or pass --examples.')
     request = Request(
         config or (None if weights else DEFAULT_CONFIG), weights, None, overrides, plugin=plugin
     )
-    job = Labelling(source, folder, format, thresholds, ask, frame_gap, as_paths(examples or ()))
+    job = Labelling(
+        source, folder, format, thresholds, ask, frame_gap, as_paths(examples or ()), masks, mask_weights
+    )
     return job.run(request, described)
 
 

@@ -21,6 +21,7 @@ from ppcore.experiment.checked_config import register_all
 from ppcore.media.image import read_image
 from ppcore.media.video import VideoWriter
 from tests.support import ROOT, TINY_DETECTOR
+from tests.support.sam import TINY_SAM
 from tests.support.serving import serving
 from tests.support.stored import STORED, STORED_QUICK
 
@@ -86,7 +87,10 @@ def test_labelling():
     stand_in("quick", TINY_DETECTOR, max_iters=1)
     shutil.copytree(STORED_QUICK / "data/bars/val", "five")
     shutil.copytree(STORED_QUICK / "data/bars/train", "photos", ignore=shutil.ignore_patterns("*.json"))
-    names = run_page("labelling", [('"cone"', '"red"'), ("cube=", "blue=")])
+    names = run_page(
+        "labelling", [('"cone"', '"red"'), ("cube=", "blue="), ("outliner()", f"outliner({str(TINY_SAM)!r})")]
+    )
+    assert names["boxed"].masks.shape == (1, 64, 96)
     assert (names["result"].photos, names["result"].examples) == (16, 4)
     assert ppcore.load(names["run"].best).class_names == ("red", "blue")
 

@@ -39,13 +39,19 @@ class _Line(NamedTuple):
     names: list[str]
     sure: Array
     doubtful: Array
+    fingerprint: str | None  # of labels that are more than boxes
 
 
 def write_record(folder: Path, labels: Sequence[ModelLabels]) -> None:
+    """The label files must be whole by now."""
+    written = WrittenSet(folder)
     with write_atomically(folder / RECORD) as file:
         for image, sure, doubtful in labels:
             name = image.path.relative_to(folder).as_posix()
-            line = {"image": name, "sure": sure.to_dicts(), "doubtful": doubtful.to_dicts()}
+            boxes = replace(sure, polygons=None).to_dicts()
+            line = {"image": name, "sure": boxes, "doubtful": doubtful.to_dicts()}
+            if written.has_more_than_boxes(image.path):
+                line["fingerprint"] = written.fingerprint(image.path)
             file.write(json.dumps(line).encode() + b"\n")
 
 
@@ -59,7 +65,7 @@ def with_model_labels(checked: CheckedSet) -> CheckedSet:
     written = WrittenSet(checked.root)
     try:
         record = _read(checked.root / RECORD) if (checked.root / RECORD).is_file() else None
-        enriched = set(filter(written.has_more_than_boxes, record or ()))
+        changed = {path for path, line in (record or {}).items() if _has_other_fields(written, path, line)}
     except UserError as error:
         checked.problems.add(Cause.UNUSABLE, str(error))
         return checked
@@ -70,7 +76,11 @@ def with_model_labels(checked: CheckedSet) -> CheckedSet:
         if record is None:
             return replace(image, is_model_labelled=True)
         line, names = record.get(image.path), [checked.class_names[each] for each in image.class_ids]
-        if line and image.path not in enriched and _has_same_boxes(line, names, image.boxes):
+        if (
+            line
+            and image.path not in changed
+            and (line.fingerprint or _has_same_boxes(line, names, image.boxes))
+        ):
             return replace(image, is_model_labelled=True, doubtful=line.doubtful)
         return image
 
@@ -108,8 +118,11 @@ def untouched_images(written: WrittenSet) -> set[Path]:
         for path, line in _read(written.folder / RECORD).items()
         if path.is_file()
         and _is_marked(path, written.format)
-        and not written.has_more_than_boxes(path)
-        and _has_same_boxes(line, written.names_in(path), np.reshape(written.boxes_in(path), (-1, 4)))
+        and not _has_other_fields(written, path, line)
+        and (
+            line.fingerprint
+            or _has_same_boxes(line, written.names_in(path), np.reshape(written.boxes_in(path), (-1, 4)))
+        )
     }
 
 
@@ -138,7 +151,10 @@ def _read(path: Path) -> Mapping[Path, _Line]:
                 line = json.loads(text)
                 sure, doubtful = ([row["box"] for row in line[key]] for key in ("sure", "doubtful"))
                 boxes = (np.array(rows, np.float32).reshape(len(rows), 4) for rows in (sure, doubtful))
-                record[path.parent / line["image"]] = _Line([row["label"] for row in line["sure"]], *boxes)
+                names = [row["label"] for row in line["sure"]]
+                record[path.parent / line["image"]] = _Line(
+                    names, next(boxes), next(boxes), line.get("fingerprint")
+                )
         except (ValueError, KeyError, TypeError):
             raise UserError(
                 f"{path}:{number}: is damaged. Restore the line, or label the photos again."
@@ -153,6 +169,14 @@ def _is_marked(image: Path, label_format: str | None) -> bool:
         return True
     content = read_bytes(own).replace(b"\0", b"").replace(b" ", b"")
     return MODEL_LABELLED.encode() in content and f'"{MODEL_LABELLED}":false'.encode() not in content
+
+
+def _has_other_fields(written: WrittenSet, image: Path, line: _Line) -> bool:
+    return (
+        written.fingerprint(image) != line.fingerprint
+        if line.fingerprint
+        else written.has_more_than_boxes(image)
+    )
 
 
 def _has_same_boxes(line: _Line, names: Sequence[str], boxes: Array) -> bool:

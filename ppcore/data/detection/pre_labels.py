@@ -67,7 +67,8 @@ class PreLabels:
     ) -> None:
         self._parent, self._name = parent, name
         self.label_format, self.class_names = label_format, class_names
-        self._layout = keypoint_layout(keypoint_names) if keypoint_names else None
+        self.layout = keypoint_layout(keypoint_names) if keypoint_names else None
+        self.splits: Sequence[str] = ()  # the folders in `images` that are splits, if any are
         self._images: list[LabelledImage] = []
         self._scores: dict[int | str, Array] = {}  # by image id
         self._stems: set[Path] = set()
@@ -82,15 +83,17 @@ class PreLabels:
     def add(self, name: Path, pixels: Array, found: Detections, original: Path | None = None) -> None:
         """Add an image under a relative `name`, copied from its `original` file if it has one."""
         self._require_room(list(found.extras))
-        if found.keypoints is not None and not self._layout:
-            self._layout = keypoint_layout(found.keypoints.shape[1])
+        if found.keypoints is not None and not self.layout:
+            self.layout = keypoint_layout(found.keypoints.shape[1])
         path = self.place(name)
         if original:
             shutil.copyfile(original, path)
         else:
             write_image(path, pixels)
 
-        image = LabelledImage.from_prediction(path, len(self._images), pixels.shape[:2], self.rounded(found))
+        image = LabelledImage.from_prediction(
+            path, len(self._images), pixels.shape[:2], as_written(found, self.label_format)
+        )
         self._write(replace(image, areas=_areas(image), is_model_labelled=True))
 
     def put(self, name: Path, image: LabelledImage, scores: Array | None = None) -> LabelledImage:
@@ -99,11 +102,6 @@ class PreLabels:
         shutil.copyfile(image.path, copy.path)
         self._write(copy, scores)
         return copy
-
-    def rounded(self, found: Detections) -> Detections:
-        """A model's boxes as they will be written."""
-        decimals = 0 if self.label_format == "voc" else 2  # many VOC readers take whole numbers only
-        return replace(found, boxes=found.boxes.astype(np.float64).round(decimals))
 
     def place(self, name: Path) -> Path:
         """Reserve a path for an image and its label file, which a.jpg and a.png cannot share."""
@@ -126,7 +124,7 @@ class PreLabels:
             return
         suffix, render, _ = RENDERERS[self.label_format]
         objects = replace(image.objects, class_names=tuple(self.class_names))
-        text = render(Labelled(image, objects, self._layout.names if self._layout else (), scores))
+        text = render(Labelled(image, objects, self.layout.names if self.layout else (), scores))
         label_path(self.folder, image.path, suffix, self.label_format).write_text(text, encoding="utf-8")
 
     def _require_room(self, fields: list[str]) -> None:
@@ -148,7 +146,7 @@ class PreLabels:
                 self._images,
                 categories,
                 extras,
-                self._layout,
+                self.layout,
                 self._scores,
             )
             return
@@ -157,10 +155,16 @@ class PreLabels:
             "".join(f"{name}\n" for name in self.class_names), encoding="utf-8"
         )
         if self.label_format == "yolo":  # its rows have no room for a mark
-            write_description(self.folder / "data.yaml", self.class_names, self._layout)
+            write_description(self.folder / "data.yaml", self.class_names, self.layout, self.splits)
         if self.label_format == "dota":
             note = "A model drew these boxes. Correct them, then remove this file.\n"
             (self.folder / MARK_FILE).write_text(note, encoding="utf-8")
+
+
+def as_written(found: Detections, label_format: LabelFormat) -> Detections:
+    """A model's boxes, rounded as that format's will be."""
+    decimals = 0 if label_format == "voc" else 2  # many VOC readers take whole numbers only
+    return replace(found, boxes=found.boxes.astype(np.float64).round(decimals))
 
 
 def _areas(image: LabelledImage) -> Array:

@@ -76,16 +76,16 @@ def with_shape(split: LabelledImages, kind: ShapeKind, where: object) -> Labelle
     if kind == "keypoints":
         layout = split.keypoints or KeypointLayout(())
         return replace(split, images=[_with_keypoints(image, layout) for image in split.images])
-    boxes = sum(np.count_nonzero(~image.crowd & ~_holding(image, _ANY_AREA)) for image in split.images)
+    boxes = sum(np.count_nonzero(~image.crowd & ~holding(image, _ANY_AREA)) for image in split.images)
     if boxes:
         log.warning(
             "%s: %d objects have a box and no mask. They are ignored, as are images with only such.",
             where,
             boxes,
         )
-    as_pixels = any((~image.crowd & _holding(image, Holds.PIXELS)).any() for image in split.images)
+    as_pixels = any((~image.crowd & holding(image, Holds.PIXELS)).any() for image in split.images)
     # An image with objects and no mask at all would teach that they are background.
-    kept = [image for image in split.images if image.crowd.all() or _holding(image, _ANY_AREA).any()]
+    kept = [image for image in split.images if image.crowd.all() or holding(image, _ANY_AREA).any()]
     if not kept:
         raise UserError(f"{where}: the objects of one split have only boxes. Label their masks too.")
     images = [_with_masks(image, as_pixels) for image in kept]
@@ -122,7 +122,8 @@ def coco_segmentations(image: LabelledImage) -> list[Any]:
     ]
 
 
-def _holding(image: LabelledImage, wanted: int) -> Array:
+def holding(image: LabelledImage, wanted: int) -> Array:
+    """Which objects have any of these bits of `Holds`."""
     firsts = [packed[0] if packed else 0 for packed in image.packed_shapes] or [0] * len(image.boxes)
     return np.array(firsts, np.uint8) & wanted > 0
 
@@ -142,7 +143,7 @@ def _with_masks(image: LabelledImage, as_pixels: bool) -> LabelledImage:
         fields["polygons"] = Polygons.of(outlines)
     if as_pixels or any(patch.runs for patch in patches):
         fields["masks"] = Masks(tuple(patches), size)
-    return replace(image, shapes=fields, crowd=image.crowd | ~_holding(image, _ANY_AREA))
+    return replace(image, shapes=fields, crowd=image.crowd | ~holding(image, _ANY_AREA))
 
 
 def _with_corners(image: LabelledImage) -> LabelledImage:

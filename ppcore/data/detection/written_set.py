@@ -1,5 +1,6 @@
 """A set that `ppcore label` wrote, as its files stand now, with the fields that no model learns."""
 
+import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -28,6 +29,7 @@ _PLAIN_KEYS = {
     *("id", "file_name", "license", "date_captured", "image_id", "category_id", "bbox", "area"),
     MODEL_LABELLED,
 }
+_OF_SHAPES = ("points", "bbox")
 _DEFAULTS = (None, "", 0, "0", "Unspecified", "rectangle")
 
 
@@ -112,6 +114,17 @@ class WrittenSet:
             value is not None if key == "group_id" else key not in _PLAIN_KEYS and value not in _DEFAULTS
             for key, value in _leaves(labels)
         )
+
+    def fingerprint(self, image: Path) -> str:
+        """Of all that a person can say of an image. It stays the same when a tool only saves the file."""
+        labels, said = self.labels_of(image), defaultdict(list)
+        if self.format == "yolo":
+            with self._reading(image):
+                labels = {"points": [list(map(float, row[1:])) for row in labels or ()]}
+        for key, value in _leaves(labels):
+            if key in _OF_SHAPES or (key not in _PLAIN_KEYS and value not in _DEFAULTS):
+                said[key].append(round(float(value), 4) if isinstance(value, int | float) else value)
+        return hashlib.sha256(ascii([self.names_in(image), sorted(said.items())]).encode()).hexdigest()[:16]
 
     def names_in(self, image: Path) -> list[str]:
         """The class of each object."""

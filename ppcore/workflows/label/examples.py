@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ppcore.data.checking.checked import log_problems
+from ppcore.data.checking.checked import CheckedSet, log_problems
 from ppcore.data.checking.problems import Cause
 from ppcore.data.dataset import LabelledImages
 from ppcore.data.detection.labelled import check_folders
+from ppcore.data.splits.holdout import SplitBy
 from ppcore.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -16,11 +17,17 @@ log = logging.getLogger(__name__)
 _OF_TRAINING = (Cause.HELD_OUT, Cause.CLASS_NOT_IN_SPLIT, Cause.LEAK, Cause.MODEL_LABELLED, Cause.AGREEMENT)
 
 
-def read_examples(paths: Sequence[Path]) -> LabelledImages:
-    """Every split of these sets, less the images that are still as a model labelled them."""
-    checked = check_folders(paths)
+def read_labelled(paths: Sequence[Path], split_by: SplitBy = "auto") -> CheckedSet:
+    """Checked, with no word of the problems that only training would have."""
+    checked = check_folders(paths, split_by=split_by)
     checked.raise_errors()
     log_problems(problem for problem in checked.problems if problem.cause not in _OF_TRAINING)
+    return checked
+
+
+def read_examples(paths: Sequence[Path]) -> LabelledImages:
+    """Every split of these sets, less the images that are still as a model labelled them."""
+    checked = read_labelled(paths)
     whole = checked.split("all")
     images = [image for image in whole.images if not image.is_model_labelled]
     if not images:

@@ -1,8 +1,8 @@
 """One run of `ppcore label`: from photos to a folder that `--data` takes."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,15 +12,15 @@ from tqdm import tqdm
 from ppcore.data.checking.checked import with_classes
 from ppcore.data.classes import listed
 from ppcore.data.dataset import LabelledImage, LabelledImages
-from ppcore.data.detection.model_labels import RECORD, ModelLabels, write_record
-from ppcore.data.detection.pre_labels import LabelFormat, PreLabels
+from ppcore.data.detection.model_labels import ModelLabels, write_record
+from ppcore.data.detection.pre_labels import LabelFormat, PreLabels, as_written
+from ppcore.data.detection.shapes import shapes_of
 from ppcore.data.edits.store import store_folders
 from ppcore.errors import UserError, did_you_mean
 from ppcore.experiment.compose import takes_prompts
 from ppcore.experiment.opening import open_model
 from ppcore.experiment.request import Request
-from ppcore.outputs import set_aside, workplace
-from ppcore.report.review import NEXT, REVIEW, ClassLabels, LabelResult, review_page
+from ppcore.report.review import REVIEW, ClassLabels, LabelResult, review_page
 from ppcore.structures import Array
 from ppcore.workflows.label.active_selection import most_useful
 from ppcore.workflows.label.calibration import MIXES, Policy, Tally, calibrate, own_logits
@@ -34,13 +34,13 @@ from ppcore.workflows.label.corrections import (
     written_set,
 )
 from ppcore.workflows.label.examples import read_examples, require_fitting_format
-from ppcore.workflows.label.labeller import Labeller
+from ppcore.workflows.label.labeller import Labeller, Proposals
 from ppcore.workflows.label.objects import sigmoid
+from ppcore.workflows.label.outlining import Outlining, record_of, require_room_for_points
 from ppcore.workflows.label.photos import Photo, photos_at
+from ppcore.workflows.label.staging import IMAGES, require_room, staged, write_next
 
 log = logging.getLogger(__name__)
-
-_IMAGES = Path("images")
 
 
 @dataclass(frozen=True)
@@ -54,15 +54,19 @@ class Labelling:
     ask: int
     frame_gap: float
     examples: Sequence[Path]
+    masks: bool = False
+    mask_weights: str | Path | None = None
 
     def run(self, request: Request, prompts: Mapping[str, str]) -> LabelResult:
         """`prompts` has each class's description by its name."""
-        _require_room(self.folder, self.source)
+        require_room(self.folder, self.source)
         known = read_examples(self.examples) if self.examples else None
         if known:
             sources = map(written_set, self.examples)
             if not all(source and source.format == self.label_format for source in sources):
                 require_fitting_format(known, self.label_format)
+            if self.masks:
+                require_room_for_points(known, self.label_format)
             _refuse_near_names(prompts, known.class_names)
         photos = photos_at(self.source, self.frame_gap)
         with request.as_guest():
@@ -81,6 +85,7 @@ def _label_photos(
     folder = job.folder
     names = tuple(dict.fromkeys([*labeller.class_names, *(examples.class_names if examples else ())]))
     fixed = _by_class_id(job.thresholds, names)
+    outlining = Outlining(job.mask_weights, job.label_format) if job.masks else None
     known: dict[str, tuple[Photo, LabelledImage]] = {}
     for image in with_classes(examples, names, "the examples").images if examples else ():
         example = Photo.of(Path(image.path.name), image.path)
@@ -90,11 +95,18 @@ def _label_photos(
     seen = [(image, labeller.proposals(photo)) for photo, image in known.values()]
     policy, tally = calibrate(labeller, seen, len(names), fixed)
 
+    if outlining:  # into the cache, as this takes long
+        for photo in tqdm(readable, "outlining", unit="photo", leave=False, disable=None):
+            draft, _ = _draft(labeller, policy, photo, labeller.proposals(photo), names, job.label_format)
+            outlining.add_to(photo, known[photo.digest][1] if photo.digest in known else draft.image)
+
     kept = _gather_corrections(job, known)  # only now, since a person may have gone on correcting
     taken = {each.photo.digest for each in kept}
+    if outlining:
+        _warn_of_bare_boxes(kept, folder)
     if not (unlabelled := [each for each in readable if not (each.digest in known or each.digest in taken)]):
         raise UserError("Every photo is an example or is corrected, so there is nothing to label. Name more.")
-    with _stage(folder) as stage:
+    with staged(folder) as stage:
         added = (name for each in kept for name in each.source.names_in(each.photo.path))
         layout = examples.keypoints if examples and job.label_format == "coco" else None
         all_names, points = tuple(dict.fromkeys([*names, *added])), layout.names if layout else ()
@@ -102,21 +114,22 @@ def _label_photos(
         carried = [(each, put_correction(each, writer)) for each in kept]
         own_names = {photo.digest: photo.name for photo in photos}
         copied = [
-            writer.put(_IMAGES / own_names.get(digest, photo.name), image).path
+            writer.put(IMAGES / own_names.get(digest, photo.name), _finished(outlining, photo, image))
             for digest, (photo, image) in known.items()
             if digest not in taken
         ]
-        labels, doubts, summaries = _write_labels(labeller, policy, unlabelled, writer, names)
+        labels, doubts, summaries = _write_labels(labeller, policy, unlabelled, writer, names, outlining)
         writer.close()
         if job.label_format == "coco":
             add_coco_records(stage, carried)
-        note_copies(stage, [*copied, *(path for each, path in carried if each.is_copy)])
-        write_record(stage, labels)
+        unmarked = [image.path for image in copied if not image.is_model_labelled]
+        note_copies(stage, [*unmarked, *(path for each, path in carried if each.is_copy)])
+        write_record(
+            stage, [*labels, *(record_of(image, names) for image in copied if image.is_model_labelled)]
+        )
         familiar = np.reshape([proposals.summary for _, proposals in seen], (-1, summaries.shape[1]))
         asked = [labels[row] for row in most_useful(doubts, summaries, familiar, job.ask)]
-        asked_names = [each.image.path.relative_to(stage) for each in asked]
-        lines = "".join(f"{name.as_posix()}\n" for name in asked_names)
-        (stage / NEXT).write_text(lines, encoding="utf-8", errors="surrogateescape")
+        asked_names = write_next(stage, [each.image.path for each in asked])
         classes = _describe_classes(names, labeller, policy, tally, labels)
         own = len(carried) + len(copied)
         result = LabelResult(folder, len(labels), own, classes, [folder / name for name in asked_names])
@@ -144,6 +157,18 @@ def _gather_corrections(job: Labelling, known: Mapping[str, tuple[Photo, Labelle
     return kept
 
 
+def _warn_of_bare_boxes(kept: Sequence[Correction], folder: Path) -> None:
+    files = [(each.source, each.photo.path) for each in kept]
+    if count := sum(
+        bool(source.names_in(path)) and not source.has_more_than_boxes(path) for source, path in files
+    ):
+        log.warning(
+            "%d photos keep your own boxes as they are, with no outlines. To outline those too, run: "
+            "ppcore label %s --masks --output_dir ANOTHER",
+            *(count, shlex.quote(str(folder))),
+        )
+
+
 def _refuse_near_names(prompts: Mapping[str, str], names: Sequence[str]) -> None:
     """They would be two classes that compete for the same objects."""
 
@@ -157,44 +182,44 @@ def _refuse_near_names(prompts: Mapping[str, str], names: Sequence[str]) -> None
             )
 
 
-def _require_room(folder: Path, source: Path) -> None:
-    """Refuse a folder that cannot give way to the new set."""
-    if source.resolve().is_relative_to(folder.resolve()):
-        raise UserError(f"{folder}: holds the photos to be labelled. Choose another --output_dir.")
-    if folder.exists() and not (folder / RECORD).is_file() and any(folder.iterdir()):
-        raise UserError(
-            f"{folder}: holds files that `ppcore label` did not write. Choose another --output_dir."
-        )
+def _draft(
+    labeller: Labeller,
+    policy: Policy,
+    photo: Photo,
+    proposals: Proposals,
+    names: tuple[str, ...],
+    label_format: LabelFormat,
+) -> tuple[ModelLabels, float]:
+    """A photo's boxes as they will be written, and its doubt."""
+    *parts, doubt = policy.objects(proposals, own_logits(labeller, proposals, len(names)))
+    sure, doubtful = (replace(as_written(part, label_format), class_names=names) for part in parts)
+    height, width = proposals.size.tolist()
+    image = LabelledImage.from_prediction(photo.path, 0, (height, width), sure)
+    return ModelLabels(replace(image, is_model_labelled=True), sure, doubtful), doubt
 
 
-@contextmanager
-def _stage(folder: Path) -> Iterator[Path]:
-    """A place to write that becomes `folder` only when it is whole. An earlier set is kept beside it."""
-    folder = folder.resolve()
-    with workplace(folder) as work:
-        (stage := work / folder.name).mkdir()
-        yield stage
-        if folder.exists() and any(folder.iterdir()):
-            log.warning("The earlier %s was moved to %s.", folder, set_aside(folder.parent, [folder]))
-        if folder.exists():  # an empty one may be the working directory, or a mount
-            for path in stage.iterdir():
-                path.rename(folder / path.name)
-        else:
-            stage.rename(folder)
+def _finished(outlining: Outlining | None, photo: Photo, image: LabelledImage) -> LabelledImage:
+    return outlining.add_to(photo, image).image if outlining else image
 
 
 def _write_labels(
-    labeller: Labeller, policy: Policy, photos: Sequence[Photo], writer: PreLabels, names: tuple[str, ...]
+    labeller: Labeller,
+    policy: Policy,
+    photos: Sequence[Photo],
+    writer: PreLabels,
+    names: tuple[str, ...],
+    outlining: Outlining | None,
 ) -> tuple[list[ModelLabels], Array, Array]:
     """Also returns each photo's doubt and summary."""
     labels, doubts, summaries = [], [], []
     for photo in tqdm(photos, "labelling", unit="photo", leave=False, disable=None):
         proposals = labeller.proposals(photo)
-        *parts, doubt = policy.objects(proposals, own_logits(labeller, proposals, len(names)))
-        sure, doubtful = (replace(writer.rounded(part), class_names=names) for part in parts)
-        height, width = proposals.size.tolist()
-        image = LabelledImage.from_prediction(photo.path, 0, (height, width), sure)
-        image = writer.put(_IMAGES / photo.name, replace(image, is_model_labelled=True), sure.scores)
+        (image, sure, doubtful), doubt = _draft(
+            labeller, policy, photo, proposals, names, writer.label_format
+        )
+        image = writer.put(IMAGES / photo.name, _finished(outlining, photo, image), sure.scores)
+        if outlining:
+            sure = replace(sure, polygons=[shape.rings for shape in shapes_of(image)])
         labels.append(ModelLabels(image, sure, doubtful))
         doubts.append(doubt)
         summaries.append(proposals.summary)

@@ -272,12 +272,15 @@ def write_yolo(image: Labelled) -> str:
     return "".join(lines)
 
 
-def write_description(path: Path, class_names: Sequence[str], layout: KeypointLayout | None) -> None:
+def write_description(
+    path: Path, class_names: Sequence[str], layout: KeypointLayout | None, splits: Sequence[str] = ()
+) -> None:
     """The `data.yaml` of a model-labelled set. Ultralytics refuses one that has no `val`."""
     settings: dict[str, Any] = {
         "labels": MODEL_LABELLED,
         "train": ".",
-        "val": ".",
+        "val": "images/train" if splits else ".",
+        **{split: f"images/{split}" for split in splits},
         "names": list(class_names),
     }
     if layout:

@@ -1,21 +1,24 @@
 """A set in one of the formats that have one file for many images."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ppcore.data.checking.problems import Cause
 from ppcore.data.detection.formats.coco import read_coco
 from ppcore.data.detection.formats.cvat import read_cvat
 from ppcore.data.detection.formats.via import read_via
-from ppcore.data.detection.read.annotations import RawAnnotations
+from ppcore.data.detection.model_labels import RECORD
+from ppcore.data.detection.read.annotations import Entry, RawAnnotations
 from ppcore.data.detection.read.set_file import SetFile, find_images
 from ppcore.data.files.disk import Disk
 from ppcore.data.files.naming import UNSPLIT
 from ppcore.errors import UserError
 
 _READERS: dict[str, Callable[[Path, Disk], list[SetFile]]] = {
-    "COCO": lambda path, disk: [read_coco(path, disk)],
+    "COCO": lambda path, disk: _in_splits(read_coco(path, disk)),
     "CVAT": read_cvat,
     "VIA": read_via,
 }
@@ -51,3 +54,14 @@ def from_set_files(label_format: str, files: Sequence[Path], disk: Disk) -> RawA
             names |= dict.fromkeys(name for name in labels.category_ids if name not in labels.placeholders)
     raw.class_names = list(names)
     return raw
+
+
+def _in_splits(labels: SetFile) -> list[SetFile]:
+    """A set that `ppcore label` wrote has one file, and any splits as `images/train` and its like."""
+    parts: dict[str, list[Entry]] = defaultdict(list)
+    for entry in labels.entries if labels.path.with_name(RECORD).is_file() else ():
+        folder = re.match("images/(train|val|test)/", entry.stated_name)
+        parts[folder[1] if folder else UNSPLIT].append(entry)
+    if len(parts.keys() - {UNSPLIT}) < 2:
+        return [labels]
+    return [replace(labels, entries=entries, split=split) for split, entries in parts.items()]
