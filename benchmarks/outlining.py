@@ -49,10 +49,8 @@ def main() -> None:
     overlaps = np.concatenate(
         [np.diag(rle.iou(drawn[name], true, [0] * len(true))) for name, true in masks_in(args.data).items()]
     )
-    print(
-        f"The IoU of {len(overlaps)} outlines is {overlaps.mean():.3f}, with a median of {np.median(overlaps):.3f}."
-    )
-    print(f"{np.count_nonzero(overlaps < 0.5)} are below 0.5.")
+    print(f"The IoU of {len(overlaps)} outlines is {overlaps.mean():.3f}.")
+    print(f"The median is {np.median(overlaps):.3f}, and {np.count_nonzero(overlaps < 0.5)} are below 0.5.")
 
 
 if __name__ == "__main__":

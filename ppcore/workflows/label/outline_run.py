@@ -89,7 +89,7 @@ class SetOutlining:
         require_room(self.folder, checked.root)
         if self.folder.resolve().is_relative_to(checked.root.resolve()):
             raise UserError(
-                f"{self.folder}: is inside the set, and would be read as part of it. Choose another --output_dir."
+                f"{self.folder}: is inside the set, which it would join. Choose another --output_dir."
             )
         whole = checked.split("all")
         require_fitting_format(whole, self.label_format)
