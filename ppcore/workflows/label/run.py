@@ -21,7 +21,7 @@ from ppcore.experiment.compose import takes_prompts
 from ppcore.experiment.opening import open_model
 from ppcore.experiment.request import Request
 from ppcore.report.review import REVIEW, ClassLabels, LabelResult, review_page
-from ppcore.structures import Array
+from ppcore.structures import Array, Polygons
 from ppcore.workflows.label.active_selection import most_useful
 from ppcore.workflows.label.calibration import MIXES, Policy, Tally, calibrate, own_logits
 from ppcore.workflows.label.corrections import (
@@ -219,7 +219,7 @@ def _write_labels(
         )
         image = writer.put(IMAGES / photo.name, _finished(outlining, photo, image), sure.scores)
         if outlining:
-            sure = replace(sure, polygons=[shape.rings for shape in shapes_of(image)])
+            sure = replace(sure, polygons=Polygons.of(shape.rings for shape in shapes_of(image)))
         labels.append(ModelLabels(image, sure, doubtful))
         doubts.append(doubt)
         summaries.append(proposals.summary)
