@@ -5,19 +5,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import yaml
 
 from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.detection.formats.coco_writer import write_coco
 from ppcore.data.detection.formats.yolo import write_description
-from ppcore.data.detection.model_labels import ModelLabels, write_record
+from ppcore.data.detection.model_labels import record_of, write_record
 from ppcore.data.detection.pre_labels import RENDERERS, LabelFormat, PreLabels
 from ppcore.data.detection.shapes import shape_counts, shapes_of, with_shape
 from ppcore.data.files.naming import MARK_FILE, MODEL_LABELLED
 from ppcore.errors import UserError
 from ppcore.ops.contours import trace_outline
-from ppcore.structures import Detections, Polygons
+from ppcore.structures import Polygons
 from ppcore.structures.masks import Patch
 
 _FIELDS = {"mask": "polygons", "rotated": "corners", "keypoints": "keypoints"}
@@ -54,7 +53,7 @@ def write_copy(splits: Mapping[str, LabelledImages], folder: Path, label_format:
     if drafts and label_format == "dota":
         (folder / MARK_FILE).write_text("A model drew some of these boxes.\n", "utf-8")
     if drafts:
-        write_record(folder, [_as_drafted(image, first) for image in drafts])
+        write_record(folder, [record_of(image, first.class_names) for image in drafts])
 
 
 def _require_room(fields: list[str], label_format: LabelFormat) -> None:
@@ -92,9 +91,3 @@ def _describe(file: Path, splits: Mapping[str, LabelledImages], *, is_marked: bo
     if not is_marked:
         del settings["labels"]
     file.write_text(yaml.safe_dump(settings, allow_unicode=True), "utf-8")
-
-
-def _as_drafted(image: LabelledImage, split: LabelledImages) -> ModelLabels:
-    doubts = np.zeros((0, 4)) if image.doubtful is None else image.doubtful
-    doubtful = Detections(doubts, np.zeros(len(doubts)), np.zeros(len(doubts), np.int64), split.class_names)
-    return ModelLabels(image, replace(image.objects, class_names=split.class_names), doubtful)

@@ -42,6 +42,15 @@ class _Line(NamedTuple):
     fingerprint: str | None  # of labels that are more than boxes
 
 
+def record_of(image: LabelledImage, class_names: tuple[str, ...]) -> ModelLabels:
+    """For an image whose boxes were given, and thus have no scores."""
+    doubts = np.zeros((0, 4)) if image.doubtful is None else image.doubtful
+    doubtful = Detections(doubts, np.zeros(len(doubts)), np.zeros(len(doubts), np.int64), class_names)
+    return ModelLabels(
+        image, Detections(image.boxes, np.ones(len(image.boxes)), image.class_ids, class_names), doubtful
+    )
+
+
 def write_record(folder: Path, labels: Sequence[ModelLabels]) -> None:
     """The label files must be whole by now."""
     written = WrittenSet(folder)

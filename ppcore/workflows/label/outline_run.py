@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from ppcore.data.checking.checked import CheckedSet
 from ppcore.data.dataset import LabelledImage
-from ppcore.data.detection.model_labels import write_record
+from ppcore.data.detection.model_labels import record_of, write_record
 from ppcore.data.detection.pre_labels import LabelFormat, PreLabels
 from ppcore.errors import UserError
 from ppcore.report.outlines import OutlineResult, outlines_page
@@ -22,7 +22,7 @@ from ppcore.workflows.label.corrections import (
     written_set,
 )
 from ppcore.workflows.label.examples import read_labelled, require_fitting_format
-from ppcore.workflows.label.outlining import Outlining, bare_boxes, record_of, require_room_for_points
+from ppcore.workflows.label.outlining import Outlining, bare_boxes, require_room_for_points
 from ppcore.workflows.label.photos import Photo
 from ppcore.workflows.label.staging import IMAGES, require_room, staged, write_next
 

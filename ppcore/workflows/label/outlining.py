@@ -9,7 +9,6 @@ import numpy as np
 
 from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.detection.geometry import ring_area
-from ppcore.data.detection.model_labels import ModelLabels
 from ppcore.data.detection.pre_labels import LabelFormat
 from ppcore.data.detection.shape import Holds
 from ppcore.data.detection.shapes import holding, shapes_of
@@ -76,12 +75,3 @@ class Outlining:
             outlines = Polygons.of(map(trace_outline, found.compact_masks or ()))
             self._cache.put(key, traced := _Traced(np.array(json.dumps(outlines.tolist())), found.scores))
         return Polygons.of(json.loads(traced.outlines.item())), traced.scores
-
-
-def record_of(image: LabelledImage, class_names: tuple[str, ...]) -> ModelLabels:
-    """For an image whose boxes were given, and thus have no scores."""
-    doubts = np.zeros((0, 4)) if image.doubtful is None else image.doubtful
-    doubtful = Detections(doubts, np.zeros(len(doubts)), np.zeros(len(doubts), np.int64), class_names)
-    return ModelLabels(
-        image, Detections(image.boxes, np.ones(len(image.boxes)), image.class_ids, class_names), doubtful
-    )

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from ppcore.data.checking.checked import with_classes
 from ppcore.data.classes import listed
 from ppcore.data.dataset import LabelledImage, LabelledImages
-from ppcore.data.detection.model_labels import ModelLabels, write_record
+from ppcore.data.detection.model_labels import ModelLabels, record_of, write_record
 from ppcore.data.detection.pre_labels import LabelFormat, PreLabels, as_written
 from ppcore.data.detection.shapes import shapes_of
 from ppcore.data.edits.store import store_folders
@@ -36,7 +36,7 @@ from ppcore.workflows.label.corrections import (
 from ppcore.workflows.label.examples import read_examples, require_fitting_format
 from ppcore.workflows.label.labeller import Labeller, Proposals
 from ppcore.workflows.label.objects import sigmoid
-from ppcore.workflows.label.outlining import Outlining, record_of, require_room_for_points
+from ppcore.workflows.label.outlining import Outlining, require_room_for_points
 from ppcore.workflows.label.photos import Photo, photos_at
 from ppcore.workflows.label.staging import IMAGES, require_room, staged, write_next
 
