@@ -11,7 +11,8 @@ from dataset.shapes.generate import generate
 from tests.support import lacking
 
 pytest_plugins = [
-    f"tests.support.{name}" for name in ("classes", "converting", "exports", "lines", "pipelines", "texts")
+    f"tests.support.{name}"
+    for name in ("classes", "converting", "exports", "lines", "parts", "pipelines", "texts")
 ]
 
 

@@ -57,6 +57,9 @@ class MLflowLog(Callback):
         return self
 
     def before_run(self, trainer: Trainer) -> None:
+        self.begin()
+
+    def begin(self) -> None:
         from mlflow.entities import Param
 
         settings = {_key(key): _value(value) for key, value in leaves(self.config).items()}

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -43,6 +44,16 @@ class Experiment(CheckedConfig):
     def with_facts(self, more: Mapping[str, Any]) -> Self:
         """A copy with further facts, from which no setting follows."""
         return replace(self, facts=MappingProxyType({**self.facts, **more}))
+
+    def describe(self) -> dict[str, Any]:
+        """What a checkpoint holds besides its tensors."""
+        config = self.config
+        return {
+            "ppcore": version("ppcore"),
+            "name": config.name,
+            "config": dict(config),
+            "facts": {**self.facts},
+        }
 
     def dataset(self, key: str) -> Dataset:
         """Read `TrainDataset` or `EvalDataset`, in the terms of the facts."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ppcore.processors.anomaly import Anomaly
 from ppcore.runtime.records import as_record
 from ppcore.structures import Array, Detections, Masks, Polygons
 
@@ -113,6 +114,16 @@ def _(expected: Detections, actual: Detections) -> Findings:
     for case, threshold in thresholds_for(expected).items():
         findings.add(compare_detections(expected.above(threshold), actual.above(threshold), case))
     return findings
+
+
+@compare_predictions.register
+def _(expected: Anomaly, actual: Anomaly) -> Findings:
+    """The verdict and the regions follow from these, and rounding may tip them at the very threshold."""
+    for name in ("size", "threshold", "score", "patch_scores"):
+        wanted, given = np.asarray(getattr(expected, name)), np.asarray(getattr(actual, name))
+        if wanted.shape != given.shape or not np.abs(wanted - given).max() <= SCORE_TOLERANCE:
+            raise Mismatch(f"it predicts {name} as {given}, not {wanted}")
+    return Findings()
 
 
 def thresholds_for(found: Detections) -> dict[str, float]:

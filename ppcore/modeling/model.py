@@ -38,7 +38,7 @@ class Model(nn.Layer):
         raise NotImplementedError
 
     def features(self, image: Tensor) -> Tensor:
-        """For a model with a `feature_layer`: what `forward` takes as `features`, in place of `image`."""
+        """What a `Fitter` learns from or, given a `feature_layer`, what `forward` may take for `image`."""
         raise NotImplementedError
 
     def adapt_weights(self, weights: Weights) -> Weights:

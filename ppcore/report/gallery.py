@@ -43,10 +43,17 @@ def data_address(pixels: Array, quality: int) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(encode_image(pixels, quality=quality)).decode()
 
 
-def picture(image: LabelledImage, layers: Sequence[Marks], side: int, zoom: bool = False) -> Markup:
+def picture(
+    image: LabelledImage,
+    layers: Sequence[Marks],
+    side: int,
+    zoom: bool = False,
+    paint: Callable[[Array], Array] = np.asarray,
+) -> Markup:
     """The image in a square of `side` pixels; with `zoom`, only the surroundings of the marks.
 
-    Earlier layers lie on top, and have the first choice of room for their captions.
+    Earlier layers lie on top, and have the first choice of room for their captions. `paint` may change
+    the pixels, once they have their size.
     """
     left, top, right, bottom = _window(image, layers) if zoom else (0, 0, image.width, image.height)
     scale = side / max(right - left, bottom - top)
@@ -57,7 +64,7 @@ def picture(image: LabelledImage, layers: Sequence[Marks], side: int, zoom: bool
         pixels = cv2.resize(
             pixels, (width, height), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
         )
-        backdrop = {"href": data_address(pixels, 75), "x": x, "y": y, "width": width, "height": height}
+        backdrop = {"href": data_address(paint(pixels), 75), "x": x, "y": y, "width": width, "height": height}
     except UserError:  # results can be scored without their images
         backdrop = None
     to_card = Affine.shift(-left, -top).then(Affine.scale(scale, scale)).then(Affine.shift(x, y))

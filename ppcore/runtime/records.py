@@ -1,5 +1,6 @@
 """A prediction as named arrays and scalars: the form that is sent to clients and compared at export."""
 
+import base64
 from collections.abc import Mapping
 from dataclasses import is_dataclass
 from functools import singledispatch
@@ -7,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ppcore.media.image import encode_image
+from ppcore.processors.anomaly import Anomaly
 from ppcore.structures import Array, Detections
 
 
@@ -28,6 +31,25 @@ def _(prediction: Detections) -> dict[str, Array]:
         columns["areas"] = areas
     data = {name: np.fromiter(values, object) for name, values in prediction.plain_data().items()}
     return columns | {"labels": np.array(prediction.labels, str)} | data
+
+
+@as_record.register
+def _(prediction: Anomaly) -> dict[str, Array]:
+    verdict = {name: getattr(prediction, name) for name in ("is_anomalous", "score", "threshold")}
+    return as_record(verdict) | as_record(prediction.regions)
+
+
+@singledispatch
+def as_reply(prediction: Any) -> dict[str, Array]:
+    """What the server sends: the record, and anything that is too long for a table."""
+    return as_record(prediction)
+
+
+@as_reply.register
+def _(prediction: Anomaly) -> dict[str, Array]:
+    levels = np.round(255 * prediction.patch_scores).astype(np.uint8)
+    picture = base64.b64encode(encode_image(levels, ".png")).decode()
+    return as_record(prediction) | {"heat_map": np.array(f"data:image/png;base64,{picture}")}
 
 
 def _as_array(column: Any) -> Array:

@@ -1,5 +1,6 @@
 """The objects of one image, whatever their shape, be they labels or predictions."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
 from typing import Any, Self, TypeVar
@@ -268,9 +269,10 @@ def _as_plain(value: Any) -> Any:
         return value.to_dicts()
     if isinstance(value, float | np.generic) or (isinstance(value, np.ndarray) and value.dtype != object):
         return as_json(np.asarray(value))
-    if isinstance(value, Mapping) or is_dataclass(value):
-        items = value.items() if isinstance(value, Mapping) else vars(value).items()
-        return {name: _as_plain(item) for name, item in items}
+    if is_dataclass(value):  # less the fields that are too long to print
+        value = {each.name: getattr(value, each.name) for each in dataclasses.fields(value) if each.repr}
+    if isinstance(value, Mapping):
+        return {name: _as_plain(item) for name, item in value.items()}
     return list(map(_as_plain, value)) if isinstance(value, list | tuple | np.ndarray) else value
 
 

@@ -21,6 +21,7 @@ from ppcore.files import read_text
 from ppcore.processors.base import Processor
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.evaluation import Evaluation, Evaluator
+from ppcore.tasks.fitting import Fitter
 from ppcore.tasks.image_output import OutputOptions, OutputWriter, RecordWriter
 from ppcore.tasks.recipe import Recipe
 
@@ -80,6 +81,10 @@ class Task(ABC):
         """The metric that picks the best checkpoint."""
         return self.score
 
+    def score_on(self, dataset: Any) -> str:
+        """`score`, or the metric that stands in for it on a set that cannot give it."""
+        return self.score
+
     @classmethod
     @abstractmethod
     def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:
@@ -129,6 +134,10 @@ class Task(ABC):
     def model_settings(self, facts: Facts) -> dict[str, Any]:
         """The settings, by dotted key, that follow from the facts."""
         return {}
+
+    def fitter(self) -> Fitter | None:
+        """What takes the trainer's place, for a model that is fitted without gradients."""
+        return None
 
     @abstractmethod
     def processor(self, model: Any, reader: Reader, facts: Facts) -> Processor:

@@ -52,6 +52,12 @@ def require_unseen(task: Task, source: Any, dataset: Dataset, facts: Facts) -> N
         raise UserError(f"{_ALL_LEARNT} Name other data, or pass -o EvalDataset.split=all to score these.")
 
 
+def has_unseen(task: Task, source: Any, facts: Facts) -> bool:
+    """Whether a set has any example that the model has not learnt."""
+    dataset = task.load(split_as_trained(source, facts), facts)
+    return not (contents := task.contents(dataset, facts)) or not is_learnt(contents, facts).all()
+
+
 def _leaves_choice(source: Any, facts: Facts) -> bool:
     if not facts.get("learnt"):
         return False

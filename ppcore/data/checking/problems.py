@@ -159,6 +159,12 @@ class Cause(Enum):
         "Images that nearly repeat a training image, which flatters the score",
         "Training takes them out where it can, unless split_by is set. -o split_by=group splits anew.",
     )
+    UNUSUAL_PHOTO = (
+        "warning",
+        "Good photos that look unlike the rest",
+        "Look at each, and move it out if the part is bad: the model would let that defect pass.",
+    )
+    MISFIT_MASK = "warning", "Masks of another size than their photo, not used", "Save them at its size."
     TWO_CLASSES = "warning", "Pictures that are filed under two classes", "Keep each in its right class only."
     CLASS_NOT_IN_SPLIT = "warning", "Classes that a split lacks", "Add examples, or remove the class."
     CLASS_NOT_IN_SET = (

@@ -28,6 +28,11 @@ _IMAGE_WORDS = {"image", "images", "img", "imgs", "jpegimages", "photos", "pictu
 _LABEL_WORDS = {"label", "labels", "annotation", "annotations", "ann", "anns", "annots", "labeltxt", "标注"}
 _ROLE_WORDS = _IMAGE_WORDS | _LABEL_WORDS | {"xml", "xmls", "txt", "json", "jsons"}
 _MASK_WORDS = {"mask", "masks", "seg", "segmentation", "segmentations", "gt"} | _LABEL_WORDS
+_FILLER_WORDS = {*SPLIT_WORDS, *_IMAGE_WORDS, "photo", "part", "parts", "sample", "samples", "set"}
+_GOOD = re.compile(r"good|ok(ay)?|normal|pass(ed)?|defect ?free|non? ?defect(s|ive)?|良品|合格|正常")
+_BAD = re.compile(
+    r"bad|ng|n ?ok|not (ok|good)|fail(ed)?|(reject|defect)(s|ed|ive)?|abnormal|anomal\w+|不良品?"
+)
 _TOOLS_AFFIX = re.compile(
     r"^(\d+-)?[\da-f]{8}(-|__)|(_(jpe?g|png|bmp|webp|tiff?))?\.rf\.[\da-z]+$", re.IGNORECASE
 )
@@ -81,6 +86,21 @@ def words(name: str) -> list[str]:
     """The runs of letters: `instances_train2017` and `myTrainSet` both hold `train`."""
     joined = re.sub(r"(?i)train[_ -]?val(id(ation)?)?(?![a-z])", "trainval", name)
     return re.findall(r"[^\W\d_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", joined)))
+
+
+def topic_of(name: str) -> str:
+    """What a folder's name says of its photos, less numbers and words such as `train` and `images`."""
+    return " ".join(word for word in words(name) if word not in _FILLER_WORDS)
+
+
+def means_good(name: str) -> bool:
+    """Whether a folder or a class of this name holds good parts."""
+    return bool(_GOOD.fullmatch(topic_of(name)))
+
+
+def means_bad(name: str) -> bool:
+    """Whether it holds bad parts, of no one kind."""
+    return bool(_BAD.fullmatch(topic_of(name)))
 
 
 @lru_cache(maxsize=4096)

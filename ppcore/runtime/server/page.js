@@ -51,7 +51,8 @@ function checkSize(size, name) {
 // `work` gives the predictions, and may give a picture. Only the latest answer is shown.
 async function run(work) {
   const request = ++latest, start = performance.now();
-  for (const id of ["boxes", "shapes", "warnings", "table", "answer", "legend"]) $(id).replaceChildren();
+  for (const id of ["boxes", "shapes", "warnings", "table", "answer", "legend", "verdict"]) $(id).replaceChildren();
+  $("heat").hidden = true;
   say("Working…");
   try {
     const { predictions, picture, warnings = [] } = await work();
@@ -65,6 +66,8 @@ async function run(work) {
     $("slider").hidden = !first.boxes;
     if (first.boxes) drawPrediction(first, picture, names.keypoint_names);
     else showAnswers(predictions, names.class_names);
+    if (first.heat_map) await showVerdict(first);
+    if (request !== latest) return;
     say(first.boxes ? `${first.boxes.length} found in ${time}` : `Answered in ${time}`);
   } catch (error) {
     if (request !== latest) return;
@@ -132,6 +135,25 @@ function showTable(header, rows) {
   $("table").append(element("table", {}, head, ...rows.map(row => element("tr", {}, ...row.map(cell)))));
 }
 
+// An anomaly model's verdict. Its heat map is clear up to half the threshold, then yellow, and red at it.
+
+async function showVerdict({ is_anomalous, score, threshold, heat_map }) {
+  const request = latest, levels = element("img", { src: heat_map });
+  await levels.decode();
+  if (request !== latest) return;
+  $("verdict").className = is_anomalous ? "fail" : "pass";
+  $("verdict").append(element("b", {}, is_anomalous ? "Fail" : "Pass"), `score ${score.toFixed(3)}, threshold ${threshold.toFixed(3)}`);
+  const { clientWidth: width, clientHeight: height } = $("photo");
+  const context = Object.assign($("heat"), { width, height, hidden: false }).getContext("2d");
+  context.drawImage(levels, 0, 0, width, height);
+  const pixels = context.getImageData(0, 0, width, height);
+  for (let place = 0; place < pixels.data.length; place += 4) {
+    const warmth = Math.min(Math.max(pixels.data[place] / 255 * 2 / threshold - 1, 0), 1);
+    pixels.data.set([255, 220 * (1 - warmth ** 2), 0, 102 * warmth], place);
+  }
+  context.putImageData(pixels, 0, 0);
+}
+
 // Objects. Everything is placed in the pixels of the original photo.
 
 function drawPrediction(found, picture, pointNames = []) {
@@ -144,7 +166,7 @@ function drawPrediction(found, picture, pointNames = []) {
 }
 
 // A pipeline's later stages each have an answer for each object, or null. Objects inside it come as a list of rows.
-const stagesOf = found => Object.keys(found).filter(name => !(name in OWN_FIELDS));
+const stagesOf = found => Object.keys(found).filter(name => !(name in OWN_FIELDS) && Array.isArray(found[name]));
 
 const hasKeypoints = found => found.keypoints || found.boxes && stagesOf(found).some(name => found[name].some(answer => answer?.[0]?.keypoints));
 

@@ -16,7 +16,7 @@ from ppcore.processors.options import Selection, check_options, declared
 from ppcore.runtime.bundle import served_name
 from ppcore.runtime.inputs import ImageInput, RowInput, input_kind
 from ppcore.runtime.predictor import Predictor
-from ppcore.runtime.records import as_record
+from ppcore.runtime.records import as_reply
 from ppcore.runtime.server.batching import Batcher
 from ppcore.runtime.server.limits import MAX_INPUTS, Limits, Refusal
 from ppcore.runtime.server.metrics import Metrics
@@ -55,7 +55,7 @@ class Service:
         if isinstance(self.kind, ImageInput):
             self.kind = ImageInput(predictor.processor.stretch)
         # It also warms the engine up, and stops a broken bundle before it listens.
-        self.example_record = as_record(predictor.predict(self.kind.made_up(np.random.default_rng(0))))
+        self.example_record = as_reply(predictor.predict(self.kind.made_up(np.random.default_rng(0))))
         if has_key and isinstance(self.kind, RowInput):  # the page and the docs show the example to anyone
             row = self.kind.example
             self.kind = RowInput({name: "text" if isinstance(row[name], str) else 0.0 for name in row})
@@ -73,7 +73,7 @@ class Service:
         loaders = [partial(self._source, *pair) for pair in zip(items, names, strict=True)]
         # Encoding masks takes a while, so that too stays off the thread that serves every client.
         return await self.batcher.predict(
-            loaders, check_options(options.model_dump(include=set(_FIELDS))), as_record
+            loaders, check_options(options.model_dump(include=set(_FIELDS))), as_reply
         )
 
     def warnings(self, items: Sequence[Any]) -> list[str]:

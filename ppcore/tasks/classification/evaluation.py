@@ -1,7 +1,6 @@
 """An image classifier's scores and report."""
 
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +10,7 @@ import numpy as np
 
 from ppcore.data.classes import class_ids_of, listed
 from ppcore.data.classification.images import ClassedImages
+from ppcore.data.files.naming import means_good
 from ppcore.data.tabular.table import write_table
 from ppcore.errors import UserError
 from ppcore.metrics.classification import balanced_accuracy, confusion_counts, score_classes, top_accuracy
@@ -25,7 +25,6 @@ from ppcore.tasks.reported import ReportedEvaluation
 log = logging.getLogger(__name__)
 
 _TOP = 5
-_GOOD = re.compile(r"(good|ok|okay|normal|pass(ed)?|defect.?free|no.?defects?|良品|合格|正常)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +50,7 @@ class ImageClassEvaluator(Evaluator):
         self.class_names, self.facts = facts["class_names"], facts
         self.probabilities = np.zeros((len(dataset), len(self.class_names)), np.float32)
         self.answers = np.zeros(len(dataset), np.int64)
-        self.good_classes = facts.get("good_classes") or list(filter(_GOOD.fullmatch, self.class_names))
+        self.good_classes = facts.get("good_classes") or list(filter(means_good, self.class_names))
 
     def update(self, index: int, prediction: Classification) -> None:
         self.probabilities[index] = prediction.probabilities

@@ -21,6 +21,7 @@ from ppcore.weights.fetch import DownloadError, fetch
 from ppcore.weights.files import read_weights
 from ppcore.weights.load import load_leniently
 from ppcore.workflows.train.assembly import run_length
+from ppcore.workflows.train.fitting import fit_model
 
 
 def check_config(checked: CheckedConfig) -> tuple[CheckedSet, CheckedConfig, list[Choice]]:
@@ -71,11 +72,12 @@ def _problems_unlogged() -> Iterator[None]:
 
 
 def _check_training(experiment: Experiment, examples: Dataset, problems: Problems) -> None:
-    length = run_length(experiment, experiment.task.for_training(examples, experiment.facts))
-    warmup = experiment.parts["LearningRate"].warmup_steps(length)
-    if 2 * warmup > length.steps:
-        place = experiment.config.origin("LearningRate")
-        problems.add(Cause.LONG_WARMUP, f"{place}: {warmup} steps of warm-up, in a run of {length.steps}")
+    if not (fitter := experiment.task.fitter()):
+        length = run_length(experiment, experiment.task.for_training(examples, experiment.facts))
+        warmup = experiment.parts["LearningRate"].warmup_steps(length)
+        if 2 * warmup > length.steps:
+            place = experiment.config.origin("LearningRate")
+            problems.add(Cause.LONG_WARMUP, f"{place}: {warmup} steps of warm-up, in a run of {length.steps}")
 
     model = experiment.build_model()
     experiment.frozen_names(model)
@@ -84,3 +86,6 @@ def _check_training(experiment: Experiment, examples: Dataset, problems: Problem
             load_leniently(model, read_weights(fetch(location)), experiment.facts.get("class_names", ()))
         except DownloadError as error:
             problems.add(Cause.UNCHECKED_WEIGHTS, str(error))
+            return
+    for problem in fit_model(experiment, model, fitter, examples).problems if fitter else ():
+        problems.merge(problem)

@@ -4,12 +4,14 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from ppcore.data.anomaly.source import GOOD_AND_BAD, INSPECTOR
 from ppcore.data.checking.checked import CheckedSet
 from ppcore.data.checking.problems import Problem
 from ppcore.data.classes import listed
 from ppcore.data.classification.source import CLASSIFIER
 from ppcore.data.dataset import KeypointLayout
 from ppcore.data.detection.shapes import CONFIGS, shape_counts, shapes_in_words
+from ppcore.data.files.naming import means_good
 from ppcore.report.text import text_table
 from ppcore.tasks.recipe import Choice, explain_choices
 
@@ -85,7 +87,8 @@ def _as_text(checked: CheckedSet, recipe: Sequence[Choice]) -> str:
             f"{checked.place}: {checked.format}, {len(checked.class_names)} classes",
             text_table(["", *splits], rows),
         ]
-    parts += [f"Each image has one class, which -c {CLASSIFIER} learns."] * has_classes(checked)
+    parts += [f"Each image has one class, which -c {CLASSIFIER} learns."] * _are_classes(checked)
+    parts += [f"-c {INSPECTOR} learns from the good photos alone."] * _has_good_class(checked)
     parts += [f"Each image has a line of text, which -c {RECOGNISER} learns."] * (checked.format == LINES)
     parts += filter(None, [_shapes_as_text(checked)])
     parts += [explain_choices(recipe)] if recipe else []
@@ -96,3 +99,11 @@ def _as_text(checked: CheckedSet, recipe: Sequence[Choice]) -> str:
 def has_classes(checked: CheckedSet) -> bool:
     """Whether it labels whole images, and not objects."""
     return any(split.labels_whole_images for split in checked.splits.values())
+
+
+def _are_classes(checked: CheckedSet) -> bool:
+    return has_classes(checked) and checked.format != GOOD_AND_BAD
+
+
+def _has_good_class(checked: CheckedSet) -> bool:
+    return has_classes(checked) and any(map(means_good, checked.class_names))

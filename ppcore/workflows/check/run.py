@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from ppcore.config.loader import read_config
 from ppcore.config.plan import Plan
 from ppcore.config.planner import Planner
 from ppcore.config.registry import register_packages
+from ppcore.data.anomaly.source import INSPECTOR, check_parts, holds_good_parts
 from ppcore.data.checking.checked import CheckedSet
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.data.classification.source import CLASSIFIER, check_classes, holds_classes
@@ -46,6 +48,7 @@ def check_data(
             or request.overrides
             or request.advanced_config
             or request.slim_config
+            or (find_spec("paddle") and holds_good_parts(paths))  # it takes a network to compare the photos
         ):
             named = request.config or (None if request.weights else _config_for(paths))
             config = replace(request, config=named, data=paths or None).check()
@@ -73,6 +76,8 @@ def check_data(
 
 
 def _config_for(paths: Sequence[Path]) -> str:
+    if holds_good_parts(paths):
+        return INSPECTOR
     if not check_folders(paths).problems.has_errors:
         return _DEFAULT_CONFIG
     if all(map(lists_of_lines, paths)):
@@ -82,6 +87,8 @@ def _config_for(paths: Sequence[Path]) -> str:
 
 def _check_paths(paths: Sequence[Path]) -> tuple[CheckedSet, list[Choice]]:
     """Without Paddle, as the default config would meet the data."""
+    if holds_good_parts(paths):
+        return check_parts(paths), []
     checked = check_folders(paths)
     if checked.problems.has_errors and all(lists := list(map(lists_of_lines, paths))):
         SimpleDataSet([str(file) for files in lists for file in files]).load()

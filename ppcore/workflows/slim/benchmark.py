@@ -51,7 +51,8 @@ class BundleEvaluator:
     def score(self, bundle: Bundle, dataset: Dataset) -> float:
         predictor = self.runtime.predictor(bundle)
         predictor.batch_size = bundle.description.eval_batch_size
-        return score(self.task.evaluator(dataset, self.facts), predictor).metrics[self.task.score]
+        evaluation = score(self.task.evaluator(dataset, self.facts), predictor)
+        return evaluation.metrics[self.task.score_on(dataset)]
 
     def drop(self, before: float, after: float) -> float:
         """Points of a score. An error has the data's own units, so its growth is given as a share."""
@@ -90,7 +91,7 @@ class BundleEvaluator:
             f"{platform.machine()}, {self.runtime.threads or os.cpu_count()} threads, {self.runtime.backend}"
         )
         drop = self.drop(rows[0].score, rows[-1].score)
-        return SlimReport(verb, self.task.score, split, machine, rows[0], rows[-1], drop)
+        return SlimReport(verb, self.task.score_on(dataset), split, machine, rows[0], rows[-1], drop)
 
 
 def size_of(bundle: Bundle) -> int:

@@ -6,7 +6,6 @@ import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from importlib.metadata import version
 from typing import Any
 
 from paddle import Tensor, nn
@@ -285,12 +284,9 @@ class Training:
         return arrays_of(self.model) | {name: tensor.numpy() for name, tensor in self._averages().items()}
 
     def _describe(self) -> dict[str, Any]:
-        config, latest = self.experiment.config, self.scorer.latest if self.scorer else None
+        latest = self.scorer.latest if self.scorer else None
         return {
-            "ppcore": version("ppcore"),
-            "name": config.name,
-            "config": dict(config),
-            "facts": {**self.experiment.facts, **(latest.facts if latest else {})},
+            **self.experiment.with_facts(latest.facts if latest else {}).describe(),
             **self.slim_plan.describe(),
             **({"thawed": self.thawed} if self.thawed else {}),
         }

@@ -1,6 +1,7 @@
 """A training run from start to end: what the ranks agree on, when its folder changes, and its results."""
 
 import logging
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from ppcore.kernels import fast_kernels, tuned_for_batches
 from ppcore.tasks.base import Facts
 from ppcore.tasks.recipe import choices_in, explain_choices
 from ppcore.workflows.train.assembly import Training
+from ppcore.workflows.train.fitting import run_fit
 from ppcore.workflows.train.resuming import find_checkpoint, resume_from
 from ppcore.workflows.train.teacher import DistillationSetup
 
@@ -56,6 +58,10 @@ def train(
     """
     ranks, folder, settings = join_ranks(checked), RunFolder(checked.run_path), checked.settings
     evaluate = "EvalDataset" in checked.parts if evaluate is None else evaluate
+    if fitter := checked.task.fitter():
+        started = time.monotonic() if started is None else started
+        metrics = run_fit(checked, fitter, ranks, evaluate=evaluate, resume=resume, started=started)
+        return Run(folder.path, folder.weights(FINAL), folder.weights(BEST), metrics, metrics)
     if settings.early_stop_patience and not evaluate:
         place = checked.config.origin("early_stop_patience")
         raise UserError(f"{place}: early_stop_patience needs evaluation. Add --eval, or remove it.")

@@ -181,3 +181,19 @@ def test_the_class_of_a_portrait_photo_is_on_the_screen(browser, tmp_path):
         page.locator("#file").set_input_files(tmp_path / "tall.png")
         expect(page.locator("#status")).to_contain_text("Answered")
         assert page.locator("meter").last.bounding_box()["y"] < page.viewport_size["height"] - 20
+
+
+def test_an_anomaly_model_shows_its_verdict_and_its_heat(browser, inspector, parts):
+    with serving(inspector / "bundle/quick_anomaly_n") as client, browser.new_page() as page:
+        page.goto(str(client.base_url))
+        page.locator("#file").set_input_files(parts / "test/spot/000.png")
+        expect(page.locator("#verdict b")).to_have_text("Fail")
+        expect(page.locator(".box").first).to_be_visible()
+        alphas = (
+            "heat => heat.getContext('2d').getImageData(0, 0, 96, 48).data.filter((_, at) => at % 4 == 3)"
+        )
+        heat = np.reshape(page.locator("#heat").evaluate(f"heat => [...({alphas})(heat)]"), (48, 96))
+        assert heat[16:32, 56:72].max() == 102 > heat[:, :32].mean()
+        page.locator("#threshold").fill("1")
+        expect(page.locator("#verdict b")).to_have_text("Pass")
+        expect(page.locator(".box")).to_have_count(0)

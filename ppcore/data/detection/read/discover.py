@@ -32,8 +32,8 @@ _DESCRIPTIONS = (".yaml", ".yml", ".data")
 _FORMATS = {".xml": "Pascal VOC", ".json": "LabelMe", ".txt": "YOLO", ".png": "PNG masks"}
 _SUFFIXES = {name: suffix for suffix, name in _FORMATS.items()} | {"DOTA": ".txt"}
 _NO_LABELS_FIX = (
-    "Name the folder that holds both images and labels. To have a model draw the boxes, "
-    "run: ppcore label FOLDER --prompt NAME"
+    "Name the folder that holds both images and labels. Photos of good parts need none, with "
+    "-c quick_anomaly. To have a model draw the boxes, run: ppcore label FOLDER --prompt NAME"
 )
 
 Splits = dict[str, list[Entry]]

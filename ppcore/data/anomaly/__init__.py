@@ -1,0 +1,1 @@
+"""Photos of good parts, and any of bad ones."""

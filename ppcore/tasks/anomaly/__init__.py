@@ -1,0 +1,1 @@
+"""Learning from good parts alone what is unlike them."""
