@@ -13,8 +13,8 @@ _GELU_GAIN = 1.702
 
 def attention(query: Tensor, key: Tensor, value: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
     """Scaled dot-product attention of [B, Q, D] queries to [B, L, D] keys. `mask` is added to the logits."""
-    fits = key.shape == value.shape and key.shape[::2] == query.shape[::2]
-    if mask is None and fits and _suit_kernels(query, key, value):
+    # The shapes come last: while a graph is traced they are tensors, which cannot be compared.
+    if mask is None and _suit_kernels(query, key, value) and _are_alike(query, key, value):
         from ppcore.kernels.attention import attended
 
         return attended(query, key, value, heads)
@@ -41,6 +41,10 @@ def project(layer: nn.Linear, x: Tensor, gelu: bool = False) -> Tensor:
 
         return finish_rows(paddle.matmul(x, layer.weight), layer.bias, gelu)
     return F.gelu(layer(x)) if gelu else layer(x)
+
+
+def _are_alike(query: Tensor, key: Tensor, value: Tensor) -> bool:
+    return key.shape == value.shape and key.shape[::2] == query.shape[::2]
 
 
 def _by_head(x: Tensor, heads: int) -> Tensor:
