@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import paddle
 from paddle import Tensor
 
 from ppcore.config import register
@@ -69,6 +70,14 @@ class Sam(Model):
         """
         logits, qualities = self.decoder(features, self._positions[1], (points + 0.5) / self.side, marks)
         return logits.numpy().take(self._row_order, axis=1), qualities.numpy()
+
+    def warm_up(self) -> None:
+        """Answer a prompt on a blank image."""
+        cells, width = (self.side // 16) ** 2, self.decoder.width
+        sizes = (cells, width), (4 * cells, width // 4), (16 * cells, width // 8)
+        self.answer(
+            ImageFeatures(*map(paddle.zeros, sizes)), paddle.zeros([1, 2]), paddle.zeros([1], "int64")
+        )
 
     def adapt_weights(self, weights: Weights) -> Weights:
         return replace(weights, tensors=from_transformers(weights))

@@ -55,6 +55,8 @@ class Outliner:
         for block in self._network.backbone.blocks:
             for norm in (block.attention_norm, block.mlp_norm):
                 norm.register_forward_pre_hook(self._give_way)
+        with self._running():  # else the first click would wait seconds for the kernels to load
+            self._network.warm_up()
 
     @classmethod
     def open(cls, weights: str | Path | None = None) -> "Outliner":
