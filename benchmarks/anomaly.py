@@ -8,6 +8,7 @@ import json
 import shutil
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from ppcore.processors.anomaly import FITTED_THRESHOLD
 _FEW = 4
 
 
-def measure(name: str, model: Path, photos: list[Path], **runtime: int) -> np.ndarray:
+def measure(name: str, model: Path, photos: list[Path], **runtime: Any) -> np.ndarray:
     """Print a model's rates and its CPU time from a file to a verdict, and return its scores."""
     predictor = ppcore.load(model, **runtime)
     predictor.predict(photos[0])

@@ -214,10 +214,10 @@ def _open(source: Path | Address) -> Any:
     try:
         if isinstance(source, Address):  # UDP only if TCP is refused: lost packets smear the picture
             options = {"rtsp_flags": "prefer_tcp", "analyzeduration": "1000000"}
-            return av.open(source.url, container_options=options, timeout=_TIMEOUT, metadata_errors="ignore")
+            return av.open(source.url, container_options=options, timeout=_TIMEOUT)
         if not source.is_file():
             raise UserError(f"{source}: there is no such file. Check the path.")
-        return av.open(str(source.absolute()), metadata_errors="ignore")
+        return av.open(str(source.absolute()))
     except av.FFmpegError as error:  # its own message holds the whole address
         if isinstance(source, Address):
             fault = f"cannot be opened ({_cause(error)}). Check the address, and any name and password."

@@ -45,6 +45,13 @@ def test_a_phone_video_is_turned_as_opencv_turns_it(tmp_path, rotation):
     assert np.abs(first.astype(int) - expected).mean() < 2
 
 
+def test_a_title_that_is_not_utf8_does_not_stop_a_video():
+    path = write_patch(lambda stream: stream.container.metadata.update(title="1234"))
+    assert path.read_bytes().count(b"1234") == 1
+    path.write_bytes(path.read_bytes().replace(b"1234", "车间".encode("gbk")))
+    assert [frame.shape for frame in VideoReader(path)] == [(48, 64, 3)]
+
+
 def write_patch(prepare, colour=(230, 40, 40)):
     """One frame of 64 by 48, with that colour in its top left quarter."""
     image = np.zeros((48, 64, 3), np.uint8)

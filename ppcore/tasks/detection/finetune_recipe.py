@@ -27,13 +27,14 @@ class FineTuneRecipe(DetectionRecipe):
     image_size: int | Sequence[int] | None = None
 
     def choose_for_objects(self, stats: SetStatistics, own: Mapping[str, Any]) -> Iterator[Choice]:
-        if not isinstance(size := self.image_size, int):
+        if not isinstance(usual := self.image_size, int):
             return
+        size = usual
         if "image_size" not in own:
             size = on_grid(min(SMALL_OBJECT / stats.small, MOST_ENLARGEMENT * stats.long_side, MOST_SIZE))
-            if size <= self.image_size:
+            if size <= usual:
                 return
-            reason = f"the small objects would measure {stats.small * self.image_size:.0f} px at the input"
-            yield Choice({"image_size": size}, f"{reason} of {self.image_size} px")
+            reason = f"the small objects would measure {stats.small * usual:.0f} px at the input"
+            yield Choice({"image_size": size}, f"{reason} of {usual} px")
         sizes = sorted({on_grid(size * scale) for scale in _SCALES})
         yield Choice({_TRAINING_SIZES: sizes}, f"the model will predict at {size} px")
