@@ -21,6 +21,7 @@ from ppcore.api.train import train
 from ppcore.config import register
 from ppcore.errors import ConflictError, RunError, UserError
 from ppcore.structures import Detections, ShapeSpec
+from ppcore.ui import ui
 
 __all__ = [
     "ConflictError",
@@ -50,4 +51,5 @@ __all__ = [
     "serve",
     "track",
     "train",
+    "ui",
 ]

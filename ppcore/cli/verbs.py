@@ -64,6 +64,7 @@ VERBS = {
     "infer": Verb(ppcore.infer, "predict with a model", _print_text),
     "track": Verb(ppcore.track, "follow and count the objects of a video"),
     "label": Verb(ppcore.label, "have a model label photos, from class names or a few examples"),
+    "ui": Verb(ppcore.ui, "label photos, train and review in one page", _print_nothing),
     "check": Verb(
         ppcore.check,
         "check a data set, or a config against its data",

@@ -50,10 +50,16 @@ class Mistake:
         return f"{labelled}; the model sees {seen}" + (" in another box" if self.kind == "poor box" else "")
 
 
-def likely_mistakes(
-    dataset: LabelledImages, found: Sequence[Detections], threshold: float, *, keeps_all: bool = False
-) -> list[Mistake]:
+def likely_mistakes(dataset: LabelledImages, found: Sequence[Detections], threshold: float) -> list[Mistake]:
     """The likeliest first. `threshold` is the score from which the model is usually right."""
+    mistakes, credible = rank_mistakes(dataset, found, threshold)
+    return mistakes[:credible]
+
+
+def rank_mistakes(
+    dataset: LabelledImages, found: Sequence[Detections], threshold: float
+) -> tuple[list[Mistake], int]:
+    """Every one that is possible, the likeliest first, and how many of them this model may be believed in."""
     ranking = rank_detections(dataset, [detections.above(threshold) for detections in found])
     hits = np.bincount(ranking.class_ids[ranking.is_hit], minlength=len(ranking.wanted))
     is_learnt = hits >= _LEAST_RECALL * ranking.wanted
@@ -63,8 +69,7 @@ def likely_mistakes(
         for one in _in_image(image, detections, dataset.class_names, threshold, is_learnt)
     ]
     f1 = 2 * hits.sum() / max(len(ranking.is_hit) + ranking.wanted.sum(), 1)
-    mistakes.sort(key=lambda mistake: -mistake.suspicion)
-    return mistakes if keeps_all else mistakes[: most_doubts(int(hits.sum()), f1)]
+    return sorted(mistakes, key=lambda mistake: -mistake.suspicion), most_doubts(int(hits.sum()), f1)
 
 
 def _in_image(

@@ -152,3 +152,10 @@ def test_video():
     names = run_page("video")
     assert len(set(names["frame"].prediction.track_ids)) == 2
     assert not any(names["result"].counts["lines"]["gate"]["right"].values())  # the bars stand still
+
+
+def test_ui():
+    Path("photos").mkdir()
+    shutil.copy("street.jpg", "photos")
+    run_page("ui")
+    assert ppcore.check("photos_yolo").classes == ["traffic cone"]

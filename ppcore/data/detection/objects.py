@@ -13,6 +13,7 @@ import numpy as np
 
 from ppcore.data.dataset import KeypointLayout, LabelledImage, LabelledImages
 from ppcore.data.detection.geometry import as_points, ring_area
+from ppcore.data.detection.keypoints import keypoint_layout
 from ppcore.data.detection.shape import Shape
 from ppcore.data.detection.shapes import shapes_of
 from ppcore.data.detection.verify.shapes import verified_shape
@@ -38,6 +39,8 @@ def objects_of(image: LabelledImage, split: LabelledImages) -> Objects:
 
 def objects_found(found: Detections, keypoint_names: Sequence[str] = ()) -> Objects:
     """A model's objects with their scores, and with outlines in place of masks."""
+    if found.keypoints is not None:
+        keypoint_names = keypoint_layout(keypoint_names or found.keypoints.shape[1]).names
     objects = []
     for row in range(len(found)):
         shape = Shape()
@@ -81,14 +84,17 @@ def with_objects(image: LabelledImage, objects: Objects, split: LabelledImages) 
     )
 
 
-def verified_fields(given: Mapping[str, Any], size: Size, keypoint_names: Sequence[str]) -> dict[str, Any]:
+def verified_fields(given: Mapping[str, Any], size: Size) -> dict[str, Any]:
     """All of an object but its label, as it is stored. Raises ValueError with the reason.
 
-    The box is cut to the image. Without one, it goes around the shape.
+    The box and the keypoints are kept to the image. Without a box, it gets the one around its shape.
     """
-    if unknown := set(given.get("keypoints") or ()) - set(keypoint_names):
-        raise ValueError(f"the set has no keypoint '{min(unknown)}'")
+    keypoint_names = list(given.get("keypoints") or ())
+    if not all(isinstance(name, str) and name for name in keypoint_names):
+        raise ValueError("its keypoints are not a dict of [x, y, visibility] by name")
     shape = _shape(given, keypoint_names)
+    if shape.keypoints is not None:
+        shape = shape._replace(keypoints=shape.keypoints.clip(0, [*size[::-1], 2]))
     corners = _extent(shape) if given.get("box") is None else as_points(given["box"]).reshape(2, 2)
     box = np.concatenate([corners.min(axis=0), corners.max(axis=0)]).clip(0, size[::-1] * 2)
     if min(box[2:] - box[:2]) < 0.01:

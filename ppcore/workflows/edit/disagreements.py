@@ -11,7 +11,7 @@ from ppcore.data.detection.edited import bare_image
 from ppcore.data.detection.objects import with_objects
 from ppcore.data.edits.store import Objects
 from ppcore.metrics.errors import judge
-from ppcore.metrics.mistakes import likely_mistakes
+from ppcore.metrics.mistakes import rank_mistakes
 from ppcore.processors.classification import Classification
 from ppcore.structures import Detections
 
@@ -39,9 +39,11 @@ def among_objects(
     dataset = LabelledImages([], tuple(sorted(used | predicted)), ())
     images = [with_objects(bare_image(Path(photo), 0, 0), _boxes(labels[photo]), dataset) for photo in labels]
     found = [_numbered_as(dataset, predictions[photo], name_now) for photo in labels]
+    mistakes, credible = rank_mistakes(replace(dataset, images=images), found, threshold)
     doubts = [
         Disagreement(one.image.path.as_posix(), one.kind, float(one.suspicion), one.label_row, one.found_row)
-        for one in likely_mistakes(replace(dataset, images=images), found, threshold, keeps_all=True)
+        for rank, one in enumerate(mistakes)
+        if rank < credible or one.kind != "no label" or one.suspicion >= threshold
     ]
     doubted = {(each.photo, each.label_row) for each in doubts}
     return doubts + [

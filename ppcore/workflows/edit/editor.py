@@ -69,12 +69,6 @@ class LabelEditor:
             add(kind=kind)
 
     @property
-    def revision(self) -> int:
-        """A number that rises with each change that any process saves."""
-        with self._current():
-            return self._store.revision
-
-    @property
     def formats(self) -> Sequence[str]:
         """Those that `write` takes."""
         return self._read.formats
@@ -104,7 +98,7 @@ class LabelEditor:
     def save(
         self, name: str, objects: Sequence[Mapping[str, Any]], version: str | None = None
     ) -> PhotoLabels:
-        """Make these the photo's labels, and mark it as reviewed. A class that is new is added.
+        """Make these the photo's labels, and mark it as reviewed. New classes and keypoints are added.
 
         Args:
             version: That of the labels which were edited. If they have changed since, nothing is saved,
@@ -265,7 +259,7 @@ class LabelEditor:
 
     def _brief(self, name: str) -> Photo:
         path, reading = self._path(name), self._reading
-        edit = self._store.edits.get(path)
+        edit, image = self._store.edits.get(path), reading.images.get(path)
         revision, photo = self._briefs.get(name, (None, None))
         if photo and revision == (edit.revision if edit else 0):
             return photo
@@ -274,11 +268,12 @@ class LabelEditor:
         if edit:
             status = "conflict" if self._conflicts(path) else "reviewed"
             labels = [self._classes.name_now(each["label"], edit.revision) for each in edit.objects or ()]
-        elif image := reading.images.get(path):
+        elif image:
             status = "model-labelled" if image.is_model_labelled else "labelled"
             labels = [self._classes.name_now(reading.split.class_names[n]) for n in image.class_ids.tolist()]
-        problems = tuple(reading.problems.get(path, ()))
-        photo = Photo(name, path, status, tuple(labels), reading.split_names.get(path), problems)
+        problems, split = tuple(reading.problems.get(path, ())), reading.split_names.get(path)
+        fingerprint = hash((edit and edit.revision, image and image.boxes.tobytes(), *labels))
+        photo = Photo(name, path, status, tuple(labels), split, problems, fingerprint)
         self._briefs[name] = edit.revision if edit else 0, photo
         return photo
 
@@ -300,7 +295,9 @@ class LabelEditor:
         image, objects = self._reading.image(self._path(name)), self._objects(name)
         status = self._brief(name).status
         filed = self._classes.objects_now(self._filed(name)) if status == "conflict" else None
-        version = hashlib.sha256(json.dumps([objects, filed, image.width, image.height]).encode()).hexdigest()
+        version = hashlib.sha256(
+            json.dumps([objects, filed, status, image.width, image.height]).encode()
+        ).hexdigest()
         filed = filed and with_outlines(filed)
         return PhotoLabels(with_outlines(objects), image.width, image.height, status, version[:16], filed)
 
@@ -314,8 +311,7 @@ class LabelEditor:
             raise UserError(f"{name}: takes one class, as in [{{'label': 'cat'}}], not {len(given)}.")
         for number, each in enumerate(given, 1):
             try:
-                label = _valid_name(each["label"])
-                objects.append({"label": label} | self._reading.verified(each, image, self._layout().names))
+                objects.append({"label": _valid_name(each["label"])} | self._reading.verified(each, image))
             except (UserError, ValueError) as error:
                 raise UserError(f"{name}: object {number} is not saved: {error}") from None
             except (KeyError, TypeError, AttributeError):
@@ -323,6 +319,9 @@ class LabelEditor:
         known = self._classes.classes_now(self._reading.split.class_names, ())
         for label in dict.fromkeys(each["label"] for each in objects if each["label"] not in known):
             add(add=label)
+        for point in dict.fromkeys(point for each in objects for point in each.get("keypoints", ())):
+            if point not in self._layout().names:
+                add(keypoint=point)
         add(image.path, objects=objects, base=self._filed(name), size=[image.width, image.height])
 
     def _require_class(self, name: str) -> dict[str, int]:

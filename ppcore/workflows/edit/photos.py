@@ -1,6 +1,6 @@
 """What an editor tells of each photo."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +21,7 @@ class Photo:
     labels: tuple[str, ...]  # the class of each object
     split: str | None  # where training has it, as of the last `refresh`
     problems: tuple[str, ...]  # what `check` found in it, likewise
+    fingerprint: int = field(repr=False)  # it changes with its classes and boxes, within one process
 
     def pixels(self, side: int | None = None) -> Array:
         """The upright picture on which its labels lie, as RGB. With `side`, made small enough for that."""

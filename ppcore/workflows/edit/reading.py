@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeAlias
 
@@ -14,6 +15,7 @@ from ppcore.data.classification.source import check_classes
 from ppcore.data.dataset import LabelledImage, LabelledImages, ShapeKind
 from ppcore.data.detection.copying import write_copy
 from ppcore.data.detection.edited import bare_image, conflicts, lacks_labels, with_store
+from ppcore.data.detection.keypoints import in_name_order
 from ppcore.data.detection.labelled import check_folder
 from ppcore.data.detection.model_labels import with_examples_in_train
 from ppcore.data.detection.objects import objects_of, verified_fields
@@ -46,7 +48,8 @@ class Reading(ABC):
         self.split = next(iter(self.filed.splits.values()), _NO_IMAGES)  # for its classes and keypoints
         self.images = {image.path: image for split in self.filed.splits.values() for image in split.images}
         files = (file for file in all_files(folder) if is_image(file) and file not in self.images)
-        self.paths = sorted([*self.images, *(file for file in files if not _is_mask(file))], key=str)
+        paths = {str(path): path for path in [*self.images, *filterfalse(_is_mask, files)]}
+        self.paths = [paths[name] for name in in_name_order(paths)]
         if not self.paths:
             raise UserError(
                 f"{folder}: holds no images. Name a folder of JPEG, PNG, BMP, TIFF or WebP files."
@@ -89,9 +92,7 @@ class Reading(ABC):
     def objects(self, image: LabelledImage) -> Objects: ...
 
     @abstractmethod
-    def verified(
-        self, given: Mapping[str, Any], image: LabelledImage, points: Sequence[str]
-    ) -> dict[str, Any]:
+    def verified(self, given: Mapping[str, Any], image: LabelledImage) -> dict[str, Any]:
         """All of an object but its label. Raises ValueError with the reason."""
 
     @abstractmethod
@@ -121,10 +122,8 @@ class ObjectsReading(Reading):
     def objects(self, image: LabelledImage) -> Objects:
         return objects_of(image, self.split)
 
-    def verified(
-        self, given: Mapping[str, Any], image: LabelledImage, points: Sequence[str]
-    ) -> dict[str, Any]:
-        return verified_fields(given, (image.height, image.width), points)
+    def verified(self, given: Mapping[str, Any], image: LabelledImage) -> dict[str, Any]:
+        return verified_fields(given, (image.height, image.width))
 
     def conflicts(self, edit: Edit, image: LabelledImage, classes: ClassHistory) -> bool:
         return conflicts(edit, image, self.split, classes)
@@ -153,9 +152,7 @@ class ClassesReading(Reading):
     def objects(self, image: LabelledImage) -> Objects:
         return [{"label": self.split.class_names[number]} for number in image.class_ids]
 
-    def verified(
-        self, given: Mapping[str, Any], image: LabelledImage, points: Sequence[str]
-    ) -> dict[str, Any]:
+    def verified(self, given: Mapping[str, Any], image: LabelledImage) -> dict[str, Any]:
         return {}
 
     def conflicts(self, edit: Edit, image: LabelledImage, classes: ClassHistory) -> bool:

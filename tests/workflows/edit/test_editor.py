@@ -173,8 +173,6 @@ def test_an_accepted_draft_is_a_persons_and_a_renamed_one_is_not(tmp_path):
 
 def labelled_with(folder, kind):
     editor = ppcore.edit(write_files(folder, dict.fromkeys(FIVE)), kind)
-    for name in SHAPES[kind].get("keypoints", ()):
-        editor.add_keypoint(name)
     for name in FIVE:
         editor.save(name, [{"label": "cat", **SHAPES[kind]}])
     return editor
@@ -274,7 +272,7 @@ def test_photos_in_one_folder_are_given_classes(tmp_path):
         ({"label": "cat", "box": [100, 1, 120, 9]}, "no area inside"),
         ({"label": "cat", "box": [1, 1, float("nan"), 9]}, "not a number"),
         ({"label": "cat", "box": [1, 1, 9, 9], "polygons": [[[1, 1], [9, 9]]]}, "under three points"),
-        ({"label": "cat", "box": [1, 1, 9, 9], "keypoints": {"ear": [2, 2, 2]}}, "no keypoint 'ear'"),
+        ({"label": "cat", "box": [1, 1, 9, 9], "keypoints": [[2, 2, 2]]}, "not a dict of"),
         ({"label": "cat", "mask": {"size": [5, 5], "counts": "11"}}, "runs of its mask"),
         ({"label": "cat"}, "has no box"),
         ("cat", "not a dict"),
