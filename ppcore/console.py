@@ -3,11 +3,14 @@
 import io
 import logging
 import sys
+from collections.abc import Iterable, Sized
+from typing import Any
 
 from tqdm import tqdm
 
 _YELLOW, _PLAIN = "\033[1;33m", "\033[0m"
 _MOST_REMEMBERED = 10_000
+_SECONDS_A_LINE = 15
 
 
 class _Console(logging.Handler):
@@ -27,6 +30,29 @@ class _Console(logging.Handler):
             self.warned.add(text)
             text = f"{_YELLOW}Warning: {text}{_PLAIN}" if sys.stderr.isatty() else f"Warning: {text}"
         tqdm.write(text, sys.stderr)
+
+
+class _Lines(io.TextIOBase):
+    """Takes a progress bar's updates, and logs each as a line."""
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            logging.getLogger("ppcore").info("%s", text.strip())
+        return len(text)
+
+
+def show_progress(
+    items: Iterable[Any] | None, work: str, total: int | None = None, *, is_shown: bool = True
+) -> tqdm:
+    """The items, or else a counter to `update`: as a bar on a terminal, and a line now and then elsewhere."""
+    if sys.stderr.isatty():
+        return tqdm(items, work, total, leave=False, delay=1, disable=not is_shown)
+    counted = total or isinstance(items, Sized)
+    line = "{desc}: {n} of {total}, {remaining} left" if counted else "{desc}: {n} in {elapsed}"
+    pace = {"delay": _SECONDS_A_LINE, "mininterval": _SECONDS_A_LINE, "miniters": 1}
+    return tqdm(
+        items, work, total, False, _Lines(), bar_format=line, position=0, disable=not is_shown, **pace
+    )
 
 
 def show_messages() -> None:

@@ -18,6 +18,8 @@ def read_bytes(path: Path) -> bytes:
     """The contents of a user's file."""
     try:
         return path.read_bytes()
+    except IsADirectoryError:
+        raise UserError(f"{path}: is a folder, where a file is wanted. Name a file in it.") from None
     except OSError as error:
         raise UserError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
 

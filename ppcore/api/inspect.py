@@ -7,7 +7,6 @@ from ppcore.api.request import verb
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError
-from ppcore.experiment.checked_config import register_all
 from ppcore.experiment.compose import Paths
 from ppcore.experiment.request import Request
 
@@ -42,7 +41,7 @@ def inspect(
     if params + show_config + (modules is not None) > 1:
         raise UserError("params, show_config and modules exclude each other. Give one of them.")
     request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
-    register_all()
+    request.register_modules()
 
     from ppcore.workflows.inspect import model_lines, module_lines
 

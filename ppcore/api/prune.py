@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Literal
 from ppcore.api.request import verb
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
-from ppcore.experiment.checked_config import register_all
 from ppcore.experiment.compose import Paths
 from ppcore.experiment.request import Request
 
@@ -44,7 +43,7 @@ def prune(
         round_to: Widths stay multiples of this; 8 by default.
     """
     request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
-    register_all()
+    request.register_modules()
 
     from ppcore.workflows.slim import finetune
 

@@ -6,7 +6,6 @@ from ppcore.api.request import require_share, verb
 from ppcore.config import Config
 from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError
-from ppcore.experiment.checked_config import register_all
 from ppcore.experiment.compose import Paths
 from ppcore.experiment.request import Request
 from ppcore.runtime.backends import Runtime
@@ -52,7 +51,7 @@ def quantize(
         raise UserError("--eval and -r are for training. Add --qat, or leave them out.")
     runtime = Runtime(threads=threads)
     request = Request(config, weights, data, overrides, advanced_config, slim_config, plugin)
-    register_all()
+    request.register_modules()
 
     from ppcore.workflows.slim.finetune import open_to_slim
     from ppcore.workflows.slim.quantize import Quantizing

@@ -9,6 +9,7 @@ from typing import Any
 
 from ppcore.compat.slim import with_slim_config
 from ppcore.config import Config
+from ppcore.config.loader import find_config
 from ppcore.config.node import Node, Origin
 from ppcore.config.overrides import Overrides, partition
 from ppcore.config.plugins import load_plugins
@@ -56,10 +57,16 @@ class Request:
             return nullcontext()
         if self.weights:
             require_paddle_for(self.weights)
-        register_all()
+        self.register_modules()
         from ppcore.engine.device import leaving_paddle_as_found
 
         return leaving_paddle_as_found()
+
+    def register_modules(self) -> None:
+        """Import Paddle and fill the registry. That takes seconds, so a mistyped config is refused first."""
+        if isinstance(self.config, str | Path) and not self.pipeline:
+            find_config(self.config)
+        register_all()
 
     def load_plugins(self) -> None:
         load_plugins([self.plugin] if isinstance(self.plugin, str | os.PathLike) else self.plugin)
@@ -71,7 +78,7 @@ class Request:
                 f"{self.pipeline.root.origin.source}: is a pipeline, and this takes one model. "
                 "Name the config or the weights of one of its stages."
             )
-        register_all()
+        self.register_modules()
         self.load_plugins()
         base = self.config
         if self.slim_config:

@@ -4,8 +4,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
-from tqdm import tqdm
-
+from ppcore.console import show_progress
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.evaluation import Evaluation, Evaluator
 
@@ -18,7 +17,7 @@ _BATCHES_PER_ROUND = 64  # on each rank, before they meet to pass on what they f
 def score(evaluator: Evaluator, predictor: Predictor) -> Evaluation:
     """Predict for every sample in this process."""
     dataset = evaluator.dataset
-    indices = tqdm(range(len(dataset)), "evaluating", leave=False, disable=None)
+    indices = show_progress(range(len(dataset)), "evaluating")
     return evaluator.score(predictor.run(dataset[index] for index in indices))
 
 
@@ -26,9 +25,7 @@ def score_on_ranks(evaluator: Evaluator, predictor: Predictor, ranks: "Ranks") -
     """The ranks share out whole batches, so each prediction is what it would be in one process."""
     dataset, size = evaluator.dataset, predictor.batch_size
     indices, per_round = range(len(dataset)), size * ranks.size * _BATCHES_PER_ROUND
-    for start in tqdm(
-        indices[::per_round], "evaluating", leave=False, disable=None if ranks.is_main else True
-    ):
+    for start in show_progress(indices[::per_round], "evaluating", is_shown=ranks.is_main):
         own = [
             index for index in indices[start : start + per_round] if index // size % ranks.size == ranks.rank
         ]

@@ -56,7 +56,7 @@ class VideoReader:
         has_end = seconds > 0 or ((container.size or 0) > 0 and container.format.name != "hls")
         self.is_live = isinstance(source, Address) and not has_end
         if not self.is_live:  # decoding several frames at once delays each of them
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
 
     def __iter__(self) -> Iterator[Array]:
         return (pixels() for _, pixels in self.decoded())
@@ -213,7 +213,8 @@ def _open(source: Path | Address) -> Any:
 
     try:
         if isinstance(source, Address):  # UDP only if TCP is refused: lost packets smear the picture
-            options = {"rtsp_flags": "prefer_tcp", "analyzeduration": "1000000"}
+            rtsp = {"rtsp_flags": "prefer_tcp"} if source.url.lower().startswith("rtsp") else {}
+            options = {"analyzeduration": "1000000", **rtsp}
             return av.open(source.url, container_options=options, timeout=_TIMEOUT)
         if not source.is_file():
             raise UserError(f"{source}: there is no such file. Check the path.")

@@ -133,6 +133,8 @@ class ImageProcessor(Processor):
 
     def sample(self, source: Any) -> Sample:
         if isinstance(source, str | os.PathLike):
+            if os.path.isdir(source):  # noqa: PTH112, as Path.is_dir raises for a name that is too long
+                raise UserError(f"{source}: is a folder. Pass it to `stream`, or a list of its photos here.")
             return {"im_file": Path(source)}
         return {"image": as_image(source, stretch=self.stretch)}
 

@@ -4,7 +4,7 @@ import json
 import logging
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from tqdm import tqdm
 
+from ppcore.console import show_progress
 from ppcore.data.tabular.table import write_table
 from ppcore.errors import UserError
 from ppcore.files import absolute, write_atomically
@@ -143,7 +143,7 @@ class DrawingWriter(OutputWriter):
             self.saving(is_video=False) as save,
         ):
             frames = image_frames(files, stretch=self.predictor.processor.stretch)
-            for frame in with_progress(self.predictor.run_frames(frames), len(files)):
+            for frame in show_progress(self.predictor.run_frames(frames), "predicting", len(files)):
                 name = names[frame.index]
                 shown = save(frame, name)
                 tabulate({"image": frame.path}, frame.prediction)
@@ -162,7 +162,7 @@ class DrawingWriter(OutputWriter):
             closing(Recorder(self.options.folder / name, video.frame_rate)) as recorder,
             closing(video.frames),
         ):
-            for frame in with_progress(self.predictor.run_video(video), video.length):
+            for frame in show_progress(self.predictor.run_video(video), "predicting", video.length):
                 shown = save(frame, Path(f"{video.stem}_{frame.index:06}.jpg"))
                 source = {"image": frame.path or video.name, "frame": frame.index, "time": frame.time}
                 tabulate(source, frame.prediction)
@@ -267,10 +267,6 @@ def draw_caption(image: Array, caption: str, class_id: int = 0) -> Array:
 
 def listed(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {name}" for name, count in Counter(counts).most_common()) or "nothing"
-
-
-def with_progress(frames: Iterable[Frame], total: int) -> Iterable[Frame]:
-    return tqdm(frames, "predicting", total or None, leave=False, disable=None)
 
 
 def _image_name(name: Path) -> Path:

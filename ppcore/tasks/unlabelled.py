@@ -2,28 +2,21 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
-from tqdm import tqdm
-
+from ppcore.console import show_progress
 from ppcore.media.folders import images_in
 from ppcore.media.image import read_image
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array
 
-Item = TypeVar("Item")
-
 
 def new_images(folder: Path, teacher: Predictor, known: Iterable[Path]) -> Iterator[tuple[Path, Array]]:
     """Each image that is not one of the `known` files, with its pixels as the teacher reads them."""
     seen = {file.resolve() for file in known}
-    for file in with_progress([file for file in images_in(folder) if file.resolve() not in seen]):
+    files = [file for file in images_in(folder) if file.resolve() not in seen]
+    for file in show_progress(files, "labelling"):
         yield file, read_image(file, stretch=teacher.processor.stretch)
 
 
 def files_at(path: Path, suffixes: Collection[str]) -> list[Path]:
     return [path] if path.is_file() else sorted(f for f in path.iterdir() if f.suffix.lower() in suffixes)
-
-
-def with_progress(items: list[Item]) -> Iterable[Item]:
-    return tqdm(items, "labelling", leave=False, disable=None)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppcore.config.plan import Plan
+from ppcore.data.checking.checked import hiding_problems
 from ppcore.errors import UserError
 from ppcore.experiment.loaded_model import BundleModel, CheckpointModel, LoadedModel
 from ppcore.experiment.opening import open_model
@@ -32,7 +33,7 @@ def export(
     request: Request, output_dir: Path | None, choices: Choices, options: Options, **flags: Any
 ) -> Path:
     """Export a checkpoint or a pipeline, or add to a bundle. `options` are those of `predict`."""
-    with request.as_guest():
+    with request.as_guest(), hiding_problems():
         # The formats are checked on the CPU, and a GPU's own rounding would blur the comparison.
         model = open_model(request, options=options, device=None if request.bundle else "cpu", **flags)
         # What is wrong with data that was asked for must not pass as its absence.

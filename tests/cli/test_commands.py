@@ -49,6 +49,13 @@ def test_help_loads_no_paddle(arguments):
     assert not [line for line in done.stderr.splitlines() if line.endswith(" paddle")]
 
 
+@pytest.mark.parametrize("verb", ["train", "eval", "export", "quantize", "prune", "compress", "inspect"])
+def test_a_mistyped_config_is_refused_before_paddle_is_loaded(verb):
+    done = run([sys.executable, "-X", "importtime", "-m", "ppcore", verb, "-c", "quik"])
+    assert "quik: there is no such config. Did you mean quick?" in done.stderr
+    assert not [line for line in done.stderr.splitlines() if line.endswith(" paddle")]
+
+
 def test_faults_exit_with_2_and_no_traceback(tmp_path):
     (tmp_path / "a.yml").write_text("_BASE_: [quick]\nTrainReader:\n  batch_szie: 2\n")
     done = run(tool("train", "-c", "a.yml", "-o", "epoch=many", "-o", "sed=1"), cwd=tmp_path)

@@ -13,9 +13,10 @@ def write_clip(path, images, times=None, rotation=0, codec="libx264"):
     """A video at 25 frames a second, or with these times."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, 25, {"preset": "ultrafast"} if codec == "libx264" else {})
-        stream.height, stream.width = images[0].shape[:2]
-        stream.codec_context.time_base = tick = Fraction(1, 1000)
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        encoder = stream.codec_context
+        encoder.height, encoder.width = images[0].shape[:2]
+        encoder.time_base = tick = Fraction(1, 1000)
+        encoder.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         if rotation:
             stream.set_display_rotation(rotation)
         for index, image in enumerate(images):

@@ -13,12 +13,13 @@ import ppcore
 from ppcore.cli.main import main
 from ppcore.data.checking.problems import Cause
 from ppcore.data.detection.labelled import LabelledFolder
+from ppcore.media.frames import frames_of
 from ppcore.media.image import write_image
 from ppcore.ops.boxes import pairwise_iou
 from ppcore.workflows.label.active_selection import most_useful
 from ppcore.workflows.label.labeller import PromptedLabeller
 from ppcore.workflows.label.objects import logit, objects_in
-from ppcore.workflows.label.photos import photos_at
+from ppcore.workflows.label.photos import drop_close_frames, photos_at
 from ppcore.workflows.train.scoring import RunScorer
 from tests.support import ROOT, TINY_DETECTOR, tensors
 from tests.support.bundles import CHECKPOINT, FIXTURE, SCENE
@@ -363,6 +364,14 @@ def test_a_video_is_thinned_to_the_frames_that_differ(tmp_path):
     writer.release()
     names = [photo.name.name for photo in photos_at(tmp_path / "clip.avi", 1.0)]
     assert names == ["clip_000000.jpg", "clip_000015.jpg", "clip_000045.jpg"]
+
+
+def test_a_view_that_returns_after_hundreds_of_others_is_not_kept_again():
+    rng = np.random.default_rng(0)
+    views = [cv2.resize(rng.integers(0, 250, (6, 8, 3), np.uint8), (128, 96)) for _ in range(300)]
+    again = [view + rng.integers(0, 6, view.shape, np.uint8) for view in views]
+    frames = frames_of(views + again)
+    assert [frame.index for frame in drop_close_frames(frames, 0)] == list(range(300))
 
 
 def test_it_asks_for_doubtful_photos_that_are_unlike_each_other_and_the_examples():

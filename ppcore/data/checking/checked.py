@@ -1,7 +1,8 @@
 """A data set after checking: what training will see, and what was wrong on the way."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import compress
@@ -83,7 +84,18 @@ def with_distinct_ids(images: list[LabelledImage]) -> list[LabelledImage]:
 
 def log_problems(problems: Iterable[Problem]) -> None:
     for problem in problems:
-        log_once(logging.INFO if problem.cause.severity == "note" else logging.WARNING, str(problem))
+        log_once(logging.INFO if problem.cause.severity == "note" else logging.WARNING, problem.in_brief())
+
+
+@contextmanager
+def hiding_problems() -> Iterator[None]:
+    """For work that only borrows a few samples of a set, and that its problems do not touch."""
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = was_disabled
+        log_once.cache_clear()
 
 
 @lru_cache(maxsize=64)

@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from tqdm import tqdm
-
+from ppcore.console import show_progress
 from ppcore.data.files.disk import ABSENT, Disk
 from ppcore.errors import UserError
 from ppcore.files import read_bytes
@@ -41,7 +40,7 @@ def probe_images(
 
     pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
     try:
-        with tqdm(total=len(pending), desc="Checking images", disable=None, delay=2, leave=False) as bar:
+        with show_progress(None, "checking images", len(pending)) as bar:
             for chunk in pool.map(probe_chunk, range(0, len(pending), _CHUNK)):
                 results |= chunk
                 bar.update(len(chunk))

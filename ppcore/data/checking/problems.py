@@ -273,6 +273,12 @@ class Problem:
             "fix": self.cause.fix,
         }
 
+    def in_brief(self) -> str:
+        """On one line, for a run that goes on."""
+        first = "".join(self.places[:1]).rstrip(".")
+        others = f"; and {self.count - 1} more, which `ppcore check` lists" if self.count > 1 else ""
+        return f"{self.cause.summary} ({self.count}): {first}{others}. {self.cause.fix}"
+
     def __str__(self) -> str:
         if self.cause is Cause.UNUSABLE:
             return "\n".join(self.places)

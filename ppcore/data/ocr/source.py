@@ -8,9 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tqdm import tqdm
-
 from ppcore.config import register
+from ppcore.console import show_progress
 from ppcore.data.ocr.lists import ImageFinder, ListedLine, read_entries
 from ppcore.data.splits.holdout import Split, check_share, side_of, split_of_each
 from ppcore.errors import UserError
@@ -141,7 +140,7 @@ class SimpleDataSet:
             finder = ImageFinder(
                 [self.data_dir.expanduser()] if self.data_dir else [path.parent, path.parent.parent]
             )
-            for entry in tqdm(entries, f"checking {path.name}", leave=False, disable=None, delay=2):
+            for entry in show_progress(entries, f"checking {path.name}"):
                 image = finder.find(entry)
                 try:
                     size = probe_image(raw := read_bytes(image), str(image))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
+from ppcore.console import show_progress
 from ppcore.data.anomaly.images import InspectedImages
 from ppcore.data.checking.problems import Cause, Problems
 from ppcore.errors import UserError
@@ -44,7 +45,7 @@ class MemoryFitter(Fitter):
         assert isinstance(processor, AnomalyProcessor)
         photos, folds = _Photos(dataset, processor, features), dataset.folds(_FOLDS)
         width, size = model.memory.shape
-        with tqdm(total=2 * len(dataset), desc="fitting", leave=False, disable=None) as bar:
+        with show_progress(None, "fitting", 2 * len(dataset)) as bar:
             parts = [_remember(photos, fold, size, bar) for fold in folds]
             held_out = dict(_hold_out(photos, folds, parts, size, bar))
         views = [held_out[index] for index in range(len(dataset))]

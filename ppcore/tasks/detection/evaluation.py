@@ -27,6 +27,8 @@ from ppcore.tasks.evaluation import Evaluation, Evaluator
 
 log = logging.getLogger(__name__)
 
+_SHOWN = {"mAP": " (IoU 0.5)", "AP": " (IoU 0.5 to 0.95)", "best_threshold": ""}
+
 
 @dataclass(frozen=True, kw_only=True)
 class DetectionEvaluation(Evaluation):
@@ -51,18 +53,17 @@ class DetectionEvaluation(Evaluation):
     def summary(self) -> str:
         by_class = class_scores(self.metrics)
         by_class["(all)"] = [self.metrics[key] for key in ("mAP", "AP", "precision", "recall", "F1")]
-        header = ["VOC AP", "COCO AP", "precision", "recall", "F1"]
+        header = ["mAP", "AP", "precision", "recall", "F1"]
         if own := self._shape_score:
             header = [own.replace("_", " "), *(f"box {title}" for title in header)]
             scores = {"(all)": self.metrics[own]}
             scores |= {name: self.metrics.get(f"{own}/{name}", np.nan) for name in class_scores(self.metrics)}
             by_class = {name: [scores[name], *values] for name, values in by_class.items()}
         rows = [[name, *(f"{value:.3f}" for value in values)] for name, values in by_class.items()]
-        shown = [key for key in ("mAP", "AP", "AP50", "AP75", "best_threshold") if key in self.metrics]
-        lines = [
-            text_table(["class", *header], rows),
-            "  ".join(f"{key} {self.metrics[key]:.4f}" for key in shown),
+        shown = [
+            f"{key} {self.metrics[key]:.4f}{gloss}" for key, gloss in _SHOWN.items() if key in self.metrics
         ]
+        lines = [text_table(["class", *header], rows), "  ".join(shown)]
         if scoring := SCORINGS.get(self.shape):
             keys = [f"{scoring.name}_{key}" for key in ("AP", "AP50", "AP75")]
             lines.append("  ".join(f"{key} {self.metrics[key]:.4f}" for key in keys))

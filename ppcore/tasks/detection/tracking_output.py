@@ -14,6 +14,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from ppcore.console import show_progress
 from ppcore.data.tabular.table import as_text
 from ppcore.files import write_atomically
 from ppcore.media.frames import Frame, Video
@@ -21,7 +22,7 @@ from ppcore.media.recording import Recorder, until_stopped
 from ppcore.outputs import replacing
 from ppcore.structures import Array
 from ppcore.structures.draw import draw_boxes, draw_detections
-from ppcore.tasks.image_output import listed, with_progress
+from ppcore.tasks.image_output import listed
 from ppcore.tracking.counting import Counts, Event
 from ppcore.tracking.mot_format import track_lines
 from ppcore.tracking.scores import TrackScorer
@@ -93,7 +94,7 @@ class TrackingOutput:
             recorder = stack.enter_context(closing(Recorder(folder / f"{video.stem}.mp4", video.frame_rate)))
             stack.enter_context(closing(video.frames))
             refreshed = -_REFRESH
-            for frame in with_progress(frames, video.length):
+            for frame in show_progress(frames, "tracking", video.length):
                 assert frame.time is not None
                 if not counts.frames and frame.image.size:
                     _warn_of_places_outside(places, *frame.image.shape[:2])

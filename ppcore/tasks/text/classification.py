@@ -11,6 +11,7 @@ import numpy as np
 
 from ppcore.config import register
 from ppcore.config.plan import Plan
+from ppcore.console import show_progress
 from ppcore.data.classes import CLASS_SETTINGS, ClassChanges, Name, distinct_names
 from ppcore.data.reader import Reader
 from ppcore.data.text.files import TEXT_SUFFIXES, TextRow
@@ -26,7 +27,7 @@ from ppcore.tasks.base import Facts
 from ppcore.tasks.evaluation import Evaluator
 from ppcore.tasks.reported import MISTAKES_SHOWN, ReportedEvaluation
 from ppcore.tasks.text.base import TextTask
-from ppcore.tasks.unlabelled import files_at, with_progress
+from ppcore.tasks.unlabelled import files_at
 from ppcore.templates import Markup, render
 
 log = logging.getLogger(__name__)
@@ -128,7 +129,7 @@ class TextClassificationTask(TextTask):
         files = (TextDataSet(file, encoding=self.encoding) for file in files_at(path, TEXT_SUFFIXES))
         rows = [row for file in files for row in file.load(self.text_columns, labelled=False).rows]
         rows = [row for row in rows if (row.text, row.text_pair) not in seen]
-        found = teacher.run(with_progress([Texts(path, [row])[0] for row in rows]))
+        found = teacher.run(show_progress([Texts(path, [row])[0] for row in rows], "labelling"))
         guessed = [replace(row, label=prediction.label) for row, prediction in zip(rows, found, strict=True)]
         return replace(labelled, rows=[*labelled.rows, *guessed])
 

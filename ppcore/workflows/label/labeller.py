@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from tqdm import tqdm
 
+from ppcore.console import show_progress
 from ppcore.errors import UserError, is_too_many
 from ppcore.experiment.loaded_model import CheckpointModel, LoadedModel
 from ppcore.media.image import read_image
@@ -67,7 +67,7 @@ class Labeller(ABC):
         new = {photo.digest: photo for photo in photos if photo.digest not in self.cache}
         log.info("Looking at %d photos; %d more are known already.", len(new), len(photos) - len(new))
         faults: dict[str, str] = {}
-        for photo in tqdm(new.values(), "looking", unit="photo", leave=False, disable=None):
+        for photo in show_progress(new.values(), "looking"):
             try:
                 image = read_image(photo.path)
             except UserError as error:

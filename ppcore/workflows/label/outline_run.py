@@ -4,8 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tqdm import tqdm
-
+from ppcore.console import show_progress
 from ppcore.data.checking.checked import CheckedSet
 from ppcore.data.dataset import LabelledImage
 from ppcore.data.detection.model_labels import record_of, write_record
@@ -42,8 +41,7 @@ class SetOutlining:
         outlining, folder = Outlining(weights, self.label_format), self.folder
         photos = [each for split, images in splits.items() for each in _named(images, IMAGES / split)]
         done = [
-            (photo, outlining.add_to(photo, image))
-            for photo, image in tqdm(photos, "outlining", unit="photo", leave=False, disable=None)
+            (photo, outlining.add_to(photo, image)) for photo, image in show_progress(photos, "outlining")
         ]
 
         earlier, digests = written_set(folder), {photo.digest for photo, _ in photos}

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from tqdm import tqdm
 
+from ppcore.console import show_progress
 from ppcore.data.detection.model_labels import RECORD
 from ppcore.data.files.disk import stamp_of
 from ppcore.errors import UserError
@@ -22,7 +22,8 @@ from ppcore.structures import Array
 
 log = logging.getLogger(__name__)
 
-_THUMBNAIL = (64, 64)
+_THUMBNAIL, _SKETCH = (64, 64), (8, 8)
+_COMPARED = 16  # the kept frames with the nearest sketches; comparing all would take quadratic time
 _VISIBLE = 12  # levels by which a cell of the thumbnail must change; noise and compression stay below it
 _LEAST_CHANGE, _CUT = 0.01, 0.9  # the share of cells that makes a frame new after a while, and at once
 
@@ -57,7 +58,7 @@ def photos_at(source: Path, frame_gap: float) -> list[Photo]:
 
 def _frames(video: Path, gap: float) -> list[Photo]:
     folder = cache_dir() / "frames" / short_hash(ascii((video, stamp_of(video))).encode())
-    photos, frames = [], tqdm(frames_of(video), "thinning frames", leave=False, disable=None)
+    photos, frames = [], show_progress(frames_of(video), "thinning frames")
     for frame in drop_close_frames(frames, gap):
         name = Path(f"{video.stem}_{frame.index:06d}.jpg")
         if not (folder / name).is_file():
@@ -70,12 +71,24 @@ def _frames(video: Path, gap: float) -> list[Photo]:
 def drop_close_frames(frames: Iterable[Frame], gap: float) -> Iterator[Frame]:
     """The frames that are unlike every kept one. Within `gap` seconds of the last, it takes far more."""
     kept: list[Array] = []
-    last = 0.0
+    sketches, last = np.empty((0, _SKETCH[0] * _SKETCH[1] * 3), np.uint8), 0.0
     for frame in frames:
         small, time = cv2.resize(frame.image, _THUMBNAIL, interpolation=cv2.INTER_AREA), frame.time or 0.0
         needed = max(_LEAST_CHANGE, _CUT * (1 - abs(time - last) / gap) if gap else 0)
-        changes = (np.mean(cv2.absdiff(small, other).max(axis=2) > _VISIBLE) for other in reversed(kept))
-        if all(change >= (_LEAST_CHANGE if age else needed) for age, change in enumerate(changes)):
+        if kept and _changed_share(small, kept[-1]) < needed:
+            continue
+        sketch = cv2.resize(small, _SKETCH, interpolation=cv2.INTER_AREA).reshape(1, -1)
+        if all(_changed_share(small, kept[index]) >= _LEAST_CHANGE for index in _nearest(sketch, sketches)):
             kept.append(small)
-            last = time
+            sketches, last = np.vstack([sketches, sketch]), time
             yield frame
+
+
+def _nearest(sketch: Array, others: Array) -> list[int]:
+    matches = cv2.BFMatcher(cv2.NORM_L1).knnMatch(sketch, others, _COMPARED)[0] if len(others) else ()
+    return [match.trainIdx for match in matches]
+
+
+def _changed_share(thumbnail: Array, other: Array) -> float:
+    is_same = cv2.inRange(cv2.absdiff(thumbnail, other), np.zeros(3), np.full(3, float(_VISIBLE)))
+    return 1 - cv2.countNonZero(is_same) / is_same.size

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
+from ppcore.console import show_progress
 from ppcore.data.checking.checked import with_classes
 from ppcore.data.classes import listed
 from ppcore.data.dataset import LabelledImage, LabelledImages
@@ -96,7 +96,7 @@ def _label_photos(
     policy, tally = calibrate(labeller, seen, len(names), fixed)
 
     if outlining:  # into the cache, as this takes long
-        for photo in tqdm(readable, "outlining", unit="photo", leave=False, disable=None):
+        for photo in show_progress(readable, "outlining"):
             draft, _ = _draft(labeller, policy, photo, labeller.proposals(photo), names, job.label_format)
             outlining.add_to(photo, known[photo.digest][1] if photo.digest in known else draft.image)
 
@@ -212,7 +212,7 @@ def _write_labels(
 ) -> tuple[list[ModelLabels], Array, Array]:
     """Also returns each photo's doubt and summary."""
     labels, doubts, summaries = [], [], []
-    for photo in tqdm(photos, "labelling", unit="photo", leave=False, disable=None):
+    for photo in show_progress(photos, "labelling"):
         proposals = labeller.proposals(photo)
         (image, sure, doubtful), doubt = _draft(
             labeller, policy, photo, proposals, names, writer.label_format

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 from paddle import Tensor
-from tqdm import tqdm
 
+from ppcore.console import show_progress
 from ppcore.data.dataset import Dataset, LabelledImage
 from ppcore.engine.trainer import Callback, Trainer
 from ppcore.experiment.core import Experiment
@@ -80,9 +80,9 @@ class FeatureCache(Callback):
                 found[path] = np.load(file)
         if missing := [path for path in files if path not in found]:
             log.info("The backbone is frozen, so it sees each of %d new images once.", len(missing))
-        size, is_hidden = predictor.batch_size, None if shows_progress else True
+        size = predictor.batch_size
         with evaluating(self.model):
-            for start in tqdm(range(0, len(missing), size), "features", leave=False, disable=is_hidden):
+            for start in show_progress(range(0, len(missing), size), "features", is_shown=shows_progress):
                 paths = missing[start : start + size]
                 batch = to_device(predictor.processor.preprocess([{"im_file": path} for path in paths]))
                 for path, row in zip(paths, self.model.features(batch["image"]).numpy(), strict=True):

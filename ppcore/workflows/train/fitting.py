@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ppcore.data.checking.checked import log_problems
 from ppcore.data.dataset import Dataset
 from ppcore.engine.distributed import Ranks
 from ppcore.engine.mlflow_log import MLflowLog
@@ -64,7 +63,8 @@ def run_fit(
             examples = _as_many_as_fit(experiment, model, examples, len(scored or ()), deadline)
         log.info("Fitting on %d examples, into %s", len(examples), folder.path)
         fit = fit_model(experiment, model, fitter, examples)
-        log_problems(fit.problems)
+        for problem in fit.problems:
+            log.warning("%s", problem)
         log.info("%s", fit.summary)
         experiment = experiment.with_facts(fit.facts)
         _save(experiment, model)
