@@ -30,19 +30,21 @@ class LackingFamilyError(UserError):
 
 # By the nearest config and its verb: each family, under the class that gives it away.
 _FAMILIES = {
-    ("picodet_s_finetune", ""): {"SSD": "SSD", "BlazeFace": "BlazeFace"},
+    ("picodet_s_finetune", ""): {"BlazeFace": "BlazeFace", "GhostNet": "GhostNet backbones"},
     ("ppyoloe_plus_s_finetune", ""): {
-        **{
-            name: name
-            for name in ("CenterNet", "FCOS", "GFL", "RetinaNet", "TOOD", "TTFNet", "YOLOF", "YOLOX")
-        },
+        **{name: name for name in ("CenterNet", "TOOD", "TTFNet", "YOLOF", "YOLOX")},
         "PPYOLOEContrastHead": "few-shot learning",
     },
     ("ppyoloe_plus_l_finetune", ""): {
-        "FasterRCNN": "Faster R-CNN",
-        "CascadeRCNN": "Cascade R-CNN",
         "ConvNeXt": "ConvNeXt backbones",
         "VisionTransformer": "ViTDet",
+    },
+    ("faster_rcnn_r50_finetune", ""): {
+        "Res2Net": "Res2Net backbones",
+        "HRFPN": "HRFPN necks",
+        "AutoAugment": "AutoAugment",
+        "MultiscaleTestResize": "testing at several scales",
+        "use_cot": "few-shot learning",
     },
     ("rtdetr_r50vd_finetune", ""): {
         "SparseRCNN": "Sparse R-CNN",
@@ -56,13 +58,13 @@ _FAMILIES = {
     ("detr_r50_finetune", ""): {"RandomSelect": "the transforms of PaddleDetection's DETR reader"},
     ("quick", ""): {"SniperCOCODataSet": "SNIPER"},
     ("quick", "distill"): dict.fromkeys(["SemiCOCODataSet", "ARSL_FCOS"], "semi-supervised training"),
+    ("ppyoloe_plus_s_finetune", "distill"): {"LDGFLHead": "GFL's distilling head"},
     ("quick", "track"): {
         **{name: f"{name} as a config" for name in ("ByteTrack", "DeepSORT")},
         **{name: name for name in ("CenterTrack", "FairMOT", "JDE")},
         "JDEBBoxPostProcess": "JDE",
     },
     ("quick_seg", ""): {
-        "MaskRCNN": "Mask R-CNN",
         "MaskRTDETR": "Mask RT-DETR",
         **{name: name for name in ("QueryInst", "SOLOv2")},
         "CLRNet": "CLRNet",
@@ -84,11 +86,11 @@ def refuse_lacking_family(config: Config) -> None:
     """Stop at the first class that gives such a family away, unless a plugin supplies it."""
     top = config.root.entries
     sources = [(top[key].class_name, top[key]) for key in _SOURCES if key in top]
-    steps = top["TrainReader"].entries.get("sample_transforms") if "TrainReader" in top else None
-    transforms = (
-        [pair for step in steps.value for pair in step.entries.items()] if steps and steps.is_list else []
-    )
-    for name, node in (*model_parts(config), *sources, *transforms):
+    lists = [top[key].entries.get("sample_transforms") for key in ("TrainReader", "EvalReader") if key in top]
+    steps = [step for each in lists if each and each.is_list for step in each.value]
+    transforms = [pair for step in steps for pair in step.entries.items()]
+    switches = [(key, top[key]) for key in ("use_cot",) if config.get(key)]
+    for name, node in (*model_parts(config), *sources, *transforms, *switches):
         if name in LACKING and name not in registered:
             raise LackingFamilyError(node, _for_masks(config, LACKING[name]))
 
@@ -106,5 +108,5 @@ def model_parts(config: Config) -> Iterator[tuple[str, Node]]:
 
 
 def _for_masks(config: Config, lack: Lack) -> Lack:
-    """Cascade R-CNN predicts masks if it is given a head for them."""
-    return lack._replace(nearest="quick_seg") if "MaskHead" in config else lack
+    """An R-CNN predicts masks if it is given a head for them."""
+    return lack._replace(nearest="mask_rcnn_r50_finetune") if "MaskHead" in config else lack

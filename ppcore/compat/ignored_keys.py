@@ -50,8 +50,22 @@ _PRE_NORM = {"normalize_before": _off("layers normalise last")}
 _VARIFOCAL = {"use_varifocal_loss": Retired("the class loss is varifocal", only=(True,))}
 _WITH_MASK = {"with_mask": Retired("the head decides whether there are masks")}
 _NO_EXTRA_BLOCKS = {
-    "with_extra_blocks": _off("they serve SSD, which ppcore lacks"),
+    "with_extra_blocks": _off("for SSD, ppcore has them on MobileNet only"),
     "extra_block_filters": Retired("there are no extra blocks"),
+}
+_ON_DEVICE = {"assign_on_cpu": Retired("targets are built on the device")}
+_NO_CROWDS = {"ignore_thresh": Retired("crowd regions are not trained on", only=(-1,)), **_ON_DEVICE}
+_FROM_BACKBONE = Retired("they follow from the backbone")
+_FROM_HEAD = Retired("the head defines it")
+_NMS_PRE = {"nms_pre": Retired("nms.nms_top_k limits the candidates")}
+_PROBABILITIES = {"use_sigmoid": Retired("heads give it probabilities")}
+_L1 = {
+    "bbox_loss": _off("the loss on boxes is L1"),
+    "loss_normalize_pos": Retired("with L1 it changes nothing"),
+}
+_IN_STRIDES = {
+    "norm_reg_targets": Retired("distances are in strides", only=(True,)),
+    "multiply_strides_reg_targets": _off("distances are in strides"),
 }
 _CLASS_COUNT = {"num_classes": Retired("it follows from the head's outputs")}
 _EXPORT_SWITCHES = {
@@ -121,8 +135,8 @@ RETIRED_KEYS: dict[str, dict[str, Retired]] = {
         "block_fn": Retired("it is the only kind of block", only=("BasicBlock",)),
         **_PRE_NORM,
     },
-    "PPYOLOFPN": {"in_channels": Retired("they follow from the backbone")},
-    "CSPPAN": {"spatial_scales": Retired("they follow from the backbone")},
+    "PPYOLOFPN": {"in_channels": _FROM_BACKBONE},
+    "CSPPAN": {"spatial_scales": _FROM_BACKBONE},
     "PPYOLOEHead": _VARIFOCAL,
     "PPYOLOEInsHead": {
         **_VARIFOCAL,
@@ -140,20 +154,57 @@ RETIRED_KEYS: dict[str, dict[str, Retired]] = {
     },
     "PicoDet": {"nms_cpu": Retired("NMS always runs on the host")},
     "PicoFeat": {"share_cls_reg": Retired("classes and boxes share one tower", only=(True,))},
-    **{
-        name: {"nms_pre": Retired("nms.nms_top_k limits the candidates"), "dgqp_module": _NOT_HERE}
-        for name in ("PicoHead", "PicoHeadV2")
-    },
-    "VarifocalLoss": {"use_sigmoid": Retired("heads give it probabilities")},
+    **{name: {**_NMS_PRE, "dgqp_module": _NOT_HERE} for name in ("PicoHead", "PicoHeadV2")},
+    **dict.fromkeys(["VarifocalLoss", "FocalLoss", "QualityFocalLoss"], _PROBABILITIES),
     "IouLoss": dict.fromkeys(["diou", "ciou"], _NOT_HERE),
     "ATSSAssigner": {**_CLASS_COUNT, "sm_use": _NOT_HERE},
     "SimOTAAssigner": {**_CLASS_COUNT, "use_vfl": Retired("the class cost is varifocal", only=(True,))},
     **dict.fromkeys(["YOLOv3Loss", "YOLOBox", "DETRLoss", "DINOLoss", "DETRPostProcess"], _CLASS_COUNT),
     **dict.fromkeys(["TransformerLayer", "DETRTransformer"], _PRE_NORM),
     **{name: {"query_pos_head_inv_sig": _NOT_HERE} for name in ("RTDETRTransformer", "RTDETRTransformerv2")},
-    "MobileNet": _NO_EXTRA_BLOCKS,
     "MobileNetV3": {**_NO_EXTRA_BLOCKS, "multiplier": Retired("ppcore lacks it", only=(1,))},
     "PPHGNetV2": {"use_lab": _NOT_HERE},
+    **{
+        name: {
+            "bbox_post_process": Retired("the model holds its NMS", only=("BBoxPostProcess",)),
+            "mask_post_process": Retired("the mask head holds its threshold", only=("MaskPostProcess", None)),
+        }
+        for name in ("FasterRCNN", "MaskRCNN", "CascadeRCNN")
+    },
+    "SSD": {"post_process": Retired("the head holds its NMS", only=("BBoxPostProcess",))},
+    "FPN": {**dict.fromkeys(["in_channels", "spatial_scales"], _FROM_BACKBONE), "freeze_norm": _NOT_HERE},
+    "RPNHead": {"loss_rpn_bbox": _L1["bbox_loss"]},
+    "ProposalGenerator": {
+        "topk_after_collect": Retired("either way gives the same proposals"),
+        "eta": Retired("the threshold is fixed", only=(1,)),
+    },
+    "RPNTargetAssign": _NO_CROWDS,
+    "BBoxAssigner": {**_NO_CROWDS, **_CLASS_COUNT},
+    "RoIAlign": {
+        "aligned": Retired("PaddleDetection ignores it too; half_pixel does what it did up to release 2.7"),
+        "spatial_scale": _FROM_BACKBONE,
+    },
+    "BBoxHead": {**_L1, "with_pool": Retired("a head that gives maps is always pooled")},
+    "CascadeHead": {**_L1, "reg_class_agnostic": Retired("all classes share a box", only=(True,))},
+    "MaskHead": {
+        "mask_assigner": Retired("targets take the size of the predicted masks", only=("MaskAssigner",)),
+        "share_bbox_feat": Retired("it goes on from a box head that gives maps, and from no other"),
+    },
+    **dict.fromkeys(["RetinaHead", "GFLHead"], _NMS_PRE),
+    "FCOSHead": _IN_STRIDES,
+    "AnchorGeneratorSSD": {"flip": Retired("each ratio's inverse is always added", only=(True,))},
+    "RandomResize": {"random_range": _NOT_HERE},
+    "Gt2FCOSTarget": {
+        **dict.fromkeys(
+            ["object_sizes_boundary", "center_sampling_radius"], Retired("it is passed on to FCOSHead")
+        ),
+        **dict.fromkeys(["downsample_ratios", "num_shift"], _FROM_HEAD),
+        **_IN_STRIDES,
+    },
+    "Gt2GFLTarget": {
+        "grid_cell_scale": Retired("it is passed on to GFLHead"),
+        **dict.fromkeys(["downsample_ratios", "cell_offset", "num_classes"], _FROM_HEAD),
+    },
     "Poly2Array": {},
     "PadRGT": {},
     "NormalizeBox": {},
@@ -161,12 +212,15 @@ RETIRED_KEYS: dict[str, dict[str, Retired]] = {
     "PadGT": {"return_gt_mask": Retired("padding always has a score of 0")},
     "Gt2YoloTarget": {
         **dict.fromkeys(["anchors", "anchor_masks", "downsample_ratios"], Retired("the head defines them")),
-        "num_classes": Retired("the head defines it"),
+        "num_classes": _FROM_HEAD,
         "iou_thresh": Retired("it is passed on to YOLOv3Loss"),
     },
 }
 
-FORMAT_TRANSFORMS = ("NormalizeBox", "BboxXYXY2XYWH", "PadGT", "Gt2YoloTarget", "Poly2Array", "PadRGT")
+FORMAT_TRANSFORMS = (
+    *("NormalizeBox", "BboxXYXY2XYWH", "PadGT", "Poly2Array", "PadRGT"),
+    *("Gt2YoloTarget", "Gt2FCOSTarget", "Gt2GFLTarget"),
+)
 """These only put boxes into one head's layout. Here each loss does that itself."""
 
 

@@ -1,8 +1,10 @@
 """PaddleDetection's settings that ppcore has too, but under another name or in another place."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ppcore.compat.families import model_parts
+from ppcore.compat.head_settings import TARGET_SETTINGS, moved_settings, without_dissolved
 from ppcore.config import Config
 from ppcore.config.merge import set_path
 from ppcore.config.node import Node
@@ -13,11 +15,17 @@ from ppcore.errors import UserError
 _TRANSFORMS = {"RResize": "Resize", "RandomRFlip": "RandomFlip"}
 _READERS = ("TrainReader", "EvalReader", "TestReader")
 _TILE_OVERLAP = 0.25
+# By transform and setting, a value of PaddleDetection's files and what it comes to. Any text counts as true.
+_VALUES = {("PadBatch", "pad_to_stride"): (-1, 0), ("RandomCrop", "allow_no_crop"): ("Fasle", True)}
+_MASK_CROP = 112  # four times the side of Mask R-CNN's masks
 
 
 def restate(config: Config) -> Config:
     """The config in ppcore's terms. A value keeps its origin, and yields to a later one in its new place."""
-    for step in (_rename_transforms, _move_anchor_threshold, _tile_sliced_set, _state_shape):
+    for step in (
+        *(_rename_transforms, _respell_values, _move_anchor_threshold, _move_head_settings),
+        *(_tile_sliced_set, _state_shape, _add_mask_targets),
+    ):
         config = step(config)
     return config
 
@@ -47,6 +55,45 @@ def _rename_transforms(config: Config) -> Config:
         if any(step.entries.keys() & _TRANSFORMS.keys() - registered.keys() for step in steps.value):
             config = _with(config, key, steps.with_items(list(map(renamed, steps.value))))
     return config
+
+
+def _transform_settings(config: Config) -> Iterator[tuple[str, str, str, Node]]:
+    """Each setting of each transform: the key of that transform, its name, the setting's, and its value."""
+    for key, steps in _transform_lists(config).items():
+        for index, step in enumerate(steps.value):
+            for name, settings in step.entries.items():
+                for setting, node in settings.entries.items():
+                    yield f"{key}.{index}.{name}", name, setting, node
+
+
+def _respell_values(config: Config) -> Config:
+    for key, name, setting, node in _transform_settings(config):
+        if (spellings := _VALUES.get((name, setting))) and node.value == spellings[0]:
+            config = _with(config, f"{key}.{setting}", replace(node, value=spellings[1]))
+    return config
+
+
+def _move_head_settings(config: Config) -> Config:
+    for key, node in moved_settings(config):
+        config = _with(config, key, node)
+    for _, name, setting, node in _transform_settings(config):
+        head, settings = TARGET_SETTINGS.get(name, ("", ()))
+        if setting in settings:
+            config = _with(config, f"{head}.{setting}", node)
+    return without_dissolved(config)
+
+
+def _add_mask_targets(config: Config) -> Config:
+    """There Mask R-CNN draws its targets from the outlines, which no batch holds here."""
+    key, lists = "TrainReader.sample_transforms", _transform_lists(config)
+    if key not in lists or "MaskHead" not in dict(model_parts(config)):
+        return config
+    steps = list(lists[key].value)
+    if any("CropMasks" in (*step.entries, step.class_name) for each in lists.values() for step in each.value):
+        return config
+    place = next((index for index, step in enumerate(steps) if "NormalizeImage" in step.entries), len(steps))
+    steps.insert(place, Node.of({"CropMasks": {"size": _MASK_CROP}}, lists[key].origin))
+    return _with(config, key, lists[key].with_items(steps))
 
 
 def _move_anchor_threshold(config: Config) -> Config:

@@ -21,7 +21,7 @@ _SHARE_COMPARED = 0.998
 # NMS does the same to a few boxes of a crowd.
 _SHARE_MATCHED = 0.95
 _CLEAR_GAP = 2e-4  # between two scores, for a threshold that rounding will not cross
-_MOST_ROWS_TO_REORDER = 1000
+_MOST_ROWS_TO_REORDER = 2000
 
 
 class Mismatch(Exception):

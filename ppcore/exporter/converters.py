@@ -17,6 +17,7 @@ import onnx
 
 from ppcore.errors import UserError, missing_extra
 from ppcore.exporter import ExportError
+from ppcore.exporter.roi_align_graph import mend_roi_align
 from ppcore.runtime.bundle import MNN, ONNX, PADDLE_GRAPH, PADDLE_WEIGHTS, TensorSpec
 
 log = logging.getLogger(__name__)
@@ -66,6 +67,7 @@ def write_onnx(
     if (written := opset_of(model)) != opset:
         log.warning("The model needs ONNX opset %d, so it has that and not %d.", written, opset)
     graph = model.graph
+    mend_roi_align(graph, written)
     graph.node.extend(
         onnx.helper.make_node("Identity", [output.name], [name], f"output_{name}")
         for output, name in zip(graph.output, outputs, strict=True)

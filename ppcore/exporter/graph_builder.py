@@ -16,14 +16,14 @@ class GraphBuilder:
     An argument that is not a name becomes a constant: float32 or int64, as it is written.
     """
 
-    def __init__(self, opset: int) -> None:
-        self.opset = opset
+    def __init__(self, opset: int, prefix: str = "ppcore") -> None:
+        self.opset, self.prefix = opset, prefix
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
 
     def __getattr__(self, operator: str) -> Callable[..., Any]:
         def append(*inputs: Any, outputs: int = 1, **attributes: Any) -> Any:
-            name = f"ppcore.{operator}.{len(self.nodes)}"
+            name = f"{self.prefix}.{operator}.{len(self.nodes)}"
             results = [f"{name}.{index}" for index in range(outputs)]
             self.nodes.append(
                 onnx.helper.make_node(operator, list(map(self._name, inputs)), results, name, **attributes)
@@ -33,7 +33,7 @@ class GraphBuilder:
         return append
 
     def name_as(self, value: Value, name: str) -> None:
-        self.nodes.append(onnx.helper.make_node("Identity", [value], [name], f"ppcore.{name}"))
+        self.nodes.append(onnx.helper.make_node("Identity", [value], [name], f"{self.prefix}.{name}"))
 
     def reduce(self, operator: str, value: Value, axes: Sequence[int], keepdims: int = 0) -> Value:
         """A reduction whose axes were an attribute before opset 18."""
@@ -62,5 +62,7 @@ class GraphBuilder:
             return value
         array = np.asarray(value)
         array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
-        self.constants.append(onnx.numpy_helper.from_array(array, f"ppcore.constant.{len(self.constants)}"))
+        self.constants.append(
+            onnx.numpy_helper.from_array(array, f"{self.prefix}.constant.{len(self.constants)}")
+        )
         return self.constants[-1].name

@@ -70,6 +70,14 @@ def kernels_are_on() -> bool:
     return _active.get()
 
 
+def runs_eagerly_on_kernels(*tensors: paddle.Tensor) -> bool:
+    """Whether a kernel may be called on these tensors, here and now."""
+    is_on = kernels_are_on() and _is_eager()
+    return is_on and all(
+        x.dtype == paddle.float32 and x.place.is_cpu_place() and x.is_contiguous() for x in tensors
+    )
+
+
 def _install_wrappers(undo: ExitStack) -> None:
     from ppcore.kernels.replacements import REPLACEMENTS
 

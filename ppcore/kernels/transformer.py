@@ -3,10 +3,9 @@
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
-from paddle.base.dygraph.base import in_to_static_mode
 
 from ppcore.kernels.autograd import needs_gradient
-from ppcore.kernels.switch import kernels_are_on
+from ppcore.kernels.switch import runs_eagerly_on_kernels
 
 _GELU_GAIN = 1.702
 
@@ -53,6 +52,4 @@ def _by_head(x: Tensor, heads: int) -> Tensor:
 
 
 def _suit_kernels(*tensors: Tensor) -> bool:
-    if not (kernels_are_on() and paddle.in_dynamic_mode()) or in_to_static_mode() or needs_gradient(*tensors):
-        return False
-    return all(x.dtype == paddle.float32 and x.place.is_cpu_place() and x.is_contiguous() for x in tensors)
+    return runs_eagerly_on_kernels(*tensors) and not needs_gradient(*tensors)

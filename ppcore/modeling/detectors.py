@@ -8,6 +8,7 @@ from typing import Any
 from paddle import Tensor, nn
 
 from ppcore.config import register
+from ppcore.modeling.backbones.resnet import ResNet
 from ppcore.modeling.backbones.stages import StagedBackbone
 from ppcore.modeling.layers import freeze_norms
 from ppcore.modeling.model import Model
@@ -140,3 +141,63 @@ class PicoDet(Detector):
         self, backbone: nn.Layer = "LCNet", neck: nn.Layer | None = "LCPAN", head: nn.Layer = "PicoHeadV2"
     ) -> None:
         super().__init__(backbone, neck, head)
+
+
+@register
+class RetinaNet(Detector):
+    """RetinaNet: anchors on a feature pyramid, and the focal loss."""
+
+    def __init__(
+        self, backbone: nn.Layer = "ResNet", neck: nn.Layer | None = "FPN", head: nn.Layer = "RetinaHead"
+    ) -> None:
+        super().__init__(backbone, neck, head)
+
+
+@register
+class GFL(Detector):
+    """GFL and GFLv2: each side of a box is a distribution, and each score an estimate of the IoU."""
+
+    def __init__(
+        self, backbone: nn.Layer = "ResNet", neck: nn.Layer | None = "FPN", head: nn.Layer = "GFLHead"
+    ) -> None:
+        super().__init__(backbone, neck, head)
+
+
+@register
+class FCOS(OneStageDetector):
+    """FCOS: every point of a feature pyramid predicts a box, with no anchors.
+
+    Args:
+        backbone: Extracts features from the image.
+        neck: Mixes the backbone's levels.
+        fcos_head: Predicts boxes and scores, and holds the loss and the NMS.
+    """
+
+    __inject__ = ("backbone", "neck", "fcos_head")
+
+    def __init__(
+        self, backbone: nn.Layer = "ResNet", neck: nn.Layer | None = "FPN", fcos_head: nn.Layer = "FCOSHead"
+    ) -> None:
+        super().__init__(backbone, neck, "fcos_head", fcos_head)
+
+
+@register
+class SSD(OneStageDetector):
+    """SSD and SSDLite: anchors on the backbone's own levels, with no neck.
+
+    Args:
+        backbone: Extracts features from the image.
+        ssd_head: Predicts boxes and scores, and holds the loss and the NMS.
+        r34_backbone: The backbone is a ResNet whose third stage keeps its input's size.
+    """
+
+    __inject__ = ("backbone", "ssd_head")
+
+    def __init__(
+        self, backbone: nn.Layer = "VGG", ssd_head: nn.Layer = "SSDHead", r34_backbone: bool = False
+    ) -> None:
+        super().__init__(backbone, None, "ssd_head", ssd_head)
+        if r34_backbone:
+            if not (isinstance(backbone, ResNet) and hasattr(backbone, "res4")):
+                raise ValueError("r34_backbone needs a ResNet of at least three stages.")
+            backbone.keep_resolution(2)

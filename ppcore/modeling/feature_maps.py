@@ -35,6 +35,16 @@ def at_strides(shapes: Sequence[ShapeSpec], wanted: Sequence[int] | None, settin
     return [strides.index(stride) for stride in wanted]
 
 
+def common_width(shapes: Sequence[ShapeSpec]) -> int:
+    """The channels of every map, for a part that runs the same layers on all of them."""
+    widths = [shape.channels for shape in shapes]
+    if len(set(widths)) > 1:
+        raise ValueError(
+            f"the levels before it have {widths} channels. Give them one width, with a neck such as FPN."
+        )
+    return widths[0]
+
+
 def check_stated(setting: str, stated: object, actual: object) -> None:
     """Refuse a setting that restates, wrongly, something that follows from the other parts."""
     if stated is not None and stated != actual:

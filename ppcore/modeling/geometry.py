@@ -1,5 +1,6 @@
 """Boxes and anchor points as tensors. Boxes are xyxy unless a name says otherwise."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import paddle
 from paddle import Tensor
 
 EPSILON = 1e-9
+_MOST_GROWTH = math.log(1000 / 16)  # of a box's side, as a logarithm
 
 
 def corners(centre_size: Tensor) -> Tensor:
@@ -31,6 +33,23 @@ def side_distances(points: Tensor, boxes: Tensor) -> Tensor:
     """The inverse of `boxes_around`: negative where a point is outside its box."""
     low, high = boxes.split(2, axis=-1)
     return paddle.concat([points - low, high - points], axis=-1)
+
+
+def deltas_to(boxes: Tensor, targets: Tensor, weights: Sequence[float] = (1, 1, 1, 1)) -> Tensor:
+    """R-CNN's code for `targets`: each centre's shift in its box's sizes, and the log of its growth."""
+    (centre, size), (goal, goal_size) = (centre_size(each).split(2, axis=-1) for each in (boxes, targets))
+    size = size.clip(min=1e-3)  # padding has no size, and must give no NaN
+    deltas = paddle.concat([(goal - centre) / size, (goal_size.clip(min=1e-3) / size).log()], axis=-1)
+    return deltas * paddle.to_tensor(list(weights), "float32")
+
+
+def moved_by(boxes: Tensor, deltas: Tensor, weights: Sequence[float] = (1, 1, 1, 1)) -> Tensor:
+    """The inverse of `deltas_to`."""
+    centre, size = centre_size(boxes).split(2, axis=-1)
+    shift, growth = (deltas / paddle.to_tensor(list(weights), "float32")).split(2, axis=-1)
+    return corners(
+        paddle.concat([centre + shift * size, growth.clip(max=_MOST_GROWTH).exp() * size], axis=-1)
+    )
 
 
 def iou(a: Tensor, b: Tensor) -> Tensor:

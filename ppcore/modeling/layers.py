@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal, TypeAlias
 
 import paddle
@@ -12,6 +13,9 @@ from paddle.regularizer import L2Decay
 Activation: TypeAlias = Literal[
     "relu", "relu6", "leaky", "leaky_relu", "swish", "silu", "hard_swish", "hardswish", "mish", "gelu"
 ]
+NormKind: TypeAlias = Literal["bn", "sync_bn", "gn"]
+
+_NORM_GROUPS = 32
 
 
 class LeakyReLU(nn.LeakyReLU):
@@ -127,6 +131,19 @@ class ConvNorm(nn.Sequential):
         conv, norm, *_ = self.children()
         gain = norm.weight / (norm._variance + norm._epsilon).sqrt()
         return conv.weight * gain.reshape([-1, 1, 1, 1]), norm.bias - norm._mean * gain
+
+
+def conv_then_norm(conv: nn.Layer, kind: NormKind | None, act: Activation | None = None) -> nn.Sequential:
+    """Any convolution, with the kind of norm that a config names, if any, and an optional activation."""
+    layers, channels = nn.Sequential(("conv", conv)), conv._out_channels
+    if kind == "gn" and channels % _NORM_GROUPS:
+        raise ValueError(f"norm_type: gn needs a width that is a multiple of {_NORM_GROUPS}, not {channels}.")
+    if kind is not None:
+        norm = partial(nn.GroupNorm, _NORM_GROUPS) if kind == "gn" else nn.BatchNorm2D
+        layers.add_sublayer("norm", norm(channels, weight_attr=own_decay(), bias_attr=own_decay()))
+    if act is not None:
+        layers.add_sublayer("act", activation(act))
+    return layers
 
 
 class Residual(nn.Sequential):

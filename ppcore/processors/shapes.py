@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppcore.config import register
+from ppcore.errors import UserError
 from ppcore.ops.nms import MultiClassNMS
 from ppcore.ops.rotated import corners_of, hulls
 from ppcore.processors.postprocess import each_image
@@ -119,6 +120,44 @@ class PrototypeMasks(ShapePostProcess):
         chances = (1 + np.tanh(np.einsum("k,kyx->yx", image.outputs["codes"][row], maps) / 2)) / 2
         x, y = np.arange(left, right) + 0.5, np.arange(top, bottom) + 0.5
         return Patch.of(_bilinear(chances, x * step_x, y * step_y) > self.threshold, left, top)
+
+
+@register
+@dataclass(frozen=True)
+class PastedMasks(ShapePostProcess):
+    """Mask R-CNN's masks: a code is a square grid of probabilities, which is read bilinearly over its box.
+
+    Args:
+        nms: How duplicates are suppressed.
+        threshold: The probability from which a pixel belongs to the object.
+        most_iou: That of the NMS inside the network, which a higher one here could not undo.
+    """
+
+    threshold: float = 0.5
+    most_iou: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.nms.nms_threshold > self.most_iou:
+            raise UserError(
+                f"This model drops boxes that overlap by more than {self.most_iou} before it predicts masks. "
+                "Give a lower iou, or load its checkpoint with a higher nms.nms_threshold."
+            )
+
+    def objects(self, image: Candidates) -> Detections:
+        kept = self.nms.keep(image.boxes, image.scores)
+        boxes, codes = image.boxes[kept.rows], image.outputs["codes"][kept.rows]
+        patches = (self._patch(box, code, image.size) for box, code in zip(boxes, codes, strict=True))
+        return Detections(boxes, kept.scores, kept.class_ids, masks=Masks(tuple(patches), image.size))
+
+    def _patch(self, box: Array, code: Array, size: Size) -> Patch:
+        left, top, right, bottom = np.rint(box).clip(0, size[::-1] * 2).astype(int).tolist()
+        if left >= right or top >= bottom:
+            return Patch()
+        side = isqrt(len(code))
+        across = (np.arange(left, right) + 0.5 - box[0]) / (box[2] - box[0])
+        down = (np.arange(top, bottom) + 0.5 - box[1]) / (box[3] - box[1])
+        framed = np.pad(code.reshape(side, side), 1)  # it fades to 0 beyond the box
+        return Patch.of(_bilinear(framed, across * side + 1, down * side + 1) >= self.threshold, left, top)
 
 
 @register

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -212,3 +213,17 @@ class BatchRandomResize(Augmentation):
             sample["image"], affine = picture.resized(*size, interpolation)
             record_resize(sample, affine)
         return samples
+
+
+@register
+@dataclass(frozen=True)
+class RandomResize(BatchRandomResize):
+    """Resize each image to a size of its own, picked at random. `PadBatch` must follow."""
+
+    whole_batch = False
+
+    keep_ratio: bool = True
+    interp: Interpolation = 1
+
+    def __call__(self, sample: Any, context: Context) -> Any:
+        return super().__call__([sample], context)[0]

@@ -160,10 +160,13 @@ class ATSSAssigner:
     Args:
         topk: Candidate anchors for each object on each level.
         force_gt_matching: Also give each object the square that overlaps it most.
+        as_published: Follow the paper, as GFL does: only its claimants contest an anchor, and the
+            deviation of the overlaps is that of a whole population.
     """
 
     topk: int = 9
     force_gt_matching: bool = False
+    as_published: bool = False
 
     @paddle.no_grad()
     def __call__(self, scores: Tensor, boxes: Tensor, grid: AnchorGrid, batch: Batch) -> Assignment:
@@ -174,10 +177,13 @@ class ATSSAssigner:
         candidates = self._nearest_on_each_level(truth.boxes, grid)
         overlap = overlaps.take_along_axis(candidates, axis=2)
         mean = overlap.mean(axis=2, keepdim=True)
-        variance = (overlap - mean).square().sum(axis=2, keepdim=True) / max(overlap.shape[2] - 1, 1)
+        freedom = overlap.shape[2] if self.as_published else max(overlap.shape[2] - 1, 1)
+        variance = (overlap - mean).square().sum(axis=2, keepdim=True) / freedom
         bar = mean + variance.sqrt()  # `Tensor.std` would wait for the device
         accepted = (overlap > bar).astype("float32") * _candidates_inside(candidates, grid, truth)
         forced = overlaps.argmax(axis=2) if self.force_gt_matching else None
+        if self.as_published:
+            overlaps = paddle.zeros_like(overlaps).put_along_axis(candidates, overlap * accepted, axis=2)
         found = settle(candidates, accepted, overlaps, truth, forced)
         return replace(found, quality=iou(gather_rows(boxes, found.anchors), found.boxes) * found.positive)
 

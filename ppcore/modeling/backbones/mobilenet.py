@@ -7,7 +7,7 @@ from paddle.regularizer import L2Decay
 
 from ppcore.config import register
 from ppcore.modeling.backbones.stages import StagedBackbone
-from ppcore.modeling.layers import ConvNorm
+from ppcore.modeling.layers import Activation, ConvNorm
 from ppcore.structures import ShapeSpec
 
 # Name, output channels at scale 1, and stride.
@@ -34,6 +34,8 @@ class MobileNet(StagedBackbone):
         norm_decay: Weight decay of the batch norms.
         conv_decay: Weight decay of the convolutions, in place of the optimizer's.
         conv_learning_rate: Learning-rate multiplier for the convolutions.
+        with_extra_blocks: Go on with SSD's blocks, numbered from 14, each of which halves the size.
+        extra_block_filters: The inner and outer width of each of those.
     """
 
     def __init__(
@@ -43,10 +45,14 @@ class MobileNet(StagedBackbone):
         norm_decay: float = 0.0,
         conv_decay: float = 0.0,
         conv_learning_rate: float = 1.0,
+        with_extra_blocks: bool = False,
+        extra_block_filters: Sequence[Sequence[int]] = ((256, 512), (128, 256), (128, 256), (64, 128)),
     ) -> None:
         super().__init__()
 
-        def conv(inputs: int, outputs: int, kernel: int, stride: int, groups: int = 1) -> ConvNorm:
+        def conv(
+            inputs: int, outputs: int, kernel: int, stride: int, groups: int = 1, act: Activation = "relu"
+        ) -> ConvNorm:
             attr = ParamAttr(
                 initializer=nn.initializer.KaimingNormal(),
                 learning_rate=conv_learning_rate,
@@ -58,7 +64,7 @@ class MobileNet(StagedBackbone):
                 kernel,
                 stride,
                 groups=groups,
-                act="relu",
+                act=act,
                 norm_decay=norm_decay,
                 conv_attr=attr,
                 names=("_conv", "_batch_norm"),
@@ -74,4 +80,12 @@ class MobileNet(StagedBackbone):
             )
             self.add_sublayer(name, block)
             offered[number] = (name, shape)
+        for number, (inner, outer) in enumerate(extra_block_filters if with_extra_blocks else (), start=1):
+            block = nn.Sequential(
+                ("pointwise_conv", conv(shape.channels, inner, 1, 1, act="relu6")),
+                ("normal_conv", conv(inner, outer, 3, 2, act="relu6")),
+            )
+            self.add_sublayer(f"conv7_{number}", block)
+            shape = ShapeSpec(outer, shape.stride * 2)
+            offered[len(_BLOCKS) + number] = (f"conv7_{number}", shape)
         self.tap("feature_maps", feature_maps, offered)

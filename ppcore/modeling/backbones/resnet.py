@@ -161,20 +161,10 @@ class ResNet(StagedBackbone):
         channels, offered = ch_in, {}
         for stage, count in enumerate(BLOCKS_PER_STAGE[depth][:num_stages]):
             style = _Style(variant, norm_decay, lr_mult_list[stage], groups, stage in deformable)
-            name, blocks = f"res{stage + 2}", nn.Sequential()
-            outputs = (64 if depth < 50 else 256) * 2**stage
-            for index in range(count):
-                first = index == 0
-                stride = 2 if first and stage > 0 else 1
-                block = (
-                    BasicBlock(channels, outputs, stride, first, style)
-                    if depth < 50
-                    else Bottleneck(channels, base_width * groups * 2**stage, outputs, stride, first, style)
-                )
-                blocks.add_sublayer(name + _block_letter(index, count), block)
-                channels = outputs
+            name = f"res{stage + 2}"
+            blocks, channels = _stage(stage, count, channels, depth, style, base_width)
             self.add_sublayer(name, blocks)
-            offered[stage] = (name, ShapeSpec(outputs, 4 * 2**stage))
+            offered[stage] = (name, ShapeSpec(channels, 4 * 2**stage))
             if stage <= freeze_at and not freeze_stem_only:
                 freeze(blocks)
         self.tap("return_idx", return_idx, offered)
@@ -182,6 +172,43 @@ class ResNet(StagedBackbone):
             freeze(self.conv1)
         if freeze_norm:
             freeze_norms(self)
+
+    def keep_resolution(self, stage: int) -> None:
+        """Take the stride out of a stage, so that it and those after it work at twice the resolution."""
+        name = f"res{stage + 2}"
+        for layer in self._sub_layers[name].sublayers():
+            if isinstance(layer, nn.AvgPool2D):
+                raise ValueError("a ResNet of variant d cannot lose a stride. Use variant b.")
+            if isinstance(layer, nn.Conv2D | DeformConv2D):
+                layer._stride = [1, 1]
+        least = self._strides[name]
+        self._strides = {key: own // 2 if own >= least else own for key, own in self._strides.items()}
+        shapes = zip(self._tapped, self.out_shape, strict=True)
+        self.out_shape = [ShapeSpec(shape.channels, self._strides[key]) for key, shape in shapes]
+
+
+def last_stage(inputs: int, depth: int) -> tuple[nn.Sequential, int]:
+    """The last stage alone, with frozen norms, and its width."""
+    blocks, channels = _stage(3, 3, inputs, depth, _Style("b", 0.0))
+    freeze_norms(blocks)
+    return blocks, channels
+
+
+def _stage(
+    stage: int, count: int, channels: int, depth: int, style: _Style, base_width: int = 64
+) -> tuple[nn.Sequential, int]:
+    blocks, outputs = nn.Sequential(), (64 if depth < 50 else 256) * 2**stage
+    for index in range(count):
+        first = index == 0
+        stride = 2 if first and stage > 0 else 1
+        block = (
+            BasicBlock(channels, outputs, stride, first, style)
+            if depth < 50
+            else Bottleneck(channels, base_width * style.groups * 2**stage, outputs, stride, first, style)
+        )
+        blocks.add_sublayer(f"res{stage + 2}{_block_letter(index, count)}", block)
+        channels = outputs
+    return blocks, outputs
 
 
 def _stem(channels: int, style: _Style, name: str) -> nn.Sequential:

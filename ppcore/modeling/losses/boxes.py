@@ -47,6 +47,27 @@ class GIoULoss:
 
 @register
 @dataclass(frozen=True)
+class SmoothL1Loss:
+    """The absolute errors of a box's four numbers, rounded off near 0.
+
+    Args:
+        beta: Below this error the loss is quadratic; 0 is plain L1.
+        loss_weight: Weight in the total.
+    """
+
+    beta: float = 1.0
+    loss_weight: float = 1.0
+
+    def __call__(self, deltas: Tensor, targets: Tensor) -> Tensor:
+        errors = (deltas - targets).abs()
+        if self.beta > 0:
+            near = errors.clip(max=self.beta)
+            errors = errors - near + near.square() / (2 * self.beta)
+        return errors.sum(axis=-1) * self.loss_weight
+
+
+@register
+@dataclass(frozen=True)
 class IouAwareLoss:
     """Teaches a logit to predict its own box's IoU with the target.
 

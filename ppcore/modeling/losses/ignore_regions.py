@@ -34,6 +34,14 @@ def labelled_only(scores: Tensor, batch: Batch) -> Tensor:
     return scores * batch["gt_labelled"].unsqueeze(1) if "gt_labelled" in batch else scores
 
 
+def labelled_logits(logits: Tensor, batch: Batch) -> Tensor:
+    """A softmax's `logits` [B, L, C + 1], background last, with those classes out of the contest."""
+    if "gt_labelled" not in batch:
+        return logits
+    is_labelled = paddle.nn.functional.pad(batch["gt_labelled"], [0, 0, 0, 1], value=1.0).unsqueeze(1)
+    return logits * is_labelled + (is_labelled - 1) * 1e4
+
+
 def without_ignored(
     scores: Tensor, boxes: Callable[[], Tensor], anchors: Tensor, positive: Tensor, batch: Batch
 ) -> Tensor:

@@ -41,6 +41,52 @@ class VarifocalLoss:
         return scores.pow(self.gamma) * _log_of_rest(scores) * -self.alpha
 
 
+@register
+@dataclass(frozen=True)
+class QualityFocalLoss:
+    """Cross-entropy towards each positive's quality, weighted by how far off each score is (GFL).
+
+    Args:
+        beta: Power of a score's error in its weight.
+        loss_weight: Weight in the total.
+    """
+
+    beta: float = 2.0
+    loss_weight: float = 1.0
+
+    def __call__(self, scores: Tensor, picked: Tensor, quality: Tensor, positive: Tensor) -> Tensor:
+        """The sum over all `scores` (0 to 1), of which `picked` are those that may be `positive` (1 or 0)."""
+        as_positive = cross_entropy(picked, quality) * (picked - quality).abs().pow(self.beta)
+        correction = (as_positive - self._as_negative(picked)) * positive
+        return (self._as_negative(scores).sum() + correction.sum()) * self.loss_weight
+
+    def _as_negative(self, scores: Tensor) -> Tensor:
+        return -scores.pow(self.beta) * _log_of_rest(scores)
+
+
+@register
+@dataclass(frozen=True)
+class FocalLoss:
+    """Cross-entropy in which the scores that are nearly right count for little (RetinaNet).
+
+    Args:
+        alpha: Weight of the positives. The negatives' is 1 less this.
+        gamma: Power of a score's error in its weight.
+        loss_weight: Weight in the total.
+    """
+
+    alpha: float = 0.25
+    gamma: float = 2.0
+    loss_weight: float = 1.0
+
+    def __call__(self, scores: Tensor, labels: Tensor, positive: Tensor) -> Tensor:
+        """The sum over `scores` [B, L, C] (0 to 1). A `positive` row's label should score 1."""
+        picked = scores.take_along_axis(labels.unsqueeze(2), axis=2, broadcast=False).squeeze(2)
+        as_positive, as_negative = focal_terms(picked, self.alpha, self.gamma)
+        background = (scores.pow(self.gamma) * _log_of_rest(scores)).sum() * (self.alpha - 1)
+        return (background + ((as_positive - as_negative) * positive).sum()) * self.loss_weight
+
+
 def cross_entropy(scores: Tensor, targets: Tensor) -> Tensor:
     """Binary cross-entropy on probabilities. Unlike Paddle's, it passes a NaN on instead of aborting."""
     return -(targets * scores.clip(min=1e-30).log() + (1 - targets) * _log_of_rest(scores))
