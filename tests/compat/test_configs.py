@@ -87,7 +87,7 @@ def test_fine_tuning_starts_from_the_coco_checkpoint_and_scales_its_rate(name):
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ({"YOLOv3.backbone": "GhostNet"}, "no class GhostNet"),
+        ({"YOLOv3.backbone": "GhostNet"}, "lacks GhostNet backbones"),
         ({"YOLOv3.neck": "BiFPN"}, "no class BiFPN"),
         ({"ResNet.std_senet": True}, "ResNet.std_senet: True is not supported"),
         ({"IouLoss.ciou": True}, "IouLoss.ciou: True is not supported"),

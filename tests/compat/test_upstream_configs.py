@@ -26,8 +26,8 @@ def test_the_claimed_families_are_nearly_whole(found):
 
 def test_the_rest_are_refused_in_a_few_lines(found):
     assert wordy(found) == {}
-    refusal = str(next(error for path, error in found.items() if path.stem == "mask_rcnn_r50_fpn_1x_coco"))
-    assert refusal.endswith("ppcore lacks Mask R-CNN. The nearest that it has is -c quick_seg.")
+    refusal = str(next(error for path, error in found.items() if path.stem == "solov2_r50_fpn_1x_coco"))
+    assert refusal.endswith("ppcore lacks SOLOv2. The nearest that it has is -c quick_seg.")
 
 
 def test_the_manual_has_todays_table(found):

@@ -14,6 +14,7 @@ from ppcore.structures import Polygons
 from ppcore.weights.load import arrays_of
 from tests.modeling.paddledet import cases, families
 from tests.modeling.paddledet.checks import (
+    check_detections,
     check_losses,
     check_parameters,
     check_rates,
@@ -31,22 +32,6 @@ def shape_targets(case, boxes):
     polygons = Polygons.of([ring] for ring in families.outlines(boxes, "mask"))
     sample = {"gt_bbox": boxes, "gt_polygons": polygons, "im_shape": np.float32(case.size)}
     return {"gt_segm": Poly2Mask()(sample, None)["gt_segm"]}
-
-
-def check_detections(found, expected):
-    places = found.boxes if found.corners is None else np.sort(found.corners, axis=1).reshape(-1, 8)
-    theirs = expected["bbox"]
-    wanted = theirs[:, 2:] if found.corners is None else np.sort(theirs[:, 2:].reshape(-1, 4, 2), axis=1)
-    partners = (
-        (theirs[:, :1] == found.class_ids)
-        & (np.abs(theirs[:, 1:2] - found.scores) < 1e-3)
-        & (np.abs(wanted.reshape(len(theirs), 1, -1) - places).max(axis=2) < 0.5)
-    )
-    assert len(theirs) == families.BEST
-    assert partners.any(axis=1).all()
-    if "masks" in expected:
-        ours, masks = found[partners.argmax(axis=1)[: families.BEST_MASKS]].masks, expected["masks"]
-        assert (ours & masks).sum() > 0.95 * (ours | masks).sum()
 
 
 @pytest.mark.parametrize("name", families.CASES)

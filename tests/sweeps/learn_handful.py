@@ -21,6 +21,7 @@ import ppcore
 from ppcore.data.detection.labelled import LabelledFolder
 
 GOAL = 0.9
+OCTAGON = np.array([[3, 0], [7, 0], [10, 3], [10, 7], [7, 10], [3, 10], [0, 7], [0, 3]]) / 10
 FEW_QUERIES = {"RTDETRTransformer": {"num_queries": 30, "num_denoising": 10}}
 TRAINED_DETR = {
     "pretrain_weights": "hf://facebook/detr-resnet-50",
@@ -40,7 +41,10 @@ RECIPES: dict[str, tuple[int, float, dict[str, Any]]] = {
 
 
 def pick_photos(roadsign: Path, folder: Path, count: int) -> Path:
-    """A COCO folder whose two splits are the same photos, taken from each class in turn."""
+    """A COCO folder whose two splits are the same photos, taken from each class in turn.
+
+    Each sign's outline is the octagon in its box.
+    """
     dataset = LabelledFolder(str(roadsign), "train").load()
     large = [
         image
@@ -59,6 +63,7 @@ def pick_photos(roadsign: Path, folder: Path, count: int) -> Path:
             "image_id": number,
             "category_id": int(class_id),
             "bbox": [*box[:2].tolist(), *(box[2:] - box[:2]).tolist()],
+            "segmentation": [(box[:2] + OCTAGON * (box[2:] - box[:2])).ravel().tolist()],
         }
         for number, image in enumerate(chosen)
         for box, class_id in zip(image.boxes, image.class_ids, strict=True)
@@ -78,7 +83,12 @@ def pick_photos(roadsign: Path, folder: Path, count: int) -> Path:
     return folder
 
 
-def learn(
+def learn(*arguments: Any, **options: Any) -> float:
+    """The AP50 on the training photos."""
+    return train_on_handful(*arguments, **options).metrics["AP50"]
+
+
+def train_on_handful(
     config: str | Path,
     roadsign: Path,
     work: Path,
@@ -88,12 +98,12 @@ def learn(
     *,
     photos: int = 6,
     size: int = 128,
-) -> float:
-    """Train with no augmentation, and return the AP50 on the training photos."""
+) -> Any:
+    """Train with no augmentation, and score on the training photos."""
     folder = pick_photos(roadsign, work / "photos", photos)
     source = {"name": "COCODataSet", "dataset_dir": folder, "anno_path": "labels.json"}
-    transforms = ppcore.load_config(config, {"image_size": [size, size]})["EvalReader"]["sample_transforms"]
-    transforms[1]["Resize"]["keep_ratio"] = False
+    transforms = ppcore.load_config(config)["EvalReader"]["sample_transforms"]
+    transforms[1]["Resize"] |= {"target_size": [size, size], "keep_ratio": False}
     schedule = [{"name": "LinearWarmup", "share": 0.1, "start_factor": 0.1}, {"name": "CosineDecay"}]
     settings = {
         **dict.fromkeys(["TrainDataset", "EvalDataset"], source),
@@ -105,8 +115,7 @@ def learn(
         "use_ema": False,
         "save_dir": work,
     }
-    run = ppcore.train(config, overrides={**settings, **overrides})
-    return run.metrics["AP50"]
+    return ppcore.train(config, overrides={**settings, **overrides})
 
 
 def main() -> None:

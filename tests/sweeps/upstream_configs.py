@@ -19,7 +19,7 @@ import paddle
 import ppcore
 from ppcore.compat.families import LackingFamilyError
 from ppcore.experiment.checked_config import CheckedConfig
-from tests.modeling.paddledet import cases, families
+from tests.modeling.paddledet import cases, families, pyramids
 from tests.support import ROOT
 from tests.support.parity import MODELS
 
@@ -61,7 +61,7 @@ def wordy(found: Outcomes) -> dict[Path, str]:
 
 def _recorded() -> set[str]:
     """The stems of the files whose outputs or losses a test holds to PaddleDetection's."""
-    paths = [case[0] for case in (*cases.CASES.values(), *families.CASES.values())]
+    paths = [case[0] for case in (*cases.CASES.values(), *families.CASES.values(), *pyramids.CASES.values())]
     return {*MODELS, *(Path(path).stem for path in paths)}
 
 

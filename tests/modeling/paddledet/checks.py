@@ -6,7 +6,7 @@ import pytest
 from ppcore.engine.schedule import RunLength
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.weights.load import arrays_of
-from tests.modeling.paddledet import cases
+from tests.modeling.paddledet import cases, families
 from tests.support import synthetic
 
 
@@ -46,7 +46,7 @@ def roundings(image):
         yield image * np.float32(1 + 2e-7 * np.random.default_rng(seed).standard_normal(image.shape))
 
 
-def check_losses(model, batch, names, expected, epochs):
+def check_losses(model, batch, names, expected, epochs, gradient_error=0.03):
     for epoch in epochs:
         recorded = {
             key.partition(".")[2]: value.item()
@@ -54,7 +54,7 @@ def check_losses(model, batch, names, expected, epochs):
             if key.startswith(f"{epoch}.")
         }
         start, norms = arrays_of(model), expected[f"gradients{epoch}"]
-        tolerance = {"rtol": 0.03, "atol": 1e-5 * norms.max()}
+        tolerance = {"rtol": gradient_error, "atol": 1e-5 * norms.max()}
         for image in roundings(batch["image"]):
             model.set_state_dict(start)
             model.clear_gradients()
@@ -65,6 +65,22 @@ def check_losses(model, batch, names, expected, epochs):
             if np.allclose(found := cases.gradient_norms(model, names), norms, **tolerance):
                 break
         np.testing.assert_allclose(found, norms, **tolerance)
+
+
+def check_detections(found, expected):
+    places = found.boxes if found.corners is None else np.sort(found.corners, axis=1).reshape(-1, 8)
+    theirs = expected["bbox"]
+    wanted = theirs[:, 2:] if found.corners is None else np.sort(theirs[:, 2:].reshape(-1, 4, 2), axis=1)
+    partners = (
+        (theirs[:, :1] == found.class_ids)
+        & (np.abs(theirs[:, 1:2] - found.scores) < 1e-3)
+        & (np.abs(wanted.reshape(len(theirs), 1, -1) - places).max(axis=2) < 0.5)
+    )
+    assert len(theirs) == families.BEST
+    assert partners.any(axis=1).all()
+    if "masks" in expected:
+        ours, masks = found[partners.argmax(axis=1)[: families.BEST_MASKS]].masks, expected["masks"]
+        assert (ours & masks).sum() > 0.95 * (ours | masks).sum()
 
 
 def check_rates(config, expected):
