@@ -49,6 +49,7 @@ class LabelledImage:
     areas: Array  # [N] float64, as COCO's size bands count them
     shapes: Mapping[str, Any] | None = field(default=None, kw_only=True)  # other fields of `Detections`
     packed_shapes: tuple[bytes, ...] = field(default=(), kw_only=True, repr=False)  # all that its file gives
+    attributes: tuple[Mapping[str, str], ...] = field(default=(), kw_only=True)  # each object's, or none
     is_model_labelled: bool = field(default=False, kw_only=True)  # and no person has corrected it
     doubtful: Array | None = field(default=None, kw_only=True)  # [K, 4]: what that model was unsure of
     part: int | None = field(default=None, kw_only=True)  # which of several joined sets it is from

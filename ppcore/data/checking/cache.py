@@ -138,6 +138,7 @@ def _describe(split: LabelledImages) -> dict[str, object]:
         "category_ids": split.category_ids,
         "keypoints": split.keypoints,
         "images": images,
+        "attributes": [image.attributes for image in split.images],
     }
 
 
@@ -150,9 +151,15 @@ def _unpack(name: str, described: dict[str, Any], stored: Mapping[str, Array]) -
         shapes = tuple(bytes(joined[start:end]) for start, end in pairwise(ends))
     images = [
         LabelledImage(
-            Path(path), *facts, *[column[start:end] for column in columns], packed_shapes=shapes[start:end]
+            Path(path),
+            *facts,
+            *[column[start:end] for column in columns],
+            packed_shapes=shapes[start:end],
+            attributes=tuple(attributes),
         )
-        for (path, *facts, _), (start, end) in zip(described["images"], spans, strict=True)
+        for (path, *facts, _), (start, end), attributes in zip(
+            described["images"], spans, described["attributes"], strict=True
+        )
     ]
     layout = described["keypoints"] and KeypointLayout(*_as_tuples(described["keypoints"]))
     return LabelledImages(images, tuple(described["class_names"]), tuple(described["category_ids"]), layout)

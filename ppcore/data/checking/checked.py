@@ -146,6 +146,7 @@ def _renumbered(image: LabelledImage, class_ids: Array) -> LabelledImage:
     columns = {name: getattr(image, name)[kept] for name in ("boxes", "difficult", "crowd", "areas")}
     shapes = image.shapes and {**image.shapes, **image.objects[kept].extras}
     packed = tuple(compress(image.packed_shapes, kept))
+    columns["attributes"] = tuple(compress(image.attributes, kept))
     return replace(image, class_ids=class_ids[kept], shapes=shapes, packed_shapes=packed, **columns)
 
 

@@ -92,7 +92,7 @@ def _split_folders(folders: dict[Path, list[Path]]) -> list[Path]:
 
 
 def _class_name(folder: Path) -> str:
-    """The inverse of `_folder_name`."""
+    """The inverse of `folder_name`."""
     name = fold(folder.name) if re.search("[\udc80-\udcff]", folder.name) else folder.name
     return clean_name(re.sub("%(2[25AEF]|3[ACEF]|[57]C)", lambda found: unquote(found[0]), name))
 
@@ -102,7 +102,7 @@ class FolderWriter:
 
     def __init__(self, parent: Path, class_names: Sequence[str]) -> None:
         self.folder, self.count = unused_folder(parent, "folders_labels"), 0
-        self._homes = [self.folder / _folder_name(name) for name in class_names]
+        self._homes = [self.folder / folder_name(name) for name in class_names]
 
     def add(self, name: Path, class_id: int, pixels: Array, original: Path | None = None) -> None:
         """File an image under its class, as a copy of its `original` if it has one."""
@@ -123,7 +123,7 @@ def write_folders(splits: Mapping[str, LabelledImages], folder: Path) -> None:
     """Copy each image to `SPLIT/CLASS/`. A set without splits of its own has the one name ""."""
     for name, split in splits.items():
         for image in split.images:
-            home = folder / name / _folder_name(split.class_names[image.class_ids[0]])
+            home = folder / name / folder_name(split.class_names[image.class_ids[0]])
             home.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(image.path, _unused(home / image.path.name))
 
@@ -134,6 +134,6 @@ def _unused(path: Path) -> Path:
     return path
 
 
-def _folder_name(class_name: str) -> str:
+def folder_name(class_name: str) -> str:
     escaped = _UNFIT_FOR_A_FOLDER.sub(lambda found: quote(found[0], safe=""), class_name)
     return re.sub(r"^\.|\.$", "%2E", escaped)

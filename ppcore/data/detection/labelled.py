@@ -133,7 +133,7 @@ class DetectionSource:
 @register
 @dataclass(frozen=True)
 class LabelledFolder(DetectionSource):
-    """A labelled set, read as it is: Pascal VOC, COCO, YOLO, DOTA, LabelMe, CVAT, VIA or PNG masks.
+    """A labelled set as it is: Pascal VOC, COCO, YOLO, DOTA, LabelMe, CVAT, VIA, text boxes or PNG masks.
 
     Args:
         path: Its folder or archive, or the COCO file, data.yaml or list file that describes it. With a list

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ppcore.data.dataset import KeypointLayout, LabelledImage, LabelledImages
+from ppcore.data.detection.attributes import carried_attributes
 from ppcore.data.detection.geometry import as_points, ring_area
 from ppcore.data.detection.keypoints import keypoint_layout
 from ppcore.data.detection.shape import Shape
@@ -78,6 +79,7 @@ def with_objects(image: LabelledImage, objects: Objects, split: LabelledImages) 
         class_ids=np.array([split.class_names.index(each["label"]) for each in objects], np.int64),
         areas=np.array(list(map(_area, shapes, boxes)), np.float64),
         packed_shapes=packed if any(packed) else (),
+        attributes=carried_attributes(image, boxes),
         is_model_labelled=False,
         doubtful=None,
         **flags,

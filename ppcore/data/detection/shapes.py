@@ -72,7 +72,7 @@ def with_shape(split: LabelledImages, kind: ShapeKind, where: object) -> Labelle
     if kind == "box":
         return split
     if kind == "rotated":
-        return replace(split, images=list(map(_with_corners, split.images)))
+        return replace(split, images=list(map(with_corners, split.images)))
     if kind == "keypoints":
         layout = split.keypoints or KeypointLayout(())
         return replace(split, images=[_with_keypoints(image, layout) for image in split.images])
@@ -146,7 +146,7 @@ def _with_masks(image: LabelledImage, as_pixels: bool) -> LabelledImage:
     return replace(image, shapes=fields, crowd=image.crowd | ~holding(image, _ANY_AREA))
 
 
-def _with_corners(image: LabelledImage) -> LabelledImage:
+def with_corners(image: LabelledImage) -> LabelledImage:
     def corners_of(shape: Shape, box: Any) -> Array:
         if isinstance(shape.mask, Patch):
             return geometry.smallest_rectangle(geometry.hull_points(shape.mask))

@@ -61,6 +61,11 @@ def original_stem(stem: str) -> str:
     return plain_stem(_TOOLS_AFFIX.sub("", stem))
 
 
+def icdar_stem(stem: str) -> str:
+    """The stem of the image that a label file of ICDAR's is for."""
+    return re.sub(r"(?i)^gt_|_gt$", "", stem, count=1)
+
+
 def is_label_folder(name: str) -> bool:
     return fold(name) == "imagesets" or fold(name) in _ROLE_WORDS - _IMAGE_WORDS
 

@@ -9,7 +9,7 @@ from ppcore.data.files.class_list import is_class_list
 from ppcore.data.files.disk import Disk
 from ppcore.data.files.lists import list_lines
 from ppcore.data.files.mask_files import MaskFiles
-from ppcore.data.files.naming import SPLIT_WORDS, UNSPLIT, fold, split_of, words
+from ppcore.data.files.naming import SPLIT_WORDS, UNSPLIT, fold, icdar_stem, split_of, words
 from ppcore.errors import UserError
 from ppcore.media.folders import is_image
 from ppcore.media.image import IMAGE_SUFFIXES
@@ -17,10 +17,15 @@ from ppcore.media.image import IMAGE_SUFFIXES
 CHECKED_COPY = "written by ppcore check"
 """The mark on a `--to-coco` file, which must not be taken for the set that it was made from."""
 
+PADDLEOCR, ICDAR = "PaddleOCR", "ICDAR"
+
 _PATH = re.compile("|".join(re.escape(suffix) + r"\b" for suffix in (*IMAGE_SUFFIXES, ".xml")), re.IGNORECASE)
 _YOLO_ROW = re.compile(rb"\W*\d+(\.0*)?([\s,;]+[-+]?[\d.][\d.eE+-]*){4}")
 _ROW_ANYWHERE = re.compile(rb"^\S+([ \t,;]+[-+]?[\d.][\d.eE+-]*){4,}\s*$", re.MULTILINE)
 _DOTA_ROW = re.compile(rb"^(-?[\d.]+ ){8}\S+ [012]\s*$", re.MULTILINE)
+_TEXT_BOXES = re.compile(rb'\[\s*\{\s*"+(transcription|points)"+\s*:')
+_ICDAR_ROW = re.compile(rb'(?m)^[^\w\n]{0,4}(?:(?:-?[\d.]+ ?[,;\t ] ?){7}-?[\d.]+|(?:\d+[, ] ?){4}")')
+_WORD_ROW = re.compile(rb"^[^\w\n]{0,4}(?:-?\d+,){8}(.*?)\r?$", re.MULTILINE)
 _LOOKS = {
     ".xml": re.compile(rb"<(\w+:)?(annotation|bndbox)\b", re.IGNORECASE),
     ".json": re.compile(rb'"shapes"'),
@@ -35,7 +40,7 @@ class Survey:
     checked_copies: list[Path] = field(default_factory=list)
     lists: list[Path] = field(default_factory=list)
     descriptions: list[Path] = field(default_factory=list)  # data.yaml, or Darknet's .data
-    of_tools: dict[str, list[Path]] = field(default_factory=dict)  # CVAT's and VIA's own files, by format
+    of_tools: dict[str, list[Path]] = field(default_factory=dict)  # files that label many images, by format
     masks: MaskFiles | None = None  # if they are the only labels
 
 
@@ -45,6 +50,7 @@ def survey_folder(disk: Disk) -> Survey:
     for file in disk.files:
         if sort := _SORTERS.get(file.suffix.lower()):
             sort(file, fold(file.stem) in image_names, found, disk)
+    _settle_icdar(found, disk)
     # Captions and camera metadata share an image's name too. A kind counts if any of it looks the part.
     real = {
         suffix: files
@@ -95,10 +101,30 @@ def _sort_json(file: Path, has_image: bool, found: Survey, disk: Disk) -> None:
 def _sort_text(file: Path, has_image: bool, found: Survey, disk: Disk) -> None:
     if is_class_list(file):
         return
-    if _is_list(file, disk, has_image):
+    if _TEXT_BOXES.search(content := _plain_bytes(file, disk)):
+        found.of_tools.setdefault(PADDLEOCR, []).append(file)
+    elif icdar_stem(file.stem) != file.stem and not has_image and _is_icdar(content):
+        found.of_tools.setdefault(ICDAR, []).append(file)
+    elif _is_list(file, disk, has_image):
         found.lists.append(file)
-    elif has_image or _has_rows(_plain_bytes(file, disk), "labels" in words(file.parent.name)):
+    elif has_image or _has_rows(content, "labels" in words(file.parent.name)):
         found.labels[".txt"].append(file)
+
+
+def _is_icdar(content: bytes) -> bool:
+    """An image with no text has an empty file."""
+    return bool(_ICDAR_ROW.search(content[:500])) or not re.search(rb"\w", content)
+
+
+def _settle_icdar(found: Survey, disk: Disk) -> None:
+    """Under their images' own names, they differ from DOTA's files only in that texts seldom repeat."""
+    if not any(_ICDAR_ROW.search(_plain_bytes(file, disk)[:500]) for file in found.of_tools.get(ICDAR, ())):
+        found.of_tools.pop(ICDAR, None)
+    if found.descriptions or not (files := found.labels.get(".txt")):
+        return
+    texts = [text for file in files[:20] for text in _WORD_ROW.findall(_plain_bytes(file, disk))]
+    if b"###" in texts or len(set(texts)) > max(len(texts) / 2, 10):
+        found.of_tools.setdefault(ICDAR, []).extend(found.labels.pop(".txt"))
 
 
 def _has_rows(content: bytes, is_among_labels: bool) -> bool:

@@ -60,7 +60,6 @@ _LAYOUTS: list[tuple[tuple[str, ...], bytes, str, str]] = [
     ),
     ((".txt",), _IMAGE + rb"\r?\n\d+\r?\n\d+ \d+", "WIDER FACE's format", _CONVERT),
     ((".txt",), _IMAGE + rb" (\d+,){4}\d+", "the list format of Keras YOLO", _CONVERT),
-    ((".txt",), rb'\t\[\{"transcription"', "PPOCRLabel's format for text boxes", _CONVERT),
     ((".xml",), rb"<box top=", "dlib's format", _CONVERT),
     ((".xml",), rb"<HRSC_Image>", "HRSC2016's format", "convert it to DOTA text"),
     ((".tfrecord", ".record", ".tfrec"), b"", "TensorFlow's record format", _EXPORT),

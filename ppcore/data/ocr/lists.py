@@ -72,7 +72,9 @@ def read_entries(path: Path, delimiter: str, encoding: str | None = None) -> Ite
     written = [_entry(line, delimiter, f"{path}:{number}") for number, line in lines if line.strip("\t ,;")]
     for entry in _unquoted(_without_titles(written)):
         if entry.text.startswith(_BOXES):
-            raise UserError(f"{entry.place}: has boxes, for text detection. Give a list of cropped lines.")
+            raise UserError(
+                f"{entry.place}: has boxes, for text detection. Cut out the lines with: ppcore crop"
+            )
         text = re.sub(
             "[\xa0\u202f]", " ", compose_accents(entry.text)
         )  # no picture shows a space not breaking

@@ -20,6 +20,7 @@ from ppcore.data.detection.labelled import check_folders
 from ppcore.data.detection.preview import write_previews
 from ppcore.data.detection.shapes import with_shape
 from ppcore.data.detection.verify.checks import check_box_sizes, check_levels, input_resize
+from ppcore.data.files.survey import PADDLEOCR
 from ppcore.data.ocr.lists import lists_of_lines
 from ppcore.data.ocr.source import SimpleDataSet
 from ppcore.data.reader import TrainReader
@@ -78,11 +79,15 @@ def check_data(
 def _config_for(paths: Sequence[Path]) -> str:
     if holds_good_parts(paths):
         return INSPECTOR
-    if not check_folders(paths).problems.has_errors:
-        return _DEFAULT_CONFIG
-    if all(map(lists_of_lines, paths)):
+    checked = check_folders(paths)
+    if _may_be_lines(checked) and all(map(lists_of_lines, paths)):
         return RECOGNISER
-    return CLASSIFIER if holds_classes(paths) else _DEFAULT_CONFIG
+    return CLASSIFIER if checked.problems.has_errors and holds_classes(paths) else _DEFAULT_CONFIG
+
+
+def _may_be_lines(checked: CheckedSet) -> bool:
+    """PPOCRLabel keeps the crops that it exports beside its boxes."""
+    return checked.problems.has_errors or checked.format == PADDLEOCR
 
 
 def _check_paths(paths: Sequence[Path]) -> tuple[CheckedSet, list[Choice]]:
@@ -90,7 +95,7 @@ def _check_paths(paths: Sequence[Path]) -> tuple[CheckedSet, list[Choice]]:
     if holds_good_parts(paths):
         return check_parts(paths), []
     checked = check_folders(paths)
-    if checked.problems.has_errors and all(lists := list(map(lists_of_lines, paths))):
+    if _may_be_lines(checked) and all(lists := list(map(lists_of_lines, paths))):
         SimpleDataSet([str(file) for files in lists for file in files]).load()
         return CheckedSet(paths[0], LINES, {}, Problems()), []
     if checked.problems.has_errors and holds_classes(paths):

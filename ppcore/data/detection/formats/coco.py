@@ -10,7 +10,7 @@ from ppcore.data.dataset import KeypointLayout
 from ppcore.data.detection.geometry import as_points
 from ppcore.data.detection.keypoints import keypoint_layout, parse_keypoints
 from ppcore.data.detection.read.annotations import Box, Entry, bounds, parse_flag, parse_number, parse_size
-from ppcore.data.detection.read.object_flags import apply_flags, marks_of
+from ppcore.data.detection.read.object_flags import apply_flags, attributes_of, marks_of
 from ppcore.data.detection.read.set_file import SetFile
 from ppcore.data.detection.shape import Shape
 from ppcore.data.files.class_list import PLACEHOLDERS
@@ -32,6 +32,7 @@ class _Annotation(NamedTuple):
     area: Any
     marks: dict[str, Any] | None
     shape: Shape | None  # its keypoints are still a column of numbers
+    attributes: dict[str, str] | None
 
 
 def read_coco(path: Path, disk: Disk) -> SetFile:
@@ -91,8 +92,17 @@ def _compact(record: dict[str, Any]) -> Any:
     if isinstance(get("attributes"), dict) and isinstance(get("segmentation"), dict):
         own.pop("iscrowd", None)  # CVAT sets it on every brush mask, and keeps real flags in `attributes`
     marks = marks_of(get("attributes"), by_cvat=True) | own
+    texts = attributes_of(record, "text", "transcription", "utf8_string")
+    attributes = texts | attributes_of(get("attributes"))
     return _Annotation(
-        record["image_id"], get("category_id"), get("id"), corners, get("area"), marks or None, _shape(record)
+        record["image_id"],
+        get("category_id"),
+        get("id"),
+        corners,
+        get("area"),
+        marks or None,
+        _shape(record),
+        attributes or None,
     )
 
 
@@ -265,7 +275,14 @@ def _attach_boxes(
         else:
             used.add(category)
             shape = _with_keypoints(record.shape, layouts, category)
-            box = Box(names[category], *record.corners, where, area=_area(record.area), shape=shape)
+            box = Box(
+                names[category],
+                *record.corners,
+                where,
+                area=_area(record.area),
+                shape=shape,
+                attributes=record.attributes,
+            )
             try:
                 entry.boxes += filter(None, [apply_flags(box, record.marks or {}, path, disk.problems)])
             except ValueError as error:

@@ -140,6 +140,11 @@ def write_coco(
                     "area": round(float(image.areas[index]), 6),
                     "iscrowd": int(image.crowd[index]),
                     **({"difficult": 1} if image.difficult[index] else {}),
+                    **(
+                        {"attributes": image.attributes[index]}
+                        if any(image.attributes[index : index + 1])
+                        else {}
+                    ),
                     **shapes[index],
                     **score_field(own_scores, index),
                 }

@@ -12,7 +12,7 @@ from ppcore.data.checking.problems import Cause
 from ppcore.data.detection.geometry import as_points, ellipse
 from ppcore.data.detection.keypoints import keypoint_layout
 from ppcore.data.detection.read.annotations import Box, Entry, bounds, parse_flag, parse_number, parse_size
-from ppcore.data.detection.read.object_flags import apply_flags, marks_of
+from ppcore.data.detection.read.object_flags import apply_flags, attributes_of, marks_of
 from ppcore.data.detection.read.parts import Part, Point, assemble_objects
 from ppcore.data.detection.read.set_file import SetFile
 from ppcore.data.detection.shape import Shape
@@ -96,6 +96,7 @@ def _objects(image: Element, path: Path, disk: Disk) -> list[Box]:
         )
         try:
             if (box := _box(element)) and (box := apply_flags(box, marks, path, disk.problems)):
+                box = box._replace(attributes=attributes_of(own))
                 layer = parse_number(element.attributes.get("z_order") or 0)
                 parts.append(Part(box, group, element.tag in ("polygon", "ellipse", "mask"), layer))
         except ValueError as error:

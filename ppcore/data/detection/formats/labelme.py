@@ -24,7 +24,7 @@ from ppcore.data.detection.read.annotations import (
     parse_size,
     parse_word,
 )
-from ppcore.data.detection.read.object_flags import apply_flags, marks_of
+from ppcore.data.detection.read.object_flags import apply_flags, attributes_of, marks_of
 from ppcore.data.detection.read.parts import Part, Point, assemble_objects
 from ppcore.data.detection.shape import Shape
 from ppcore.data.files.class_names import clean_name
@@ -54,6 +54,7 @@ def read_labelme(path: Path, disk: Disk) -> Entry:
             if kind in ("point", "points"):
                 points.append(_point(fields, where, group, bool(parse_flag(marks.get("difficult")))))
             elif box := apply_flags(_box(fields, kind, where), marks, path, disk.problems):
+                box = box._replace(attributes=_attributes(fields))
                 is_area = bool(box.shape and not box.shape.fault and not box.shape.is_rotated_box)
                 parts.append(Part(box, None if kind in ("line", "linestrip") else group, is_area))
         except ValueError as error:
@@ -96,6 +97,11 @@ def _point(shape: dict[str, Any], where: str, group: str | None, is_hidden: bool
     except ValueError:
         return Point("", 0, 0, 0, where)
     return Point(clean_name(shape.get("label")), x, y, 1 if is_hidden else 2, where, group)
+
+
+def _attributes(shape: dict[str, Any]) -> dict[str, str]:
+    own = attributes_of(shape, "text", "transcription", "description")
+    return own | attributes_of(shape.get("flags")) | attributes_of(shape.get("attributes"))
 
 
 def _coordinates(shape: dict[str, Any]) -> list[float]:

@@ -8,7 +8,7 @@ import numpy as np
 from ppcore.data.checking.problems import Cause
 from ppcore.data.detection.geometry import as_points, ellipse
 from ppcore.data.detection.read.annotations import UNNAMED_CLASS, Box, Entry, parse_number, parse_word
-from ppcore.data.detection.read.object_flags import apply_flags, marks_of
+from ppcore.data.detection.read.object_flags import apply_flags, attributes_of, marks_of
 from ppcore.data.detection.read.set_file import SetFile
 from ppcore.data.detection.shape import Shape
 from ppcore.data.files.class_names import clean_name
@@ -39,6 +39,7 @@ def read_via(path: Path, disk: Disk) -> list[SetFile]:
                     raise ValueError(f"it has no one value for '{key}', which names the class")
                 else:
                     box = _box(attributes[key] if key else UNNAMED_CLASS, drawn, where)
+                    box = box._replace(attributes=attributes_of(attributes | {key or "": ""}))
                     entry.boxes += filter(None, [apply_flags(box, marks_of(attributes), path, disk.problems)])
             except ValueError as error:
                 disk.problems.add(Cause.BAD_ANNOTATION, f"{path}{where}: {error}")

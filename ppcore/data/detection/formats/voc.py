@@ -12,7 +12,7 @@ from ppcore.data.checking.problems import Cause
 from ppcore.data.detection.formats.writing import Labelled, first_side_angle, score_field
 from ppcore.data.detection.geometry import as_points
 from ppcore.data.detection.read.annotations import Box, Entry, parse_number, parse_size
-from ppcore.data.detection.read.object_flags import apply_flags, marks_of, rotate_box
+from ppcore.data.detection.read.object_flags import apply_flags, attributes_of, marks_of, rotate_box
 from ppcore.data.detection.shape import Shape
 from ppcore.data.files.class_names import clean_name
 from ppcore.data.files.disk import Disk
@@ -24,6 +24,8 @@ from ppcore.structures import Array
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _ROTATED = ("cx", "cy", "w", "h", "angle")
+
+_OWN_TAGS = ("name", "attributes", "type", "date", "verified")  # of an object, in VOC's and LabelMe's XML
 
 
 def read_voc(path: Path, disk: Disk) -> Entry:
@@ -37,7 +39,7 @@ def read_voc(path: Path, disk: Disk) -> Entry:
     for element in _objects(root):
         try:
             if box := apply_flags(_box(element), _marks(element), path, disk.problems):
-                entry.boxes.append(box)
+                entry.boxes.append(box._replace(attributes=_attributes(element)))
         except ValueError as error:
             disk.problems.add(Cause.BAD_ANNOTATION, f"{path}:{element.line}: {error}")
     return entry
@@ -99,10 +101,19 @@ def _marks(element: Element) -> dict[str, Any]:
     """CVAT writes its attributes as elements for VOC, and as `name=value` in text for LabelMe's XML."""
     inner = corners.children if (corners := element.find("bndbox")) else []
     marks = marks_of({child.tag: child.text.strip() for child in (*element.children, *inner)})
-    if listed := element.find("attributes"):
-        pairs = {each.text_at("name"): each.text_at("value") for each in listed.children}
-        marks |= marks_of(pairs | dict(re.findall(r"(\w{1,40})=([^,]*)", listed.text)), by_cvat=True)
-    return marks
+    return marks | marks_of(_listed_attributes(element), by_cvat=True)
+
+
+def _attributes(element: Element) -> dict[str, str]:
+    own = {child.tag: child.text for child in element.children if child.tag not in _OWN_TAGS}
+    return attributes_of(own | _listed_attributes(element))
+
+
+def _listed_attributes(element: Element) -> dict[str, str]:
+    if not (listed := element.find("attributes")):
+        return {}
+    pairs = {each.text_at("name"): each.text_at("value") for each in listed.children}
+    return pairs | dict(re.findall(r"(\w{1,40})=([^,]*)", listed.text))
 
 
 def write_voc(image: Labelled) -> str:

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -33,6 +33,7 @@ class Box(NamedTuple):
     crowd: bool = False
     area: float | None = None
     shape: Shape | None = None
+    attributes: Mapping[str, str] | None = None
 
     @classmethod
     def around(cls, name: str, shape: Shape, where: str) -> "Box":

@@ -23,7 +23,7 @@ from ppcore.data.files.class_list import PLACEHOLDERS, ClassLists
 from ppcore.data.files.disk import Disk, portable
 from ppcore.data.files.mask_files import MaskFiles
 from ppcore.data.files.naming import MARK_FILE, UNSPLIT, fold
-from ppcore.data.files.survey import Survey, is_coco, split_of_list, survey_folder
+from ppcore.data.files.survey import ICDAR, Survey, is_coco, split_of_list, survey_folder
 from ppcore.data.files.unsupported_formats import name_foreign_labels, unread_splits
 from ppcore.errors import UserError, is_too_many
 from ppcore.media.folders import is_image
@@ -82,7 +82,7 @@ def _read(found: Survey, disk: Disk) -> tuple[RawAnnotations, list[Path]]:
         return _from_label_files(suffix, found, disk), found.coco + [files[0] for files in others if files]
     raise NoLabelsError(
         f"{disk.root}: holds {sum(map(is_image, disk.files))} images and no labels in Pascal VOC, COCO, "
-        "YOLO, DOTA, LabelMe, CVAT or VIA format, or as PNG masks. "
+        "YOLO, DOTA, LabelMe, CVAT, VIA, PaddleOCR or ICDAR format, or as PNG masks. "
         + (name_foreign_labels(disk) or _NO_LABELS_FIX)
     )
 
@@ -115,7 +115,11 @@ def _refuse_several_sets(raw: RawAnnotations, found: Survey, disk: Disk) -> None
 
 def _narrow(found: Survey, chosen: Path) -> None:
     suffix = chosen.suffix.lower()
-    of_tools = {name: [chosen] for name, files in found.of_tools.items() if chosen in files}
+    of_tools = {
+        name: files if name == ICDAR else [chosen]
+        for name, files in found.of_tools.items()
+        if chosen in files
+    }
     found.coco, found.descriptions, found.of_tools = [], [], of_tools
     if of_tools:
         found.lists, found.labels = [], {}

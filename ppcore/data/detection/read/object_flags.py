@@ -18,6 +18,8 @@ _FLAGS = {
 }
 _ANGLES = ("rotation", "angle", "rotation_angle", "theta")
 _KNOWN = frozenset((*_FLAGS, *_ANGLES))
+# What tools write on every object, and no model would be taught.
+_BOOKKEEPING = _KNOWN | {"id", "track_id", "keyframe", "occluded", "truncated", "pose", "generated", "score"}
 _CVAT_ROTATION = "CVAT's rotation"
 _IGNORED_LABEL = "__ignore__"  # LabelMe's, for a region of no class
 
@@ -30,6 +32,19 @@ def marks_of(attributes: Any, *, by_cvat: bool = False) -> dict[str, Any]:
     if by_cvat and "rotation" in marks:
         marks[_CVAT_ROTATION] = marks.pop("rotation")
     return marks
+
+
+def attributes_of(given: Any, *only: str) -> dict[str, str]:
+    """Those of a mapping's items that describe the object, as texts. `only` names the ones to take."""
+    if not isinstance(given, dict):
+        return {}
+    items = ((name, given.get(name)) for name in only or given if name.lower() not in _BOOKKEEPING)
+    plain = ((name, str(value).lower() if isinstance(value, bool) else value) for name, value in items)
+    return {
+        name: text
+        for name, value in plain
+        if isinstance(value, str | int | float) and (text := str(value).strip())
+    }
 
 
 def apply_flags(box: Box, marks: Mapping[str, Any], origin: Path, problems: Problems) -> Box | None:

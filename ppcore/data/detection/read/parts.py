@@ -117,7 +117,14 @@ def _join_groups(parts: Sequence[Part]) -> list[Part]:
         key, shape = (part.box.name, part.group), part.box.shape
         joins = key in with_pieces and (part.is_piece or not shape or shape.is_rotated_box)
         groups[key if joins else place].append(part)
-    return [own[0]._replace(box=_joined(own)) if own[1:] else own[0] for own in groups.values()]
+    return [
+        own[0]._replace(box=_with_attributes(_joined(own), own)) if own[1:] else own[0]
+        for own in groups.values()
+    ]
+
+
+def _with_attributes(box: Box, parts: Sequence[Part]) -> Box:
+    return box._replace(attributes={k: v for part in parts for k, v in (part.box.attributes or {}).items()})
 
 
 def _joined(parts: Sequence[Part]) -> Box:

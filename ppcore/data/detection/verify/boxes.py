@@ -169,7 +169,7 @@ def _verify_image(
     entry: Entry, facts: ImageFacts, classes: _Classes, layout: KeypointLayout | None, problems: Problems
 ) -> LabelledImage:
     width, height = facts.width, facts.height
-    rows, shapes, seen = [], [], set()
+    rows, shapes, attributes, seen = [], [], [], set()
 
     def remark(cause: Cause, box: Box) -> None:
         image = f" in {entry.image.name}" if entry.image else ""
@@ -201,6 +201,7 @@ def _verify_image(
         if shape and shape.fault:
             problems.add(Cause.BROKEN_SHAPE, f"{entry.origin}{box.where}: '{box.name}': {shape.fault}")
         shapes.append(shape.packed() if shape else b"")
+        attributes.append(box.attributes or {})
         rows.append((x1, y1, x2, y2, class_id, box.difficult, box.crowd, box.area or (x2 - x1) * (y2 - y1)))
     if rows and all(row[2] <= 1 and row[3] <= 1 for row in rows) and min(width, height) > 8:
         problems.add(
@@ -218,4 +219,5 @@ def _verify_image(
         crowd=table[:, 6].astype(bool),
         areas=table[:, 7].copy(),
         packed_shapes=tuple(shapes) if any(shapes) else (),
+        attributes=tuple(attributes) if any(attributes) else (),
     )
