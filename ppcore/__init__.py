@@ -4,6 +4,7 @@ from ppcore.api.check import check
 from ppcore.api.compare import compare
 from ppcore.api.compress import compress
 from ppcore.api.convert import convert
+from ppcore.api.crop import crop
 from ppcore.api.distill import distill
 from ppcore.api.edit import LabelEditor, edit
 from ppcore.api.evaluate import evaluate
@@ -35,6 +36,7 @@ __all__ = [
     "compare",
     "compress",
     "convert",
+    "crop",
     "distill",
     "edit",
     "evaluate",

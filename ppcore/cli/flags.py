@@ -57,6 +57,7 @@ _DEPARTURES: dict[str, dict[str, Any]] = {
         for use in ("", "draw_", "save_")
     },
     "convert.source": {"nargs": "+"},
+    "crop.labelled": {"nargs": "+"},
     "inspect.config": {"flags": ["-c"]},
     "inspect.show_config": {"flags": ["--config"]},
     "compare.output_dir": {"default": Path()},

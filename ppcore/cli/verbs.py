@@ -71,6 +71,7 @@ VERBS = {
         _print_check,
         {"json": "Print the result as JSON."},
     ),
+    "crop": Verb(ppcore.crop, "cut a labelled set into the crops that train a pipeline's next stage"),
     "compare": Verb(ppcore.compare, "show runs side by side"),
     "convert": Verb(
         ppcore.convert, "import PyTorch weights or PaddleOCR's ONNX files, or rewrite an old config"
