@@ -120,6 +120,7 @@ def track(
         | ({"class_thresholds": by_class} if by_class else {}),
         draws=infer_video is not None and visualize is not False,
         scorer=scorer,
+        has_answers=detections is None and request.pipeline is not None,
     )
     inputs = [Path(file).expanduser() for file in (detections, truth) if file is not None]
     return output.write(video, frames, inputs)

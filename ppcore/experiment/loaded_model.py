@@ -53,6 +53,13 @@ class LoadedModel(ABC):
         return describe_input(self.task.example_input(self.facts))
 
     @property
+    def gives_verdicts(self) -> bool:
+        return self.task.gives_verdicts
+
+    def evaluator(self, dataset: Dataset) -> Evaluator:
+        return self.task.evaluator(dataset, self.facts)
+
+    @property
     def can_store_facts(self) -> bool:
         return False
 

@@ -5,12 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from ppcore.data.dataset import Dataset
+from ppcore.data.detection.attributes import CLASS, with_class_attribute
 from ppcore.errors import UserError, did_you_mean
 from ppcore.experiment.loaded_model import LoadedModel
 from ppcore.experiment.scoring import score
 from ppcore.experiment.stages import StageConfig
 from ppcore.runtime.pipeline import CROPS_PER_BATCH, Pipeline, Stage
 from ppcore.tasks.evaluation import Evaluation, Evaluator
+from ppcore.tasks.pipeline.evaluator import PipelineEvaluator
+from ppcore.tasks.unseen import load_unseen
 
 
 class PipelineModel(LoadedModel):
@@ -29,6 +32,7 @@ class PipelineModel(LoadedModel):
         self._predictors = {name: model.predictor() for name, model in models.items()}
         if not self._predictors[stages[0].name].processor.finds_objects:
             raise UserError(f"{stages[0].origin}: the first stage finds no objects. Start with a detector.")
+        self._attributes = {stage.name: stage.settings.attribute or stage.name for stage in stages[1:]}
         self._later = self._stages_after(stages[0].name)
 
     @property
@@ -39,13 +43,36 @@ class PipelineModel(LoadedModel):
         return self.first.find_source(key)
 
     def dataset(self, key: str) -> Dataset:
-        return self.first.dataset(key)
+        """With the objects of every stage that finds any, the first stage's classes coming first."""
+        finders = (each for each in self._predictors.values() if each.processor.finds_objects)
+        names = list(dict.fromkeys(name for each in finders for name in each.class_names))
+        source = self.find_source(key)
+        if source is None or names == list(self.facts["class_names"]):
+            dataset: Any = self.first.dataset(key)
+        else:
+            dataset = load_unseen(self.task, source, {**self.facts, "class_names": names})
+        if CLASS in self._attributes.values():
+            return with_class_attribute(dataset, source.check().split("all"))
+        return dataset
+
+    @property
+    def gives_verdicts(self) -> bool:
+        return False
+
+    def evaluator(self, dataset: Any) -> Evaluator:
+        rotated = {name for name, model in self.models.items() if model.task.shape == "rotated"}
+        return PipelineEvaluator(
+            dataset, self.predictor("EvalReader"), self.stages[0].name, self._attributes, rotated
+        )
 
     def predictor(self, reader_key: str = "TestReader") -> Pipeline:
         return Pipeline(self.first.predictor(reader_key), self._later)
 
     def score(self, evaluator: Evaluator) -> Evaluation:
-        return score(evaluator, self.predictor("EvalReader"))
+        pipeline = self.predictor("EvalReader")
+        return score(
+            evaluator, pipeline.keeping_blanks() if isinstance(evaluator, PipelineEvaluator) else pipeline
+        )
 
     def _stages_after(self, parent: str) -> list[Stage]:
         stages = []

@@ -16,10 +16,10 @@ def score_lines(pairs: Sequence[tuple[str, str]]) -> dict[str, float]:
     return {
         "accuracy": float(np.mean([truth == found for truth, found in pairs])),
         "norm_edit_dis": 1 - float(np.mean([error_share(*pair) for pair in pairs])),
-        "loose_accuracy": float(np.mean([_loose(truth) == _loose(found) for truth, found in pairs])),
+        "loose_accuracy": float(np.mean([loose_text(truth) == loose_text(found) for truth, found in pairs])),
     }
 
 
-def _loose(text: str) -> str:
+def loose_text(text: str) -> str:
     """Only letters and digits, in one case, as most scene-text benchmarks compare them."""
     return "".join(filter(str.isalnum, text.casefold())) or text

@@ -84,7 +84,12 @@ class Anomaly:
     def tinted(self, image: Array) -> Array:
         """The photo, at any size: clear up to half the threshold, then yellow, and red at the threshold."""
         size = image.shape[0], image.shape[1]
-        shown = self if size == self.size else self.of(self.score, self.threshold, size, self.patch_scores)
+        masks = self.regions.compact_masks  # a pipeline has moved them from the crop to its photo
+        shown = (
+            self
+            if masks is not None and masks.size == size
+            else self.of(self.score, self.threshold, size, self.patch_scores)
+        )
         warmth = np.clip(self.heat_at(size) * (2 / max(self.threshold, 1e-6)) - 1, 0, 1)
         green = cv2.convertScaleAbs(1 - warmth**2, alpha=220)
         colours = cv2.merge([np.full_like(green, 255), green, np.zeros_like(green)])

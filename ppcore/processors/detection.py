@@ -9,9 +9,11 @@ import numpy as np
 
 from ppcore.config import register
 from ppcore.errors import UserError, did_you_mean
+from ppcore.ops.nms import MultiClassNMS
 from ppcore.processors.base import ImageProcessor
 from ppcore.processors.collate import Transform
 from ppcore.processors.options import SHARES, Options, Tiling, as_pair, declared
+from ppcore.processors.postprocess import DensePostProcess
 from ppcore.processors.shapes import ShapePostProcess
 from ppcore.processors.slicing import Slicing
 from ppcore.processors.transforms import PadBatch, Resize
@@ -70,9 +72,10 @@ class DetectionProcessor(ImageProcessor):
         return prediction.above(self.threshold)
 
     def for_selection(self) -> Self:
-        """It works out no shapes for the objects below the threshold."""
-        step = self.find_boxes
-        if self.slicing or not isinstance(step, ShapePostProcess):  # joining tiles may prefer a lesser box
+        """It spends neither NMS nor shapes on the objects below the threshold."""
+        step: Any = self.find_boxes
+        is_greedy = isinstance(step, DensePostProcess | ShapePostProcess) and type(step.nms) is MultiClassNMS
+        if self.slicing or not is_greedy:  # joining tiles may prefer a lesser box
             return self
         least = min([self.threshold, *(self.class_thresholds or {}).values()]) - _ROUNDING
         nms = replace(step.nms, score_threshold=max(step.nms.score_threshold, least))

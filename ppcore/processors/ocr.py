@@ -1,8 +1,10 @@
 """A line recogniser's work on either side of the network: crops to a batch, and probabilities to text."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -83,19 +85,39 @@ class LineProcessor(ImageProcessor):
     Args:
         characters: The dictionary, as a list or as one text.
         threshold: A reading that scores less loses its text.
+        alphabet: Those of them that it may write, with ranges, as in `A-Z0-9`. Unset, it may write all.
     """
 
     characters: Sequence[str] | str
     threshold: float = 0.0
+    alphabet: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.alphabet and not len(self._allowed):
+            raise UserError(
+                f"alphabet is {self.alphabet}, and the model can write none of that. Leave it out."
+            )
+
+    @cached_property
+    def _allowed(self) -> Array:
+        """The places in the dictionary of the characters of the `alphabet`."""
+        ranges = re.findall(r"(.)(?:-(.))?", self.alphabet or "")
+        if backwards := [f"{first}-{last}" for first, last in ranges if last and last < first]:
+            raise UserError(f"alphabet has the range {backwards[0]}, which is empty. Put a plain - last.")
+        wanted = {chr(code) for first, last in ranges for code in range(ord(first), ord(last or first) + 1)}
+        return np.flatnonzero([each in wanted for each in self.characters])
 
     def preprocess(self, samples: Sequence[Sample]) -> Batch:
         batch = super().preprocess(samples)
         return {key: batch[key] for key in ("image", "valid_ratio")}
 
     def postprocess(self, decoded: dict[str, Array], batch: Batch) -> list[RecognisedText]:
-        if "sar_probabilities" in decoded:
-            return [read_sar(steps, self.characters) for steps in decoded["sar_probabilities"]]
-        return [read_ctc(steps, self.characters) for steps in decoded["probabilities"]]
+        is_sar, characters = "sar_probabilities" in decoded, self.characters
+        lines = decoded["sar_probabilities" if is_sar else "probabilities"]
+        if self.alphabet:
+            lines = lines[..., np.r_[self._allowed, -2, -1] if is_sar else np.r_[BLANK, self._allowed + 1]]
+            characters = [self.characters[index] for index in self._allowed]
+        return [(read_sar if is_sar else read_ctc)(steps, characters) for steps in lines]
 
     def select(self, prediction: RecognisedText) -> RecognisedText:
         return prediction if prediction.score >= self.threshold else RecognisedText("", prediction.score)

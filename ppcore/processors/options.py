@@ -153,6 +153,11 @@ class Search(Tiling, total=False):
         _pairs(f"{_SIDES} at least 1 pixel and at most {MAX_SIDE}", Integral, 1, MAX_SIDE),
     ]
     iou: Annotated[float | None, "The overlap above which NMS drops the lesser of two boxes.", SHARES]
+    alphabet: Annotated[
+        str | None,
+        "The only characters that a recogniser may write, with ranges, as in `A-Z0-9`.",
+        Values("a text of characters and ranges", lambda value: isinstance(value, str) and bool(value)),
+    ]
 
 
 class Options(Selection, Search, total=False):

@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
@@ -61,7 +62,7 @@ class Stage:
         images = [photos[number].image for number, _, _ in places]
         crops = (cut.pixels(image) for image, (_, _, cut) in zip(images, places, strict=True))
         answers = [
-            moved_answer(answer, cut.to_image, image.shape[:2])
+            moved_answer(answer, cut.to_image, image.shape[:2], turns=cut.is_rotated)
             for answer, image, (_, _, cut) in zip(self._predict(crops), images, places, strict=True)
         ]
         if self.later:  # they cut from the photo too, so that a margin may reach beyond this crop
@@ -160,10 +161,6 @@ class Pipeline(Predictor):
         return first
 
     def run(self, samples: Iterable[Sample]) -> Iterator[Detections]:
-        return (without_blanks(self.stages, found) for found in self.run_keeping_blanks(samples))
-
-    def run_keeping_blanks(self, samples: Iterable[Sample]) -> Iterator[Detections]:
-        """`run`, with the objects that required stages would drop."""
         images: deque[Array] = deque()
 
         def decoded(sample: Sample) -> Sample:
@@ -173,7 +170,13 @@ class Pipeline(Predictor):
         found = self.first.run(map(decoded, samples))
         photos = (Photo(images.popleft(), each, self._reported(each)) for each in found)
         while chunk := list(islice(photos, self.batch_size)):
-            yield from with_answers(self.stages, chunk)
+            yield from (without_blanks(self.stages, each) for each in with_answers(self.stages, chunk))
+
+    def keeping_blanks(self) -> "Pipeline":
+        """One in which no stage is required."""
+        return Pipeline(
+            self.first, [stage.with_each(partial(replace, required=False)) for stage in self.stages]
+        )
 
     def covering(self, *thresholds: Any) -> Self:
         changed = copy(self)

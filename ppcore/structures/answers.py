@@ -1,10 +1,11 @@
 """What a pipeline's later stage says of one object: `Detections`, or any model's whole answer.
 
 An answer's `caption`, if it has one, is what it comes to in a few words, such as a text or a class. That is
-drawn, voted on and scored. Any of its fields that are `Detections` are mapped back to the photo.
+drawn, voted on and scored. Its `regions`, if it has any, are `Detections` that are mapped back and drawn.
 """
 
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,19 +25,12 @@ def is_blank(answer: Any) -> bool:
     return not len(answer) if isinstance(answer, Detections) else answer is None or caption_of(answer) == ""
 
 
-def moved_answer(answer: Any, affine: Affine, size: Size) -> Any:
-    """With its shapes moved onto a photo of (height, width). A box that is turned becomes a rotated one."""
-    if isinstance(answer, Detections):
-        if answer.corners is None and (affine.xy or affine.yx):
-            answer = replace(answer, corners=answer.boxes[:, _BOX_CORNERS])
-        moved = answer.transformed(affine, size)
-        for name, column in answer.data.items():
-            moved.data[name] = np.fromiter((moved_answer(each, affine, size) for each in column), object)
-        return moved
-    if is_dataclass(answer) and not isinstance(answer, type):
-        shapes = {name: value for name, value in vars(answer).items() if isinstance(value, Detections)}
-        if shapes:
-            return replace(
-                answer, **{name: moved_answer(each, affine, size) for name, each in shapes.items()}
-            )
-    return answer
+def moved_answer(answer: Any, affine: Affine, size: Size, *, turns: bool = False) -> Any:
+    """With its shapes moved onto a photo of (height, width). If that `turns` them, boxes get corners."""
+    move = partial(moved_answer, affine=affine, size=size, turns=turns)
+    if not isinstance(answer, Detections):
+        return replace(answer, regions=move(answer.regions)) if hasattr(answer, "regions") else answer
+    if turns and answer.corners is None and answer.compact_masks is None:
+        answer = replace(answer, corners=answer.boxes[:, _BOX_CORNERS])
+    data = {name: np.fromiter(map(move, column), object) for name, column in answer.data.items()}
+    return replace(answer.transformed(affine, size), data=data)

@@ -63,10 +63,10 @@ def draw_detections(image: Array, detections: "Detections") -> Array:
 
 
 def _parts_of(detections: "Detections") -> Iterator["Detections"]:
-    """What each later stage of a pipeline has found in the objects, be it an answer or a field of one."""
+    """What each later stage of a pipeline has found in the objects."""
     kind = type(detections)
     for column in detections.data.values():
-        values = (each for answer in column for each in (answer, *getattr(answer, "__dict__", {}).values()))
+        values = (getattr(answer, "regions", answer) for answer in column)
         if found := [each for each in values if isinstance(each, kind) and len(each)]:
             yield kind.concatenate(found)
 

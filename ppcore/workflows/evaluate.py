@@ -82,14 +82,15 @@ def evaluate_model(
 ) -> EvaluationResult:
     """Score a model on its `EvalDataset`, and write the results if its settings name a folder."""
     task, folder = model.task, model.settings.output_eval
-    if target.is_set and not task.gives_verdicts:
-        raise UserError(f"A model of {type(task).__name__} gives no verdict on photos. Leave that flag out.")
+    if target.is_set and not model.gives_verdicts:
+        kind = "pipeline" if task.gives_verdicts else f"model of {type(task).__name__}"
+        raise UserError(f"A {kind} gives no verdict on photos. Leave that flag out.")
     if stores_threshold and (fault := _why_not_store(model, target)):
         raise UserError(fault)
     dataset = model.dataset("EvalDataset")
     if not only_predicts:
         require_unseen(task, model.find_source("EvalDataset"), dataset, model.facts)
-    evaluator = task.recorder(dataset) if only_predicts else task.evaluator(dataset, model.facts)
+    evaluator = task.recorder(dataset) if only_predicts else model.evaluator(dataset)
     if target.is_set:
         evaluator.take_as_good(target.good_classes)
     evaluation = model.score(evaluator)
@@ -139,7 +140,9 @@ def _why_not_store(model: LoadedModel, target: Target) -> str | None:
         fix = "Add --target_recall or --max_false_rejects." if model.task.gives_verdicts else "Leave it out."
         return f"--store_threshold has no threshold to store for this model. {fix}"
     if not model.can_store_facts:
-        return "--store_threshold is for a checkpoint or a bundle that ppcore wrote. Leave it out."
+        return (
+            "--store_threshold is for a checkpoint or a bundle that ppcore wrote, of one model. Leave it out."
+        )
     return None
 
 

@@ -109,7 +109,7 @@ def _add_to_bundle(loaded: BundleModel, output_dir: Path | None, choices: Choice
     """Add formats to a bundle, where it is unless `output_dir` says."""
     bundle = loaded.bundle
     target = bundle.folder if output_dir is None else output_dir.expanduser() / bundle.folder.resolve().name
-    return add_formats(bundle, _real_samples(loaded, choices), target, choices)
+    return add_formats(bundle, _real_samples(loaded, choices) if choices.needs_onnx else [], target, choices)
 
 
 def _real_samples(loaded: LoadedModel, choices: Choices) -> list[Sample]:

@@ -101,6 +101,16 @@ def test_a_required_stage_drops_what_it_cannot_read(toys):
     assert texts(ppcore.load(toys / "signs", ["text.required=false"]).predict(image)) == ["RGB", ""]
 
 
+def test_an_alphabet_leaves_a_recogniser_only_its_characters(toys):
+    assert texts(ppcore.load(toys / "signs", ["text.alphabet=A-CR-"]).predict(photo_of(*SIGNS))) == [
+        "RB",
+        "BBB",
+    ]
+    for alphabet, message in (("0-9", "can write none"), ("R-B", "Put a plain - last")):
+        with pytest.raises(ppcore.UserError, match=message):
+            ppcore.load(toys / "signs/text", alphabet=alphabet)
+
+
 def test_tiles_are_joined_before_the_crops_are_cut(toys):
     model = ppcore.load(toys / "signs", slice_size=300)
     sizes = watched(model)

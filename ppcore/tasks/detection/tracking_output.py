@@ -4,8 +4,8 @@ import csv
 import json
 import logging
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,6 +23,7 @@ from ppcore.outputs import replacing
 from ppcore.structures import Array
 from ppcore.structures.draw import draw_boxes, draw_detections
 from ppcore.tasks.image_output import listed
+from ppcore.tracking.answer_log import AnswerLog, TrackAnswer
 from ppcore.tracking.counting import Counts, Event
 from ppcore.tracking.mot_format import track_lines
 from ppcore.tracking.scores import TrackScorer
@@ -30,7 +31,7 @@ from ppcore.tracking.zones import Line, Zone
 
 log = logging.getLogger(__name__)
 
-TRACKS, EVENTS, COUNTS = "tracks.txt", "events.csv", "counts.json"
+TRACKS, EVENTS, COUNTS, ANSWERS = "tracks.txt", "events.csv", "counts.json", "answers.csv"
 _REFRESH = 2.0  # seconds between updates of the counts
 _PLACE_COLOUR = (255, 220, 0)
 
@@ -69,6 +70,7 @@ class TrackingOutput:
     about: dict[str, Any]  # how the tracks were made
     draws: bool = True
     scorer: TrackScorer | None = None
+    has_answers: bool = False  # the frames are a pipeline's
 
     def write(self, video: Video, frames: Iterable[Frame], inputs: Sequence[Path] = ()) -> Tracking:
         """Go through the video's tracked `frames`. Whatever ends that, the files hold the frames so far."""
@@ -76,7 +78,12 @@ class TrackingOutput:
         places: list[Line | Zone] = [*counts.lines, *counts.zones]
         drawn = [f"{video.stem}.mp4"] if self.draws else []
         with (
-            replacing(folder, [TRACKS, EVENTS, COUNTS], drawings=drawn, inputs=[*video.files, *inputs]),
+            replacing(
+                folder,
+                [TRACKS, EVENTS, COUNTS, *[ANSWERS] * self.has_answers],
+                drawings=drawn,
+                inputs=[*video.files, *inputs],
+            ),
             until_stopped(video.is_live),
             ExitStack() as stack,
         ):
@@ -91,6 +98,7 @@ class TrackingOutput:
             )
             stack.callback(self._write_counts)
             stack.callback(counts.close)
+            answers = stack.enter_context(self._answer_log()) if self.has_answers else None
             recorder = stack.enter_context(closing(Recorder(folder / f"{video.stem}.mp4", video.frame_rate)))
             stack.enter_context(closing(video.frames))
             refreshed = -_REFRESH
@@ -100,6 +108,8 @@ class TrackingOutput:
                     _warn_of_places_outside(places, *frame.image.shape[:2])
                 tracks.write(track_lines(frame.index, frame.prediction, self.class_numbers))
                 counts.add(frame.index, frame.time, frame.prediction)
+                if answers:
+                    answers.add(frame.index, frame.time, frame.prediction)
                 if self.scorer:
                     self.scorer.add(frame.index, frame.prediction)
                 if self.draws:
@@ -113,6 +123,18 @@ class TrackingOutput:
         summary = self._write_counts(metrics)
         log.info("The output is in %s", folder)
         return Tracking(folder, summary, metrics, folder / drawn[0] if drawn and counts.frames else None)
+
+    @contextmanager
+    def _answer_log(self) -> Iterator[AnswerLog]:
+        with (self.folder / ANSWERS).open("w", buffering=1, encoding="utf-8", newline="") as file:
+            table = csv.writer(file)
+            table.writerow(TrackAnswer._fields)
+
+            def write(row: TrackAnswer) -> None:
+                table.writerow(row._replace(label=as_text(row.label), answer=as_text(row.answer)))
+
+            with closing(AnswerLog(self.counts.memory, write)) as answers:
+                yield answers
 
     def _write_counts(self, metrics: dict[str, float] | None = None) -> dict[str, Any]:
         summary = self.about | self.counts.summary() | ({"metrics": metrics} if metrics else {})
