@@ -118,5 +118,6 @@ class Request:
 
 def reads_image_size(config: Config) -> bool:
     """Whether the config has that key, as the shipped ones do for their readers, or a plugin shares it."""
-    shared = (arguments_of(cls).get("image_size") for cls in registered.values())
+    plugins = (cls for cls in registered.values() if not cls.__module__.startswith("ppcore."))
+    shared = (arguments_of(cls).get("image_size") for cls in plugins)
     return "image_size" in config or any(argument and argument.shared for argument in shared)
