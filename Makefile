@@ -8,7 +8,7 @@ HAS_GPU_BUILD := $(wildcard $(VENV)/lib/*/site-packages/paddlepaddle_gpu-*)
 USER_EXTRA := $(if $(HAS_GPU_BUILD),train,cpu)
 DEV_EXTRA := $(if $(HAS_GPU_BUILD),test,dev)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: $(VENV)/.$(USER_EXTRA)
 	$(BIN)/python dataset/shapes/generate.py output/shapes
@@ -24,6 +24,9 @@ lint: $(VENV)/.$(DEV_EXTRA)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.$(DEV_EXTRA)
+	$(BIN)/mkdocs $(or $(ARGS),build)
 
 bench: $(VENV)/.$(USER_EXTRA)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
