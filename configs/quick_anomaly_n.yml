@@ -7,9 +7,9 @@ pretrain_weights: hf://timm/efficientnet_lite0.ra_in1k@29046ba6cc39eacfd5c7e6ffc
 
 PatchMemory:
   backbone: EfficientNetLite
-  memory_size: 4096
+  memory_size: 8192
   neighbourhood: 3
 EfficientNetLite:
-  return_idx: [2]
+  return_idx: [1, 2]
 
 image_size: &image_size 256

@@ -158,4 +158,5 @@ def _unusual(distances: Array) -> list[int]:
     logs = np.log(np.maximum(distances, _LEAST_DISTANCE))
     above = logs - np.median(logs)
     spread = max(1.4826 * np.median(np.abs(above)), 0.05)
-    return [index for index in np.argsort(-above).tolist() if above[index] > _UNUSUAL * spread]
+    farthest = np.argsort(-above)[: max(5, len(above) // 20)]  # any more are a kind of good part
+    return farthest[above[farthest] > _UNUSUAL * spread].tolist()
