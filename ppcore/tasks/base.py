@@ -81,9 +81,9 @@ class Task(ABC):
         """The metric that picks the best checkpoint."""
         return self.score
 
-    def score_on(self, dataset: Any) -> str:
-        """`score`, or the metric that stands in for it on a set that cannot give it."""
-        return self.score
+    def slim_scores(self, dataset: Any) -> Sequence[str]:
+        """The metrics that INT8 tries to keep on this set. The first sums a slimmed model up."""
+        return [self.score]
 
     @classmethod
     @abstractmethod

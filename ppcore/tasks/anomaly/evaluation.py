@@ -17,7 +17,7 @@ from ppcore.tasks.evaluation import Evaluator
 from ppcore.tasks.reported import ReportedEvaluation
 
 LIKENESS = "likeness"
-"""What sums a model up on a set of one kind: 1 less the mean score."""
+"""1 less the mean score of the good photos, or of all if none is good."""
 
 _KEPT_SIDE = 128  # of a heat map for the report
 
@@ -72,7 +72,7 @@ class AnomalyEvaluator(Evaluator):
 
     def result(self) -> ReportedEvaluation:
         photos = self.photo_scores()
-        scores = {} if len(photos.good) and len(photos.bad) else {LIKENESS: 1 - float(photos.scores.mean())}
+        scores = {LIKENESS: 1 - float(np.mean(photos.good if len(photos.good) else photos.bad))}
         if not np.isnan(pixel_auroc := self.pixels.auroc()):
             scores["pixel_AUROC"] = pixel_auroc
         for number, kind in enumerate(self.dataset.class_names if len(photos.good) else ()):

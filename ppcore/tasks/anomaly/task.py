@@ -49,8 +49,9 @@ class AnomalyTask(Task):
         self.max_false_rejects = max_false_rejects
         self.tiles = None if slice_size is None else HeatTiles(slice_size, overlap_ratio)
 
-    def score_on(self, dataset: InspectedImages) -> str:
-        return self.score if 0 < dataset.is_bad.sum() < len(dataset) else LIKENESS
+    def slim_scores(self, dataset: InspectedImages) -> Sequence[str]:
+        """Rounding raises every distance, which moves verdicts and which the AUROC does not show."""
+        return [self.score, LIKENESS] if 0 < dataset.is_bad.sum() < len(dataset) else [LIKENESS]
 
     @classmethod
     def data_settings(cls, paths: Sequence[Path]) -> dict[str, Any]:

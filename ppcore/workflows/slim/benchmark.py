@@ -49,10 +49,14 @@ class BundleEvaluator:
         self.task, self.facts, self.runtime = task, facts, replace(runtime, shares_cores=True)
 
     def score(self, bundle: Bundle, dataset: Dataset) -> float:
+        return self.scores(bundle, dataset)[0]
+
+    def scores(self, bundle: Bundle, dataset: Dataset) -> list[float]:
+        """Each of the task's `slim_scores`."""
         predictor = self.runtime.predictor(bundle)
         predictor.batch_size = bundle.description.eval_batch_size
         evaluation = score(self.task.evaluator(dataset, self.facts), predictor)
-        return evaluation.metrics[self.task.score_on(dataset)]
+        return [evaluation.metrics[name] for name in self.task.slim_scores(dataset)]
 
     def drop(self, before: float, after: float) -> float:
         """Points of a score. An error has the data's own units, so its growth is given as a share."""
@@ -91,7 +95,7 @@ class BundleEvaluator:
             f"{platform.machine()}, {self.runtime.threads or os.cpu_count()} threads, {self.runtime.backend}"
         )
         drop = self.drop(rows[0].score, rows[-1].score)
-        return SlimReport(verb, self.task.score_on(dataset), split, machine, rows[0], rows[-1], drop)
+        return SlimReport(verb, self.task.slim_scores(dataset)[0], split, machine, rows[0], rows[-1], drop)
 
 
 def size_of(bundle: Bundle) -> int:

@@ -84,11 +84,11 @@ def quantize(
     in_float, drops = 0, dict[int, float]()  # what is lost, by the number of layers in float
     if not learnt:
         checked = judged_on or evaluator.task.subset(examples, drawn(examples, _CHECKED_SAMPLES))
-        reference = evaluator.score(source, checked)
+        reference = evaluator.scores(source, checked)
         while True:
             with TemporaryDirectory() as trial:
-                score = evaluator.score(write(in_float, Path(trial, "int8")), checked)
-            drop = drops[in_float] = evaluator.drop(reference, score)
+                scores = evaluator.scores(write(in_float, Path(trial, "int8")), checked)
+            drop = drops[in_float] = max(map(evaluator.drop, reference, scores))
             log.info("With %d of %d layers in float, INT8 loses %.4f.", in_float, len(layers), drop)
             if drop <= max_drop or 2 * max(2 * in_float, 1) > len(layers):
                 break
