@@ -1,12 +1,13 @@
 """A running average of the weights, which is what gets evaluated and saved."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import paddle
 from paddle import nn
 
+from ppcore.engine.packing import joined, packs_of, parted
 from ppcore.engine.trainer import Callback, Trainer
 
 _EXPONENTIAL_RAMP_STEPS = 2000
@@ -29,12 +30,27 @@ class WeightAverage(Callback):
             for name, tensor in model.state_dict().items()
             if tensor.is_floating_point() and not any(part in name for part in leave_out)
         }
-        self.averages = {name: tensor.detach().clone() for name, tensor in self.live.items()}
+        names = list(self.live)
+        self._packs = [[names[place] for place in pack] for pack in packs_of(list(self.live.values()))]
+        self._rows = [row.clone() for row in self._joined(self.live)]
         self.updates = 0
         self.history = 0.0  # the total weight of all the steps averaged so far; it tends to 1
 
+    @property
+    def averages(self) -> dict[str, paddle.Tensor]:
+        """By name, to be read before the next step."""
+        return {
+            name: part.reshape(self.live[name].shape)
+            for pack, row in zip(self._packs, self._rows, strict=True)
+            for name, part in zip(pack, parted(row, [self.live[name] for name in pack]), strict=True)
+        }
+
+    @paddle.no_grad()
+    def _joined(self, tensors: Mapping[str, paddle.Tensor]) -> list[paddle.Tensor]:
+        return [joined([tensors[name] for name in pack]).detach() for pack in self._packs]
+
     def before_run(self, trainer: Trainer) -> None:
-        trainer.ranks.share_tensors(list(self.averages.values()))  # only the main rank loaded weights
+        trainer.ranks.share_tensors(self._rows)  # only the main rank loaded weights
 
     def before_step(self, trainer: Trainer) -> None:
         if self.restart_epochs > 0 and trainer.progress.closes(self.restart_epochs):
@@ -46,9 +62,9 @@ class WeightAverage(Callback):
         self.history = decay * self.history + 1 - decay
         self.updates += 1
         newest_share = paddle.full([], (1 - decay) / self.history)
-        for name, average in self.averages.items():
+        for average, live in zip(self._rows, self._joined(self.live), strict=True):
             # Moving by a share of the difference leaves a tensor that never changes bit-identical.
-            average.lerp_(self.live[name], newest_share)
+            average.lerp_(live, newest_share)
 
     def _current_decay(self) -> float:
         if self.ramp == "threshold":
@@ -63,5 +79,5 @@ class WeightAverage(Callback):
 
     def restore(self, state: dict[str, Any]) -> None:
         self.updates, self.history = state["updates"], state["history"]
-        for name in self.averages.keys() & state["averages"].keys():
-            self.averages[name].set_value(state["averages"][name])
+        stored = {name: paddle.to_tensor(array) for name, array in state["averages"].items()}
+        self._rows = self._joined(self.averages | stored)

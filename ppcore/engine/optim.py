@@ -13,6 +13,7 @@ from paddle.regularizer import L1Decay, L2Decay
 
 from ppcore.config import register
 from ppcore.engine.muon import MuonOptimizer
+from ppcore.engine.packing import PackedClip
 from ppcore.errors import UserError, did_you_mean
 from ppcore.structures import Array
 
@@ -179,7 +180,7 @@ class OptimizerBuilder:
         if any(limit is not None and limit <= 0 for limit in (clip_grad_by_norm, clip_grad_by_value)):
             raise ValueError("clip_grad_by_norm and clip_grad_by_value must be above 0, or null.")
         if clip_grad_by_norm is not None:
-            self.clip = nn.ClipGradByGlobalNorm(clip_grad_by_norm)
+            self.clip = PackedClip(clip_grad_by_norm)
         if clip_grad_by_value is not None:
             self.clip = nn.ClipGradByValue(clip_grad_by_value)
 

@@ -1,21 +1,19 @@
 """What would stall a GPU, counted on the CPU: reads of a tensor by the host, and Python loops over boxes."""
 
-from collections import Counter
-
 import numpy as np
 import paddle
 import pytest
-from paddle import profiler
 
 import ppcore
+from ppcore.engine.ema import WeightAverage
 from ppcore.engine.trainer import Callback
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
 from ppcore.kernels import fast_kernels, to_device
 from ppcore.workflows.train.run import train
 from tests.support import TINY_DETECTOR
+from tests.support.counting import counting_reads, operators_of
 
-READS = ["numpy", "item", "tolist", "cpu", "__bool__", "__int__", "__float__", "__index__", "__array__"]
 # The host must wait to learn the shape of these operators' results.
 SIZED_BY_DATA = {
     "nonzero",
@@ -27,34 +25,9 @@ SIZED_BY_DATA = {
 
 
 @pytest.fixture
-def reads(monkeypatch):
-    counts = Counter()
-
-    def counting(name, original):
-        def read(*arguments, **named):
-            counts[name] += 1
-            return original(*arguments, **named)
-
-        return read
-
-    for name in READS:
-        monkeypatch.setattr(paddle.Tensor, name, counting(name, getattr(paddle.Tensor, name)))
-    return counts
-
-
-def operators_of(action):
-    """How often Paddle runs each operator, forward and backward."""
-
-    def names(event):
-        is_operator = event.name.endswith(" dygraph") or "GradNode" in event.name
-        return (
-            [event.name] if is_operator else [name for inner in event.children_node for name in names(inner)]
-        )
-
-    with profiler.Profiler(targets=[profiler.ProfilerTarget.CPU], on_trace_ready=lambda _: None) as trace:
-        action()
-    threads = trace.profiler_result.get_data().values()
-    return Counter(name.removesuffix(" dygraph") for thread in threads for name in names(thread))
+def reads():
+    with counting_reads() as counts:
+        yield counts
 
 
 def batch_of(images, boxes, epoch):
@@ -119,3 +92,21 @@ def test_the_trainer_reads_only_for_its_log_lines(shapes, tmp_path, reads):
     )
 
     assert np.diff(totals).tolist()[1:] == [0, 0, 0, 1, 0, 0]
+
+
+def test_the_optimizer_and_the_average_launch_few_operators_for_many_tensors():
+    config = ppcore.load_config("quick", {"num_classes": 3})
+    model = ppcore.build_model(config)
+    optimizer, average = (
+        CheckedConfig.of(config).parts["OptimizerBuilder"].create(model),
+        WeightAverage(model, 0.9),
+    )
+    learning = [weight for weight in model.parameters() if not weight.stop_gradient]
+    paddle.add_n([weight.sum() for weight in learning]).backward()
+    optimizer._create_accumulators(paddle.static.default_main_program().global_block(), learning)
+    for action, most in [
+        (optimizer.step, 12 * len(learning)),
+        (lambda: average.after_step(None), len(average.live) / 5),
+    ]:
+        operators = operators_of(action)
+        assert operators.total() - operators["reshape"] < most  # a reshape launches nothing
