@@ -4,9 +4,10 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -16,6 +17,7 @@ import numpy as np
 from ppcore.errors import UserError, did_you_mean, missing_extra
 from ppcore.runtime.bundle import MNN, ONNX, Bundle, TensorSpec
 from ppcore.runtime.predictor import Backend, Predictor
+from ppcore.runtime.providers import CUDA, INSTALL_FOR_CARDS, TENSORRT, TensorRTSessions, short_name
 from ppcore.structures import Array, Batch
 
 log = logging.getLogger(__name__)
@@ -105,7 +107,7 @@ def import_onnxruntime() -> ModuleType:
     return onnxruntime
 
 
-def onnx_session(model: Path | bytes, runtime: Runtime) -> Any:
+def onnx_session(model: Path | bytes, runtime: Runtime, for_tensorrt: Mapping[str, Any] | None = None) -> Any:
     """An ONNX Runtime session that is sure to be on the providers asked for."""
     onnxruntime = import_onnxruntime()
     providers = [
@@ -116,8 +118,14 @@ def onnx_session(model: Path | bytes, runtime: Runtime) -> Any:
     options.intra_op_num_threads = runtime.threads or 0
     if runtime.shares_cores:
         options.add_session_config_entry("session.force_spinning_stop", "1")
+    if {CUDA, TENSORRT} & set(providers):
+        onnxruntime.preload_dlls()  # CUDA's libraries from pip are on no search path
+    # By default, cuDNN would time every algorithm again for each new shape of photo.
+    settings = {CUDA: {"cudnn_conv_algo_search": "HEURISTIC"}, TENSORRT: for_tensorrt or {}}
     try:
-        session = onnxruntime.InferenceSession(model, options, providers)
+        session = onnxruntime.InferenceSession(
+            model, options, providers, [settings.get(name, {}) for name in providers]
+        )
     except Exception as error:  # its errors share no base class
         raise unreadable(model if isinstance(model, Path) else "The graph", error) from None
     # Left alone, it would carry on with the CPU.
@@ -128,16 +136,13 @@ def onnx_session(model: Path | bytes, runtime: Runtime) -> Any:
 
 
 def _provider(name: str, available: Sequence[str]) -> str:
-    def short(full: str) -> str:
-        return full.lower().removesuffix("executionprovider")
-
-    by_short_name = {short(full): full for full in available}
-    if short(name) not in by_short_name:
+    by_short_name = {short_name(full): full for full in available}
+    if short_name(name) not in by_short_name:
         raise UserError(
             f"This ONNX Runtime has no provider {name}; it has {', '.join(by_short_name)}. For cuda and "
-            "tensorrt, run: pip install --force-reinstall --no-deps onnxruntime-gpu"
+            f"tensorrt, run: {INSTALL_FOR_CARDS}"
         )
-    return by_short_name[short(name)]
+    return by_short_name[short_name(name)]
 
 
 def _onnxruntime(bundle: Bundle, runtime: Runtime) -> Network:
@@ -149,6 +154,9 @@ def _onnxruntime(bundle: Bundle, runtime: Runtime) -> Network:
             bundle.folder,
         )
     session, outputs = onnx_session(bundle.file(ONNX), runtime), list(bundle.description.outputs)
+    if TENSORRT in session.get_providers():  # that session has shown that the provider starts
+        open_session = partial(onnx_session, bundle.file(ONNX), runtime)
+        session = TensorRTSessions(bundle.file(ONNX), bundle.description.inputs, open_session)
     return lambda feed: session.run(outputs, feed)
 
 
