@@ -51,7 +51,7 @@ def train(
             is data for it.
         resume: A checkpoint or a run's folder to continue from; `auto` finds the newest.
         minutes: The run takes this long, with its evaluations, and its schedule ends with it.
-        amp: Use mixed precision on a GPU.
+        amp: Use mixed precision, on a device that has it.
         fleet: Train across machines, under `paddle.distributed.launch`.
         use_vdl: Also log to VisualDL.
         vdl_log_dir: Where VisualDL's log goes.

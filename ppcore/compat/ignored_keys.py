@@ -79,7 +79,6 @@ _EXPORT_SWITCHES = {
 
 RETIRED_KEYS: dict[str, dict[str, Retired]] = {
     TOP_LEVEL: {
-        **dict.fromkeys(["use_xpu", "use_npu", "use_mlu", "use_gcu"], _off("ppcore runs on CPUs and GPUs")),
         **dict.fromkeys(["print_flops", "print_params"], _for_log("`ppcore inspect` prints this")),
         **dict.fromkeys(["use_wandb", "wandb"], _for_log("use metrics.jsonl or --use_vdl")),
         **dict.fromkeys(["to_static", "use_fused_allreduce_gradients"], _off("training is eager")),

@@ -48,8 +48,6 @@ def translate(config: Config) -> Config:
 
 def _global(section: Section) -> dict[str, Any]:
     section.ignore(*_GLOBAL_WITHOUT_EFFECT)
-    for device in ("use_xpu", "use_npu", "use_mlu"):
-        section.choice(device, [False], False)
     if resumed := section.take("checkpoints"):
         log.warning(
             "%s: Global.checkpoints gives weights only. To continue a run of ppcore's, use -r.",
@@ -58,7 +56,7 @@ def _global(section: Section) -> dict[str, Any]:
     start = "checkpoints" if resumed else "pretrained_model"
     section.take("pretrained_model")
     return {"use_space_char": False} | section.renamed(
-        use_gpu="use_gpu",
+        **{switch: switch for switch in ("use_gpu", "use_npu", "use_xpu", "use_mlu", "use_gcu")},
         seed="seed",
         epoch="epoch_num",
         log_iter="print_batch_step",

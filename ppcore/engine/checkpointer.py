@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ppcore.engine.device import on_gpu
 from ppcore.engine.distributed import Ranks
 from ppcore.engine.losses import DivergedError
 from ppcore.engine.progress import Period, Progress
@@ -17,12 +16,13 @@ from ppcore.engine.run_folder import BEST, FINAL, RunFolder
 from ppcore.engine.trainer import Callback, Trainer
 from ppcore.engine.validation import Validation
 from ppcore.errors import RunError, StoppedError
+from ppcore.kernels.capabilities import on_accelerator
 from ppcore.signals import handling_signals
 from ppcore.structures import Array
 
 log = logging.getLogger(__name__)
 
-_STEPS_BETWEEN_GPU_POLLS = 10  # agreeing across ranks makes the host wait for the device
+_STEPS_BETWEEN_POLLS = 10  # agreeing across ranks makes the host wait for the device
 
 
 @dataclass(eq=False)
@@ -55,7 +55,7 @@ class Checkpointer(Callback):
         if progress.finished:
             return
         stop = due = False
-        if ranks.size == 1 or not on_gpu() or progress.step % _STEPS_BETWEEN_GPU_POLLS == 0:
+        if ranks.size == 1 or not on_accelerator() or progress.step % _STEPS_BETWEEN_POLLS == 0:
             overdue = time.monotonic() - self._saved_at >= 60 * self.every_minutes
             due = ranks.count(overdue or self._told_to_stop) > 0
             stop = due and ranks.count(self._told_to_stop) > 0

@@ -17,6 +17,7 @@ import paddle.distributed as dist
 from paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
 
 from ppcore.errors import RunError
+from ppcore.kernels.capabilities import Device
 
 Value = TypeVar("Value")
 
@@ -40,6 +41,8 @@ class Ranks:
     def join(cls) -> "Ranks":
         """Meet the other processes that `paddle.distributed.launch` started, if there are any."""
         if dist.get_world_size() > 1 and not dist.is_initialized():
+            # The launcher's own choice would move a run that is meant for the CPU to a card.
+            os.environ["PADDLE_DISTRI_BACKEND"] = Device.current().collectives
             dist.init_parallel_env()
         return cls(dist.get_rank(), dist.get_world_size())
 
@@ -149,7 +152,7 @@ class Ranks:
         except Exception as error:
             if self.size == 1:
                 raise
-            if not (isinstance(error, _LostRankError) or re.search(r"gloo|NCCL|TIMEOUT", str(error))):
+            if not _is_lost_contact(error):
                 _leave_word(f"Rank {self.rank} failed:\n{''.join(traceback.format_exception_only(error))}")
                 raise
             cause = _word_left() or "It was killed, or its error is on its own machine's console.\n"
@@ -157,6 +160,16 @@ class Ranks:
                 f"Rank {self.rank} lost contact with another rank. {cause}"
                 "Start the job again with -r auto to continue."
             ) from error
+
+
+def _is_lost_contact(error: Exception) -> bool:
+    """A plugin's error does not say that it is a collective's, but its traceback does."""
+    if isinstance(error, _LostRankError) or re.search(r"gloo|NCCL|TIMEOUT", str(error)):
+        return True
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return isinstance(error, OSError) and any(
+        name.startswith(dist.communication.__name__) for name in modules
+    )
 
 
 def _leave_word(text: str) -> None:

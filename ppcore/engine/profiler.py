@@ -11,8 +11,8 @@ from typing import Any
 import paddle
 from paddle import Tensor, nn
 
-from ppcore.engine.device import on_gpu
 from ppcore.engine.trainer import Callback, Trainer
+from ppcore.kernels.capabilities import on_accelerator
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class _Stopwatch:
         self._since = 0.0
 
     def switch(self, name: Any) -> None:
-        if on_gpu():
+        if on_accelerator():
             paddle.device.synchronize()
         now = time.perf_counter()
         if self._running is not None:

@@ -9,7 +9,7 @@ import paddle
 from paddle import nn
 
 from ppcore.data.loader import Loader
-from ppcore.engine.device import Precision, on_gpu
+from ppcore.engine.device import Precision
 from ppcore.engine.distributed import Ranks
 from ppcore.engine.losses import DivergedError, LossWindow
 from ppcore.engine.optim import optimizer_state, restore_optimizer
@@ -17,6 +17,7 @@ from ppcore.engine.progress import Progress
 from ppcore.engine.schedule import LearningRate
 from ppcore.errors import UserError
 from ppcore.kernels import to_device
+from ppcore.kernels.capabilities import on_accelerator
 from ppcore.structures import Batch
 from ppcore.weights.load import arrays_of, assign
 
@@ -73,7 +74,7 @@ class Trainer:
         self.cleanup = ExitStack()
         self._parameters = objective.parameters()
         # Looking for unused tensors makes the host wait for the device, which costs nothing on a CPU.
-        self.find_unused_parameters = find_unused_parameters or not on_gpu()
+        self.find_unused_parameters = find_unused_parameters or not on_accelerator()
         self._replica = paddle.DataParallel(objective) if self.ranks.size > 1 else objective
 
     def run(self) -> None:

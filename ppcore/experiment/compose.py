@@ -13,6 +13,7 @@ from ppcore.config.overrides import Overrides, flag_origin, partition
 from ppcore.config.registry import registered
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import register_all, task_class_of
+from ppcore.experiment.settings import DEVICE_KEYS
 from ppcore.tasks.base import Task
 from ppcore.weights.fetch import fetch
 from ppcore.weights.files import read_description, read_weights
@@ -97,7 +98,8 @@ def _stored_config(weights: str | Path | None) -> Config:
     if "config" not in description:
         raise NoStoredConfigError(path)
     origin = Origin(str(path), kind=OriginKind.CHECKPOINT)
-    return Config(Node.of(description["config"], origin), description["name"])
+    # The machine that trained it may have had other devices than this one.
+    return Config(Node.of(description["config"], origin), description["name"]).without(*DEVICE_KEYS)
 
 
 def _with_advanced(config: Config, path: str | Path) -> Config:

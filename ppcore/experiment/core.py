@@ -10,13 +10,14 @@ from typing import Any, Self
 import paddle
 
 from ppcore.data.dataset import Dataset
-from ppcore.engine.device import choose_workers, on_gpu
+from ppcore.engine.device import choose_workers
 from ppcore.engine.distributed import Ranks
 from ppcore.engine.model_backend import LiveModel
 from ppcore.engine.run_folder import RunFolder
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.scoring import score, score_on_ranks
 from ppcore.kernels import tuned_for_batches
+from ppcore.kernels.capabilities import on_accelerator
 from ppcore.modeling.model import Model
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.base import Facts
@@ -78,7 +79,7 @@ class Experiment(CheckedConfig):
 
     def score(self, evaluator: Evaluator, predictor: Predictor) -> Evaluation:
         """Score a live model, which must be in eval mode. Every rank gets the same result."""
-        if on_gpu():  # a CPU has no cores to spare
+        if on_accelerator():  # a CPU has no cores to spare
             predictor = copy(predictor)
             predictor.workers, _ = choose_workers(self.settings.worker_num, "thread")
         with tuned_for_batches():

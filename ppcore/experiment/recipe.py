@@ -14,11 +14,15 @@ from ppcore.config.planner import Planner
 from ppcore.config.registry import registered
 from ppcore.data.dataset import Dataset
 from ppcore.experiment.checked_config import SECTIONS, CheckedConfig
+from ppcore.kernels.capabilities import Device
+from ppcore.tasks.machine import Machine
 from ppcore.tasks.recipe import Choice, Recipe
+
+_BATCH = "TrainReader.batch_size"
 
 
 def apply_recipe(
-    checked: CheckedConfig, dataset: Dataset, pretrained: Mapping[str, Any]
+    checked: CheckedConfig, dataset: Dataset, pretrained: Mapping[str, Any], ranks: int = 1
 ) -> tuple[CheckedConfig, list[Choice]]:
     """The config with its recipe's choices in place of the recipe, and those that were taken.
 
@@ -44,11 +48,26 @@ def apply_recipe(
 
     choices = [
         Choice(settings, choice.reason)
-        for choice in recipe.choose(dataset, own)
+        for choice in _choose(checked, dataset, own, ranks)
         if (settings := {key: value for key, value in choice.settings.items() if is_open(key)})
     ]
     values = {key: value for choice in choices for key, value in choice.settings.items()}
     return CheckedConfig.of(_without_recipe(checked.config, checked).override(values, "the recipe")), choices
+
+
+def _choose(checked: CheckedConfig, dataset: Dataset, own: Mapping[str, Any], ranks: int) -> list[Choice]:
+    """The recipe's choices for the data, fitted to the machine."""
+    recipe, schedule, settings = checked.parts["recipe"], checked.parts["LearningRate"], checked.settings
+    choices, device = recipe.choose(dataset, own), Device.current()
+    chosen = {key: value for choice in choices for key, value in choice.settings.items()}
+    batch = usual_batch = chosen.get(_BATCH, checked.parts["TrainReader"].batch_size)
+    if _BATCH in own:
+        batch, usual_batch = own[_BATCH], recipe.usual_batch
+    accelerator = str(device) if device.is_accelerator else None
+    machine = Machine(batch, ranks, settings.accumulate_steps, accelerator, device.has_half_precision)
+    # A config that names its rate's batch has it scaled as the run starts.
+    rate = None if schedule.reference_batch_size else chosen.get("LearningRate.base_lr", schedule.base_lr)
+    return machine.fit(recipe, choices, len(dataset), usual_batch, rate)
 
 
 def is_same_family(config: Config, description: Mapping[str, Any]) -> bool:

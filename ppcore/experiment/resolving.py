@@ -7,12 +7,13 @@ from typing import Any
 
 from ppcore.data.dataset import Dataset
 from ppcore.data.splits.learnt import remember
-from ppcore.engine.device import gpu_is_available, use_device
+from ppcore.engine.device import use_device
 from ppcore.engine.distributed import Ranks
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.recipe import apply_recipe, restore_choices
+from ppcore.kernels.capabilities import Device
 from ppcore.tasks.base import Facts
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ def resolve_for_training(
         checked = restore_choices(checked, resumed)
     source = checked.source("TrainDataset", resumed and resumed.get("facts"))
     examples = checked.task.load(source, None)
-    checked, choices = apply_recipe(checked, examples, pretrained)
+    checked, choices = apply_recipe(checked, examples, pretrained, ranks.size)
     facts = {**checked.task.learn_facts(examples, checked.plans), **checked.task.split_facts(source)}
     if (resumed is None or "learnt" in resumed.get("facts", {})) and (
         contents := checked.task.contents(examples, facts)
@@ -70,14 +71,13 @@ def resolve_for_training(
 def join_ranks(checked: CheckedConfig) -> Ranks:
     """Choose the device, and meet the other processes if this one was launched with any."""
     settings = checked.settings
-    wanted = settings.device == "gpu" or (settings.device == "auto" and settings.use_gpu is not False)
-    found = wanted and gpu_is_available()
-    if settings.device == "gpu" and not found:
-        raise UserError(
-            f"{checked.config.origin('device')}: device is gpu, but Paddle finds none. Install its GPU "
-            "build as the README says, or pass -o device=auto."
-        )
-    if wanted and settings.use_gpu and not found:
+    key, name = settings.device_asked_for()
+    try:
+        device = use_device(None if name == "auto" else Device.named(name))
+    except ValueError as error:
+        raise UserError(f"{checked.config.origin(key)}: {error}") from None
+    if name == "auto" and settings.use_gpu and not device.is_accelerator:
         log.warning("NO GPU FOUND. use_gpu is true, but this runs on the CPU, which is far slower.")
-    use_device(found)
+    elif device.is_accelerator:
+        log.info("Using %s.", device)
     return Ranks.join()

@@ -7,6 +7,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+_DEVICE_SWITCHES = ("use_npu", "use_xpu", "use_mlu", "use_gcu")
+DEVICE_KEYS = ("device", "use_gpu", *_DEVICE_SWITCHES)
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -17,9 +20,13 @@ class Settings:
         weights: What evaluation and prediction use, loaded strictly; the run's final model if unset.
         save_dir: Runs are written to `<save_dir>/<config stem>/`.
         output_eval: Where evaluation writes its results; the working folder if unset.
-        device: `gpu` insists on one, `cpu` never uses one, and `auto` follows `use_gpu`.
-        use_gpu: Use a GPU if there is one. True also warns if there is not.
-        norm_type: `sync_bn` shares batch-norm statistics between GPUs.
+        device: Any that Paddle has, such as `cpu`, `gpu:1` or `npu`. `auto` takes an accelerator if it can.
+        use_gpu: With `device: auto`, false means the CPU, and true warns if there is no accelerator.
+        use_npu: True turns `device: auto` into `npu`.
+        use_xpu: True turns it into `xpu`.
+        use_mlu: True turns it into `mlu`.
+        use_gcu: True turns it into `gcu`.
+        norm_type: `sync_bn` shares batch-norm statistics between the ranks, on a device that can.
         fleet: Train across machines, under `paddle.distributed.launch`.
         find_unused_parameters: Allow ranks to leave some tensors out of a step.
         fast_kernels: Use ppcore's own CPU operators.
@@ -30,8 +37,8 @@ class Settings:
             an `epoch` or `max_iters` that is given with -o.
         accumulate_steps: Batches whose gradients make one step.
         early_stop_patience: With --eval, stop after this many evaluations without a gain.
-        worker_num: Workers that prepare batches. `auto` is 1 on a CPU; on a GPU, the spare cores up to 8.
-        worker_type: `auto` is `process` on a GPU under Linux, and otherwise `thread`.
+        worker_num: Workers that prepare batches. `auto` is 1 on a CPU; otherwise the spare cores, up to 8.
+        worker_type: `auto` is `process` with an accelerator under Linux, and otherwise `thread`.
         log_iter: Steps between log lines.
         use_vdl: Also log to VisualDL.
         vdl_log_dir: Where to; `vdl` in the run's folder if unset.
@@ -41,7 +48,7 @@ class Settings:
         keep_checkpoints: How many periodic checkpoints are kept, besides the best and the final one.
         freeze: Names or globs of layers and tensors that do not learn: a string, a list or a nested mapping.
         unfreeze_epoch: The epoch, from 0, at which they start to.
-        amp: Mixed precision, on a GPU.
+        amp: Mixed precision, on a device that has half precision.
         init_loss_scaling: The first loss scale under `amp`.
         custom_white_list: More operators to run in half precision under `amp`.
         custom_black_list: More operators to keep in full precision under `amp`.
@@ -59,8 +66,12 @@ class Settings:
     save_dir: Path = Path("output")
     output_eval: Path | None = None
 
-    device: Literal["auto", "cpu", "gpu"] = "auto"
+    device: str = "auto"
     use_gpu: bool | None = None
+    use_npu: bool = False
+    use_xpu: bool = False
+    use_mlu: bool = False
+    use_gcu: bool = False
     norm_type: Literal["bn", "sync_bn"] = "bn"
     fleet: bool = False
     find_unused_parameters: bool = False
@@ -113,8 +124,21 @@ class Settings:
             faults.append("unfreeze_epoch has no effect, as nothing is frozen. Remove it.")
         if self.worker_type == "process" and not hasattr(os, "fork"):
             faults.append("worker_type cannot be process on a system without fork. Use thread.")
+        if len(switches := self._switches_on()) > 1:
+            faults.append(f"{' and '.join(switches)} are true, but a run has one kind of device. Keep one.")
         if faults:
             raise ValueError("\n".join(faults))
+
+    def device_asked_for(self) -> tuple[str, str]:
+        """The key that decides, and the device's name or `auto`."""
+        if self.device != "auto":
+            return "device", self.device
+        if switches := self._switches_on():
+            return switches[0], switches[0].removeprefix("use_")
+        return "device", "cpu" if self.use_gpu is False else "auto"
+
+    def _switches_on(self) -> list[str]:
+        return [key for key in _DEVICE_SWITCHES if getattr(self, key)]
 
 
 Settings.__shared__ = [field.name for field in fields(Settings)]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import paddle
 
+from ppcore.kernels.capabilities import Device
 from ppcore.kernels.switch import kernels_are_on
 from ppcore.processors.collate import PackedImages
 from ppcore.structures import Array, Batch
@@ -23,10 +24,10 @@ def _to_tensor(value: Any) -> Any:
 
 def _sent(array: Array) -> paddle.Tensor:
     """A copy from pinned memory joins the GPU's queue. Any other would wait for that queue to empty."""
-    kind, _, number = paddle.get_device().partition(":")
-    if kind != "gpu":
+    device = Device.current()
+    if not device.has_pinned_memory:
         return paddle.to_tensor(array)
-    return paddle.to_tensor(array, place=paddle.CUDAPinnedPlace()).cuda(int(number), blocking=False)
+    return paddle.to_tensor(array, place=paddle.CUDAPinnedPlace()).cuda(device.number, blocking=False)
 
 
 def _unpack(images: PackedImages) -> paddle.Tensor:

@@ -10,6 +10,7 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
+from ppcore.engine.objective import as_float32, full_precision
 from ppcore.errors import UserError
 from ppcore.runtime.predictor import Backend
 from ppcore.slim.taps import DECODED, OUTPUTS, Taps, pick, tapped
@@ -78,13 +79,14 @@ class Distillation(nn.Layer):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """Named scalar terms, with the total to minimise under `loss`."""
-        student, teacher = self._taps(batch)
-        own = self.model.loss(student[OUTPUTS], batch)
-        added = term_losses(
-            self.terms, student, teacher, both_ways=self.mutual, helpers=self.helpers, batch=batch
-        )
-        if self.mutual:
-            added["teacher"] = self.peer.loss(teacher[OUTPUTS], batch)["loss"]
+        student, teacher = as_float32(self._taps(batch))
+        with full_precision():
+            own = self.model.loss(student[OUTPUTS], batch)
+            added = term_losses(
+                self.terms, student, teacher, both_ways=self.mutual, helpers=self.helpers, batch=batch
+            )
+            if self.mutual:
+                added["teacher"] = self.peer.loss(teacher[OUTPUTS], batch)["loss"]
         total = sum(added.values(), self.label_weight * own["loss"])
         return own | {f"loss_{label}": value for label, value in added.items()} | {"loss": total}
 

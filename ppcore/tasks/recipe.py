@@ -16,8 +16,14 @@ class Choice(NamedTuple):
 class Recipe(ABC):
     """A registered class that a config names as `recipe`. What it chooses never overrules the user."""
 
-    run_keys: ClassVar[Sequence[str]] = ("epoch", "max_iters", "minutes")
+    run_keys: ClassVar[Sequence[str]] = ("epoch", "max_iters", "minutes", "amp")
     """The top-level keys that it may set although the config lacks them. A checkpoint brings its own."""
+
+    usual_batch: ClassVar[int] = 8
+    """The batch that it chooses for. `tasks/machine.py` fits its choices to a larger one."""
+
+    thawing: ClassVar[tuple[str, Any] | None] = None
+    """The key and the value with which every stage learns, as it does on an accelerator."""
 
     @abstractmethod
     def choose(self, dataset: Any, own: Mapping[str, Any]) -> list[Choice]:

@@ -96,7 +96,7 @@ def test_all_faults_are_reported_together_with_their_lines(build):
         ("TrainReader=3", "takes a mapping"),
         ("ResNet.depth=18", "ResNet has no effect"),
         ("target=price", "target has no effect"),
-        ("use_xpu=true", "use_xpu: True is not supported"),
+        ("to_static=true", "to_static: True is not supported"),
         ("unfreeze_epoch=1", "nothing is frozen"),
         ("LearningRate.base_lr=.nan", "base_lr must be"),
     ],

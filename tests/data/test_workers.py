@@ -66,7 +66,7 @@ def test_workers_end_with_a_trainer_that_is_killed():
     [(False, 16, 1, (1, False)), (True, 2, 1, (1, True)), (True, 16, 4, (3, True)), (True, 64, 1, (8, True))],
 )
 def test_workers_are_chosen_from_the_machine(monkeypatch, gpu, cores, ranks, chosen):
-    monkeypatch.setattr(device, "on_gpu", lambda: gpu)
+    monkeypatch.setattr(device, "on_accelerator", lambda: gpu)
     monkeypatch.setattr(device, "usable_cores", lambda: cores)
     monkeypatch.setattr(device, "_ranks_on_this_machine", lambda: ranks)
     assert device.choose_workers("auto", "auto") == chosen

@@ -171,7 +171,7 @@ def test_two_ranks_resume_exactly_and_score_as_one_rank_does(detector, tmp_path,
     ]
     done = two_ranks(tmp_path, "train", *settings, "-o", "save_dir=whole", "norm_type=sync_bn")
     assert done.returncode == 0, done.output
-    assert "sync_bn needs GPUs" in done.output
+    assert "sync_bn needs a device that has it" in done.output
     stopped = two_ranks(tmp_path, "train", *settings, "-o", "Mishap.what=SIGTERM")
     assert "Stopped, and saved as" in stopped.output
     assert two_ranks(tmp_path, "train", *settings, "-o", NO_MISHAP, "-r", "auto").returncode == 0

@@ -5,11 +5,14 @@ import sys
 import paddle
 import pytest
 
-from ppcore.engine.device import gpu_is_available
 from ppcore.engine.run_folder import Checkpoint
+from ppcore.kernels.capabilities import Device, accelerators
 from tests.support import TINY_DETECTOR, metric_lines, run, tool
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not gpu_is_available(), reason="needs a GPU")]
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(Device("gpu", 0) not in accelerators(), reason="needs a GPU"),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -45,5 +48,5 @@ def test_two_gpus_train_with_synchronised_norms(shapes, tmp_path):
     launcher = [sys.executable, "-m", "paddle.distributed.launch", "--host", "127.0.0.1", "--gpus", "0,1"]
     done = run([*launcher, *script[1:]], cwd=tmp_path)
     assert done.returncode == 0, done.output
-    assert "on 2 GPU" in done.output
+    assert "on 2 gpu ranks" in done.output
     assert "sync_bn needs" not in done.output

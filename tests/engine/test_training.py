@@ -6,9 +6,9 @@ import pytest
 from visualdl import LogReader
 
 from ppcore import UserError
-from ppcore.engine.device import gpu_is_available
 from ppcore.engine.optim import L1, L2, SGD, AdamW, Momentum, OptimizerBuilder
 from ppcore.engine.run_folder import Checkpoint
+from ppcore.kernels.capabilities import accelerators
 from ppcore.weights.load import arrays_of
 from tests.support import assert_same_tensors, metric_lines, tensors
 
@@ -151,10 +151,10 @@ def test_a_loss_that_is_not_finite_is_named_and_nothing_more_is_saved(detect, tm
     assert all(np.isfinite(array).all() for array in tensors(saved).values())
 
 
-@pytest.mark.skipif(gpu_is_available(), reason="this is about machines without a GPU")
+@pytest.mark.skipif(bool(accelerators()), reason="this is about machines without a GPU")
 def test_without_a_gpu_use_gpu_and_amp_warn_but_device_insists(fit, caplog):
     assert_same_tensors(fit({"use_gpu": True, "amp": True}, "a").final, fit({}, "b").final)
     assert "NO GPU FOUND" in caplog.text
-    assert "amp needs a GPU" in caplog.text
-    with pytest.raises(UserError, match="device is gpu, but Paddle finds none"):
+    assert "amp needs half precision, which cpu lacks" in caplog.text
+    with pytest.raises(UserError, match="device is gpu, but Paddle has only cpu"):
         fit({"device": "gpu"})

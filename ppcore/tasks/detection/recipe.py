@@ -41,6 +41,8 @@ class QuickRecipe(DetectionRecipe):
         effort: A factor on the run's length. `minutes` takes its place, and changes the input size too.
     """
 
+    thawing = ("Detector.frozen_stride", 0)
+
     effort: float = 1.0
 
     def __post_init__(self) -> None:

@@ -14,7 +14,7 @@ from ppcore.data.dataset import Dataset
 from ppcore.data.loader import Loader
 from ppcore.data.reader import TrainReader
 from ppcore.engine.checkpointer import Checkpointer
-from ppcore.engine.device import Precision, choose_workers, on_gpu, synchronise_norms
+from ppcore.engine.device import Precision, choose_workers, synchronise_norms
 from ppcore.engine.ema import WeightAverage
 from ppcore.engine.freezing import Freezer
 from ppcore.engine.logs import LossLog, MetricsFile
@@ -30,6 +30,7 @@ from ppcore.experiment.pretrained import load_pretrained
 from ppcore.experiment.recipe import is_same_family
 from ppcore.experiment.slim_plan import SlimPlan
 from ppcore.kernels import to_device
+from ppcore.kernels.capabilities import Device
 from ppcore.slim.refitting import samples_to_refit_on
 from ppcore.structures import Array, Batch
 from ppcore.weights.freeze import Freeze, freeze_patterns, thaw, to_thaw
@@ -137,11 +138,12 @@ class Training:
 
     def _objective(self) -> nn.Layer:
         if self.settings.norm_type == "sync_bn" and self.ranks.size > 1:
-            if on_gpu() and not self.settings.freeze:
+            if Device.current().has_synchronised_norms and not self.settings.freeze:
                 synchronise_norms(self.model)
             else:
                 log.warning(
-                    "sync_bn needs GPUs and no `freeze`, so each rank uses its own batch's statistics."
+                    "sync_bn needs a device that has it, and no `freeze`, so each rank uses its own "
+                    "batch's statistics."
                 )
         if self.distillation is None:
             return Supervised(self.model)
@@ -185,10 +187,12 @@ class Training:
     def _announce(self, length: RunLength, batch_size: int, schedule: LearningRate) -> None:
         minutes = self.settings.minutes
         span = f"{minutes:g} minutes (" if minutes else f"{length.epochs} epochs ({length.steps} steps, "
+        device, ranks = Device.current(), self.ranks.size
+        place = f"{ranks} {device.kind} ranks, over {device.collectives}" if ranks > 1 else device
         log.info(
-            "Training on %d examples for %sbatch %d) on %d %s process(es), into %s",
-            *(len(self.train_set), span, batch_size, self.ranks.size),
-            *("GPU" if on_gpu() else "CPU", self.experiment.folder.path),
+            "Training on %d examples for %sbatch %d) on %s, into %s",
+            *(len(self.train_set), span, batch_size),
+            *(place, self.experiment.folder.path),
         )
         if self.settings.fleet and self.ranks.size == 1:
             log.warning("fleet is on, but this process is alone. Start it with paddle.distributed.launch.")
