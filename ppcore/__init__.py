@@ -6,6 +6,7 @@ from ppcore.api.compress import compress
 from ppcore.api.convert import convert
 from ppcore.api.crop import crop
 from ppcore.api.distill import distill
+from ppcore.api.doctor import doctor
 from ppcore.api.edit import LabelEditor, edit
 from ppcore.api.evaluate import evaluate
 from ppcore.api.export import export
@@ -38,6 +39,7 @@ __all__ = [
     "convert",
     "crop",
     "distill",
+    "doctor",
     "edit",
     "evaluate",
     "export",

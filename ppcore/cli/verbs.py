@@ -9,6 +9,7 @@ from typing import Any
 
 import ppcore
 from ppcore.api.check import CheckResult
+from ppcore.api.doctor import Diagnosis
 from ppcore.api.evaluate import EvaluationResult
 
 
@@ -42,6 +43,11 @@ def _print_check(result: CheckResult, json: bool) -> int:
         is_fault=not (result.usable or json),
     )
     return 0 if result.usable else 2
+
+
+def _print_diagnosis(result: Diagnosis) -> int:
+    _print(result)
+    return 0 if result.healthy else 1
 
 
 @dataclass(frozen=True)
@@ -85,4 +91,5 @@ VERBS = {
         ppcore.compress, "find the fastest model within an accuracy budget", _print_path, traces=True
     ),
     "inspect": Verb(ppcore.inspect, "show a config, its model, or the registered modules"),
+    "doctor": Verb(ppcore.doctor, "list what is installed and missing, and try the device", _print_diagnosis),
 }
