@@ -37,6 +37,7 @@ nav:
       - models.md
   - Steer a run:
       - training.md
+      - devices.md
       - configs.md
       - performance.md
       - recipes.md

@@ -12,7 +12,7 @@ from tests.support import lacking
 
 pytest_plugins = [
     f"tests.support.{name}"
-    for name in ("classes", "converting", "exports", "lines", "parts", "pipelines", "texts")
+    for name in ("classes", "converting", "exports", "lines", "parts", "pipelines", "stand_in", "texts")
 ]
 
 

@@ -25,8 +25,8 @@ def tool(name, *arguments):
     return [sys.executable, str(ROOT / "tools" / f"{name}.py"), *map(str, arguments)]
 
 
-def run(command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+def run(command, timeout=300, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     done.output = done.stdout + done.stderr
     return done
 

@@ -8,13 +8,13 @@ import sys
 from tests.support import run
 
 
-def isolated(*commands, cwd=None):
+def isolated(*commands, **options):
     """Run commands side by side in one new network that has only loopback."""
     jobs = [f"{shlex.join(map(str, command))} & job{index}=$!" for index, command in enumerate(commands)]
     waits = [f"wait $job{index} || status=1" for index in range(len(commands))]
     script = "\n".join(["ip link set lo up || exit 1; status=0", *jobs, *waits, "exit $status"])
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-    return run(["unshare", "--net", *as_root, "sh", "-c", script], cwd=cwd, stdin=subprocess.DEVNULL)
+    return run(["unshare", "--net", *as_root, "sh", "-c", script], stdin=subprocess.DEVNULL, **options)
 
 
 def launch(script, *flags):
