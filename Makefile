@@ -35,4 +35,5 @@ bench: $(VENV)/.$(USER_EXTRA)
 $(VENV)/.%: pyproject.toml
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(if $(filter $(DEV_EXTRA),$*),$(BIN)/python -m pip install --quiet --no-deps pnnx)
 	touch $@

@@ -15,9 +15,10 @@ import numpy as np
 from ppcore.experiment.loaded_model import LoadedModel
 from ppcore.experiment.opening import open_model
 from ppcore.experiment.request import Request
-from ppcore.runtime.backends import BACKENDS, Runtime
+from ppcore.runtime.backends import Runtime
 from ppcore.structures import Detections
 
+BACKENDS = ("onnxruntime", "openvino", "mnn", "paddle")
 PHOTOS = 20
 
 

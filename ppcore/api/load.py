@@ -47,7 +47,8 @@ def load(
 
     Args:
         overrides: Changes to the config, or to a bundle's `infer_cfg.yml`, by dotted key.
-        backend: What runs a bundle: `onnxruntime` (the default), `openvino`, `paddle` or `mnn`.
+        backend: What runs a bundle: `onnxruntime` (the default), `openvino`, `paddle`, `mnn`, `ncnn` or
+            `litert`.
         providers: An ONNX Runtime provider, such as `cuda` or `tensorrt`, or several with the best first.
         threads: CPU threads for a bundle; all cores by default.
     """

@@ -1,7 +1,7 @@
 """A trained model with its task and data, from a checkpoint or a bundle alike. A bundle needs no Paddle."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ppcore.config import Config
+from ppcore.config.node import Node
+from ppcore.config.overrides import flag_origin
 from ppcore.config.plan import Plan
 from ppcore.config.planner import Planner
 from ppcore.data.dataset import Dataset
@@ -75,6 +77,10 @@ class LoadedModel(ABC):
     def dataset(self, key: str) -> Dataset:
         """Read a data set, in the model's terms."""
 
+    def calibration_set(self) -> Dataset:
+        """The examples from which scales for INT8 may be learnt."""
+        return self.dataset("TrainDataset")
+
     @abstractmethod
     def predictor(self, reader_key: str = "TestReader") -> Predictor: ...
 
@@ -121,9 +127,15 @@ class BundleModel(LoadedModel):
     """A bundle on a runtime. `config` chooses the data and how it is scored; `options` are `predict`'s."""
 
     def __init__(
-        self, bundle: Bundle, runtime: Runtime, task_class: type[Task], config: Config, options: Options
+        self,
+        bundle: Bundle,
+        runtime: Runtime,
+        task_class: type[Task],
+        config: Config,
+        options: Options,
+        data: Sequence[Path] = (),
     ) -> None:
-        self.bundle, self.runtime = bundle, runtime
+        self.bundle, self.runtime, self._data = bundle, runtime, data
         if any(value is not None for value in options.values()):
             processor = self._predictor.with_options(**options).processor
             self._predictor.processor = processor
@@ -166,6 +178,19 @@ class BundleModel(LoadedModel):
         if (source := self.find_source(key)) is None:
             raise UserError(f"{self.path}: names no {key}. Pass --data with a set that has that split.")
         return load_unseen(self.task, source, self.facts)
+
+    @property
+    def given_sets(self) -> Mapping[str, Any]:
+        """The settings that `--data` stands for. Only they can name a training set."""
+        return self.task.data_settings(list(self._data)) if self._data else {}
+
+    def calibration_set(self) -> Dataset:
+        plan = Planner(Config(Node.of(self.given_sets, flag_origin("data")), "")).plan_key("TrainDataset")
+        if plan is None:
+            raise UserError(
+                f"{self.path}: a bundle names no training set to calibrate on. Pass one as --data."
+            )
+        return self.task.load(plan.build(), self.facts)
 
     def predictor(self, reader_key: str = "TestReader") -> Predictor:
         predictor = copy(self._predictor)

@@ -100,7 +100,8 @@ def open_bundle(
         place = bundle.folder / DESCRIPTION
         raise UserError(f"{place}: ppcore has no task {name}. Upgrade it, or pass the --plugin.")
     config = _scoring_config(bundle, registered[name], replace(request, overrides=overrides), flags)
-    return BundleModel(bundle, runtime or Runtime(), registered[name], config, options)
+    data = () if request.data is None else data_paths(request.data)
+    return BundleModel(bundle, runtime or Runtime(), registered[name], config, options, data)
 
 
 def stage_request(stage: StageConfig) -> Request:

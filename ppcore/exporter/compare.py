@@ -53,9 +53,7 @@ class Findings:
 
 def compare_outputs(expected: Mapping[str, Array], actual: Mapping[str, Array]) -> Findings:
     """Compare a network's raw outputs."""
-    for name, wanted in expected.items():
-        if actual[name].shape != wanted.shape:
-            raise Mismatch(f"{name} has the shape {list(actual[name].shape)}, not {list(wanted.shape)}")
+    _require_same_shapes(expected, actual)
     errors = {name: _error(wanted, actual[name]) for name, wanted in expected.items()}
     if max(errors.values()) > TOLERANCE and (reordered := _in_order_of(expected, actual)):
         errors = {name: _error(wanted, reordered[name]) for name, wanted in expected.items()}
@@ -63,6 +61,31 @@ def compare_outputs(expected: Mapping[str, Array], actual: Mapping[str, Array]) 
         if error > TOLERANCE:
             raise Mismatch(f"{name} has a relative error of {error:.1e}, and {TOLERANCE:.0e} is allowed")
     return Findings(max(errors.values()))
+
+
+def compare_roughly(expected: Mapping[str, Array], actual: Mapping[str, Array], tolerance: float) -> Findings:
+    """Compare raw outputs that are rounded in two ways. `tolerance` is a share of each tensor's norm."""
+
+    def errors(given: Mapping[str, Array]) -> dict[str, float]:
+        return {
+            name: float(np.linalg.norm(wanted - given[name]) / (np.linalg.norm(wanted) + 1e-9))
+            for name, wanted in expected.items()
+        }
+
+    _require_same_shapes(expected, actual)
+    found = errors(actual)
+    if max(found.values()) > tolerance and (reordered := _in_order_of(expected, actual)):
+        found = errors(reordered)
+    for name, error in found.items():
+        if not error <= tolerance:
+            raise Mismatch(f"{name} is off by {error:.1%} of its norm, and {tolerance:.0%} is allowed")
+    return Findings(max(found.values()))
+
+
+def _require_same_shapes(expected: Mapping[str, Array], actual: Mapping[str, Array]) -> None:
+    for name, wanted in expected.items():
+        if actual[name].shape != wanted.shape:
+            raise Mismatch(f"{name} has the shape {list(actual[name].shape)}, not {list(wanted.shape)}")
 
 
 def _error(expected: Array, actual: Array) -> float:

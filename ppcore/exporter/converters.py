@@ -8,15 +8,15 @@ import importlib.util
 import logging
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-import numpy as np
 import onnx
 
 from ppcore.errors import UserError, missing_extra
 from ppcore.exporter import ExportError
+from ppcore.exporter.rewriting import cleaned, value_info
 from ppcore.exporter.roi_align_graph import mend_roi_align
 from ppcore.runtime.bundle import MNN, ONNX, PADDLE_GRAPH, PADDLE_WEIGHTS, TensorSpec
 
@@ -30,7 +30,7 @@ paddle2onnx.export(*sys.argv[2:], opset_version=int(sys.argv[1]), optimize_tool=
 # The `mnnconvert` command wraps this call in code that installs a logger and uploads usage data.
 _ONNX_TO_MNN = """
 import sys, _tools
-_tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", sys.argv[1], "--MNNModel", sys.argv[2]])
+_tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", *sys.argv[1:-1], "--MNNModel", sys.argv[-1]])
 """
 
 
@@ -61,7 +61,7 @@ def require_onnx() -> None:
 def write_onnx(
     folder: Path, inputs: Mapping[str, TensorSpec], outputs: Mapping[str, TensorSpec], opset: int
 ) -> None:
-    """Convert the folder's Paddle files, and give the graph's tensors and axes their names."""
+    """Convert the folder's Paddle files, give the graph's tensors and axes their names, and clean it."""
     _convert("paddle2onnx", _PADDLE_TO_ONNX, folder, [str(opset), PADDLE_GRAPH, PADDLE_WEIGHTS], ONNX)
     model = onnx.load(folder / ONNX)
     if (written := opset_of(model)) != opset:
@@ -75,24 +75,17 @@ def write_onnx(
     for values, specs in ((graph.input, inputs), (graph.output, outputs)):
         del values[:]
         values.extend(value_info(name, spec) for name, spec in specs.items())
-    _constants_to_initializers(graph)
     del graph.value_info[:]
-    onnx.save(model, folder / ONNX)
+    onnx.save(cleaned(model), folder / ONNX)
 
 
-def write_mnn(folder: Path) -> None:
+def write_mnn(folder: Path, half: bool) -> None:
     """Convert the folder's ONNX file."""
-    _convert("MNN's converter", _ONNX_TO_MNN, folder, [ONNX], MNN)
+    _convert("MNN's converter", _ONNX_TO_MNN, folder, [ONNX, "--fp16"] if half else [ONNX], MNN)
 
 
 def opset_of(model: onnx.ModelProto) -> int:
     return next(entry.version for entry in model.opset_import if not entry.domain)
-
-
-def value_info(name: str, spec: TensorSpec) -> onnx.ValueInfoProto:
-    """The declaration of a graph's input or output."""
-    kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(spec["dtype"]))
-    return onnx.helper.make_tensor_value_info(name, kind, list(spec["shape"]))
 
 
 def _convert(converter: str, code: str, folder: Path, arguments: list[str], target: str) -> None:
@@ -103,29 +96,10 @@ def _convert(converter: str, code: str, folder: Path, arguments: list[str], targ
 
 
 def _run(code: str, *arguments: str, cwd: Path | None = None) -> tuple[int, list[str]]:
+    return run_program([sys.executable, "-c", code, *arguments], cwd)
+
+
+def run_program(command: list[str], cwd: Path | None) -> tuple[int, list[str]]:
     """The exit status, and the last lines that were printed."""
-    command = [sys.executable, "-c", code, *arguments]
     done = subprocess.run(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
     return done.returncode, done.stdout.decode(errors="replace").strip().splitlines()[-15:]
-
-
-def _constants_to_initializers(graph: onnx.GraphProto) -> None:
-    """Store weights where quantizers and viewers look for them. Drop unused ones, of which runtimes warn."""
-    operators, used = [], set(_names_read(graph))
-    for node in graph.node:
-        if node.op_type != "Constant" or node.attribute[0].name != "value":
-            operators.append(node)
-        elif node.output[0] in used:
-            graph.initializer.append(node.attribute[0].t)
-            graph.initializer[-1].name = node.output[0]
-    del graph.node[:]
-    graph.node.extend(operators)
-
-
-def _names_read(graph: onnx.GraphProto) -> Iterator[str]:
-    """Also by the bodies of branches and loops, which see the outer graph's tensors."""
-    yield from (output.name for output in graph.output)
-    for node in graph.node:
-        yield from node.input
-        for attribute in node.attribute:
-            yield from _names_read(attribute.g)

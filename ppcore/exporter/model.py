@@ -30,10 +30,10 @@ def export_model(
         model: On the CPU and in eval mode, outside `fast_kernels`. It is not changed.
         description: Its `inputs` and `outputs` are filled in here. If its processor has `assets()`, those
             files, by name, are written too, for people with their own runtime.
-        real: Samples to check the formats on; there may be none.
+        real: Samples to check the formats on; there may be none. For an NPU, they calibrate too.
     """
     processor = description.processor
-    choices.require_support(processor)
+    choices.require_support(description)
     as_plain(processor)  # a part that cannot be stored is better refused now
     samples = enough_samples(real, description)
     with staged(target) as folder:
@@ -54,5 +54,5 @@ def export_model(
             (folder / name).write_bytes(contents)
         checker = ParityChecker(Predictor(processor, LiveModel(model, fast=False)), samples, inputs)
         described = replace(description, inputs=inputs, outputs=outputs)
-        complete(folder, described, checker, backends, choices)
+        complete(folder, described, checker, backends, choices, real)
     return Bundle.open(target)

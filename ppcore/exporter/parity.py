@@ -8,7 +8,7 @@ import numpy as np
 
 from ppcore.errors import UserError
 from ppcore.exporter import ExportError
-from ppcore.exporter.compare import Findings, Mismatch, compare_outputs, compare_predictions
+from ppcore.exporter.compare import Findings, Mismatch, compare_outputs, compare_predictions, compare_roughly
 from ppcore.media.image import as_image
 from ppcore.ops.labels import labels_of
 from ppcore.processors.base import Processor
@@ -97,6 +97,13 @@ def run_trials(file: str, trials: Sequence[Trial], check: Callable[[Trial, int],
     return findings
 
 
+def _outputs(exported: Predictor, batch: Batch) -> dict[str, Array]:
+    try:
+        return exported.backend(batch)
+    except Exception as error:  # each engine has its own
+        raise Mismatch(f"it fails to run ({str(error).strip()[-400:]})") from error
+
+
 class ParityChecker:
     """Holds a model's own answers, and checks each format against them."""
 
@@ -117,6 +124,20 @@ class ParityChecker:
         trials = [*self.trials, _SLICED_TRIAL] if self.model.slicing else self.trials
         return run_trials(file, trials, partial(self._compare, exported))
 
+    def check_roughly(self, file: str, exported: Predictor, tolerance: float) -> Findings:
+        """For a format that rounds in its own way, and so may keep other boxes."""
+
+        def compare(trial: Trial, attempt: int) -> Findings:
+            given = _outputs(exported, self._batch(exported.processor, trial, attempt))
+            return compare_roughly(self._expected(trial, attempt)[0], given, tolerance)
+
+        return run_trials(file, self.trials, compare)
+
+    def at_static_size(self, size: Size, inputs: Mapping[str, TensorSpec]) -> "ParityChecker":
+        """One whose model sees every image at this size, as a graph with these inputs does."""
+        model = Predictor(self.model.processor.with_static_size(size), self.model.backend)
+        return ParityChecker(model, self.samples, inputs)
+
     def _compare(self, exported: Predictor, trial: Trial, attempt: int) -> Findings:
         if trial.is_sliced:
             return compare_predictions(
@@ -124,10 +145,7 @@ class ParityChecker:
             )
         outputs, predictions = self._expected(trial, attempt)
         batch = self._batch(exported.processor, trial, attempt)
-        try:
-            given = exported.backend(batch)
-        except Exception as error:  # each engine has its own
-            raise Mismatch(f"it fails to run ({str(error).strip()[-400:]})") from error
+        given = _outputs(exported, batch)
         findings = compare_outputs(outputs, given)
         for pair in zip(predictions, exported.processor.postprocess(given, batch), strict=True):
             findings.add(compare_predictions(*pair))

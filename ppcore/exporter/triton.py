@@ -24,15 +24,20 @@ def write_triton(folder: Path, name: str) -> None:
 
 
 def _config(name: str, graph: onnx.GraphProto) -> str:
-    lines = [f'name: "{name}"', 'backend: "onnxruntime"', f"max_batch_size: {MAX_BATCH_SIZE}"]
+    batches = not graph.input[0].type.tensor_type.shape.dim[0].dim_value  # a static graph does not
+    lines = [
+        f'name: "{name}"',
+        'backend: "onnxruntime"',
+        f"max_batch_size: {MAX_BATCH_SIZE if batches else 0}",
+    ]
     for side, values in (("input", graph.input), ("output", graph.output)):
-        lines += [f"{side} {{ {_tensor(value)} }}" for value in values]
-    return "\n".join([*lines, "dynamic_batching { }", ""])
+        lines += [f"{side} {{ {_tensor(value, batches)} }}" for value in values]
+    return "\n".join([*lines, "dynamic_batching { }", ""] if batches else [*lines, ""])
 
 
-def _tensor(value: onnx.ValueInfoProto) -> str:
+def _tensor(value: onnx.ValueInfoProto, batches: bool) -> str:
     tensor = value.type.tensor_type
     datatype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name.upper().replace("FLOAT", "FP")
-    dims = [axis.dim_value or -1 for axis in tensor.shape.dim[1:]]  # Triton adds the batch axis
+    dims = [axis.dim_value or -1 for axis in tensor.shape.dim[batches:]]  # Triton then adds the batch axis
     shape = f"dims: {dims}" if dims else "dims: [1] reshape { shape: [] }"
     return f"name: {json.dumps(value.name)} data_type: TYPE_{datatype} {shape}"

@@ -11,10 +11,11 @@ import onnx
 
 from ppcore.errors import UserError
 from ppcore.exporter.compare import Findings, Mismatch, compare_detections, thresholds_for
-from ppcore.exporter.converters import opset_of, value_info
+from ppcore.exporter.converters import opset_of
 from ppcore.exporter.graph_builder import GraphBuilder, Value
 from ppcore.exporter.nms_graph import MATRIX_CANDIDATES, Dense, rank_boxes
 from ppcore.exporter.parity import SIZE_STEP, ParityChecker, Trial, nudged, run_trials
+from ppcore.exporter.rewriting import value_info
 from ppcore.ops.nms import MatrixNMS
 from ppcore.processors.detection import DetectionProcessor
 from ppcore.processors.transforms import Decode, NormalizeImage, PadBatch, Permute, Resize

@@ -16,8 +16,8 @@ from ppcore.media.image import as_image
 from ppcore.processors.collate import Transform, make_batch
 from ppcore.processors.options import Options, thresholds_by_class
 from ppcore.processors.slicing import Slicing
-from ppcore.processors.transforms import stretch_of
-from ppcore.structures import Array, Batch, Sample
+from ppcore.processors.transforms import PadBatch, PadToSize, ResizeToFit, stretch_of
+from ppcore.structures import Array, Batch, Sample, Size
 
 Value = TypeVar("Value")
 
@@ -108,6 +108,10 @@ class Processor(ABC):
             raise UserError("This model takes one threshold, not one for each class. Give a number alone.")
         return rest
 
+    def with_static_size(self, size: Size) -> Self:
+        """A copy that gives the network every image at this (height, width)."""
+        raise UserError("This model takes no images, so it has no static size. Leave out --static.")
+
     def remarks(self, source: Any) -> Iterable[str]:
         """What a user should know of an input that gets an answer all the same."""
         return ()
@@ -141,3 +145,16 @@ class ImageProcessor(Processor):
     def preprocess(self, samples: Sequence[Sample]) -> Batch:
         unlabelled = [{k: v for k, v in sample.items() if not k.startswith("gt_")} for sample in samples]
         return make_batch(unlabelled, self.sample_transforms, self.batch_transforms)
+
+    def with_static_size(self, size: Size) -> Self:
+        """The last transform that has an `at_static_size` is replaced by what that gives."""
+        steps = [*self.sample_transforms, *self.batch_transforms]
+        if places := [place for place, step in enumerate(steps) if hasattr(step, "at_static_size")]:
+            steps[places[-1]] = steps[places[-1]].at_static_size(size)  # type: ignore[attr-defined]
+        first, then = steps[: len(self.sample_transforms)], steps[len(self.sample_transforms) :]
+        if any(isinstance(step, ResizeToFit) for step in steps):
+            then = [
+                *(step for step in then if not isinstance(step, PadBatch | PadToSize)),
+                PadToSize(list(size)),
+            ]
+        return replace(self, sample_transforms=first, batch_transforms=then)

@@ -17,7 +17,7 @@ from ppcore.processors.postprocess import DensePostProcess
 from ppcore.processors.shapes import ShapePostProcess
 from ppcore.processors.slicing import Slicing
 from ppcore.processors.transforms import PadBatch, Resize
-from ppcore.structures import Array, Batch, Detections
+from ppcore.structures import Array, Batch, Detections, Size
 
 _STRIDE = 32  # a neck can join the levels of an image whose sides are multiples of this
 _ROUNDING = 1e-6  # NMS keeps scores above its threshold, and `select` those at it too
@@ -95,6 +95,12 @@ class DetectionProcessor(ImageProcessor):
         if "iou" in others:
             changes["find_boxes"] = self._with_iou(float(others.pop("iou")))
         return replace(super().with_options(others), **changes)
+
+    def with_static_size(self, size: Size) -> Self:
+        if any(side % _STRIDE for side in size):
+            near = " ".join(str(max(round(side / _STRIDE), 1) * _STRIDE) for side in size)
+            raise UserError(f"A detector's static size is in multiples of {_STRIDE}. Try --static {near}.")
+        return super().with_static_size(size)
 
     def _with_tiling(self, slice_infer: bool = True, **settings: Any) -> Slicing | None:
         if settings and not slice_infer:

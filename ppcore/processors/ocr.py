@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -13,7 +13,7 @@ from ppcore.config import register
 from ppcore.errors import UserError
 from ppcore.processors.base import ImageProcessor
 from ppcore.processors.transforms import require_feasible
-from ppcore.structures import Array, Batch, Sample
+from ppcore.structures import Array, Batch, Sample, Size
 
 BLANK = 0
 """CTC's class for "no character". The dictionary's characters follow it, from 1."""
@@ -75,6 +75,9 @@ class RecResizeImg:
             values /= values.std() + _LEAST_CONTRAST
         padded[:, :, :used] = values
         return sample | {"image": padded, "valid_ratio": np.float32(used / padded.shape[2])}
+
+    def at_static_size(self, size: Size) -> "RecResizeImg":
+        return replace(self, image_shape=[3, *size], max_width=None)
 
 
 @register

@@ -4,7 +4,7 @@ The arithmetic is PaddleDetection's, to the bit, so that its checkpoints score t
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Literal
 
@@ -16,7 +16,7 @@ from ppcore.errors import UserError
 from ppcore.media.bit_depth import Stretch, check_stretch
 from ppcore.media.image import read_image
 from ppcore.ops.labels import move_labels
-from ppcore.structures import Affine, Array, Sample
+from ppcore.structures import Affine, Array, Sample, Size
 
 Interpolation = Literal[0, 1, 2, 3, 4]
 
@@ -111,6 +111,23 @@ class Resize:
         sample["image"] = cv2.resize(image, None, fx=scale_x, fy=scale_y, interpolation=self.interp)
         return record_resize(sample, Affine.scale(scale_x, scale_y))
 
+    def at_static_size(self, size: Size) -> "Resize":
+        if self.keep_ratio:
+            return ResizeToFit(list(size), interp=self.interp)
+        return replace(self, target_size=list(size))
+
+
+@register
+@dataclass(frozen=True)
+class ResizeToFit(Resize):
+    """Resize the image, in its own shape, to fit inside `target_size`, which does not turn with it."""
+
+    keep_ratio: bool = True
+
+    def size_for(self, height: int, width: int) -> tuple[int, int]:
+        scale = min(self._target[0] / height, self._target[1] / width)
+        return max(1, int(scale * height + 0.5)), max(1, int(scale * width + 0.5))
+
 
 def record_resize(sample: Sample, affine: Affine) -> Sample:
     """Bring a sample's sizes and objects in line with its new image, to which `affine` leads."""
@@ -197,13 +214,30 @@ class PadBatch:
             raise UserError("PadBatch needs the channels first. List Permute before it in the reader.")
         stride = self.pad_to_stride or 1
         largest = np.max([sample["image"].shape[1:] for sample in samples], axis=0)
-        height, width = (-(-largest // stride) * stride).tolist()
-        for sample in samples:
-            _, rows, columns = sample["image"].shape
-            if (rows, columns) != (height, width):
-                sample["image"] = np.pad(sample["image"], [(0, 0), (0, height - rows), (0, width - columns)])
-                move_labels(sample, Affine(), (height, width))
-        return samples
+        return list(map(PadToSize((-(-largest // stride) * stride).tolist()), samples))
+
+
+@register
+@dataclass(frozen=True)
+class PadToSize:
+    """Pad a [3, H, W] image with zeros below and to the right.
+
+    Args:
+        size: The [height, width] that it then has.
+    """
+
+    size: Sequence[int]
+
+    def __call__(self, sample: Sample) -> Sample:
+        (_, rows, columns), (height, width) = sample["image"].shape, self.size
+        if rows > height or columns > width:
+            raise UserError(
+                f"PadToSize got {rows} x {columns} pixels, more than its size. Resize to fit first."
+            )
+        if (rows, columns) != (height, width):
+            sample["image"] = np.pad(sample["image"], [(0, 0), (0, height - rows), (0, width - columns)])
+            move_labels(sample, Affine(), (height, width))
+        return sample
 
 
 def _interleaved(sample: Sample, transform: object) -> Array:

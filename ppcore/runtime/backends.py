@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -15,7 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ppcore.errors import UserError, did_you_mean, missing_extra
-from ppcore.runtime.bundle import MNN, ONNX, Bundle, TensorSpec
+from ppcore.runtime.bundle import LITERT, MNN, NCNN_GRAPH, NCNN_WEIGHTS, ONNX, Bundle, Description, TensorSpec
 from ppcore.runtime.predictor import Backend, Predictor
 from ppcore.runtime.providers import CUDA, INSTALL_FOR_CARDS, TENSORRT, TensorRTSessions, short_name
 from ppcore.structures import Array, Batch
@@ -26,6 +27,7 @@ Network: TypeAlias = Callable[[dict[str, Array]], Sequence[Array]]
 """From the named inputs to the outputs, in the bundle's order. Any thread may call it."""
 
 _MNN_EXECUTOR = threading.Lock()  # all of a process's MNN models run on one
+_STATIC_BACKENDS = ("ncnn", "litert")  # their files have the bundle's `static_size`
 
 
 @dataclass(frozen=True)
@@ -56,21 +58,37 @@ class Runtime:
     def open(self, bundle: Bundle) -> Backend:
         """Load the bundle's network."""
         network = BACKENDS[self.backend](bundle, self)
-        inputs, outputs = bundle.description.inputs, bundle.description.outputs
+        described = self._described(bundle)
+        inputs, outputs = described.inputs, described.outputs
 
         def run(batch: Batch) -> dict[str, Array]:
             feed = {name: _checked(name, batch[name], spec) for name, spec in inputs.items()}
             return dict(zip(outputs, network(feed), strict=True))
 
-        return run
+        return one_at_a_time(run, list(inputs)) if described.is_static else run
 
     def predictor(self, bundle: Bundle) -> Predictor:
-        described = bundle.description
+        described = self._described(bundle)
         sides = described.inputs["image"]["shape"][2:] if "image" in described.inputs else ()
         is_fixed = any(isinstance(side, int) for side in sides)
         return Predictor(
             described.processor, self.open(bundle), described.batch_size, has_fixed_size=is_fixed
         )
+
+    def _described(self, bundle: Bundle) -> Description:
+        return bundle.description.made_static() if self.backend in _STATIC_BACKENDS else bundle.description
+
+
+def one_at_a_time(backend: Backend, inputs: Sequence[str]) -> Backend:
+    """For a network that takes no batches."""
+
+    def run(batch: Batch) -> dict[str, Array]:
+        if (count := len(batch[inputs[0]])) == 1:
+            return backend(batch)
+        results = [backend({name: batch[name][row : row + 1] for name in inputs}) for row in range(count)]
+        return {name: np.concatenate([each[name] for each in results]) for name in results[0]}
+
+    return run
 
 
 def _checked(name: str, value: Array, spec: TensorSpec) -> Array:
@@ -133,6 +151,25 @@ def onnx_session(model: Path | bytes, runtime: Runtime, for_tensorrt: Mapping[st
         raise UserError(f"{failed[0]} did not start. Install its libraries and driver, or choose another.")
     session.disable_fallback()
     return session
+
+
+def simplified_graph(model: Path | bytes) -> bytes:
+    """An ONNX graph after those of ONNX Runtime's rewrites that give standard operators, for any hardware."""
+    onnxruntime = import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 3, 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    # The first would hide a layer from the quantizer. The others would change what that has rounded.
+    skipped = ["MatMulAddFusion", "QDQPropagationTransformer", "WeightBiasQuantization"]
+    with tempfile.TemporaryDirectory() as folder:
+        options.optimized_model_filepath = f"{folder}/simple.onnx"
+        try:
+            onnxruntime.InferenceSession(
+                model, options, ["CPUExecutionProvider"], disabled_optimizers=skipped
+            )
+        except Exception as error:  # its errors share no base class
+            raise unreadable(model if isinstance(model, Path) else "The graph", error) from None
+        return Path(options.optimized_model_filepath).read_bytes()
 
 
 def _provider(name: str, available: Sequence[str]) -> str:
@@ -207,9 +244,62 @@ def _mnn(bundle: Bundle, runtime: Runtime) -> Network:
     return in_turns(run, _MNN_EXECUTOR)
 
 
+def _ncnn(bundle: Bundle, runtime: Runtime) -> Network:
+    try:
+        import ncnn
+    except ModuleNotFoundError:
+        raise missing_extra("ncnn", "ncnn") from None
+    net, outputs = ncnn.Net(), bundle.description.outputs
+    net.opt.num_threads = runtime.threads or net.opt.num_threads
+    # On some CPUs it would choose half precision by itself.
+    for setting in ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage"):
+        setattr(net.opt, f"use_{setting}", False)
+    for load, name in ((net.load_param, NCNN_GRAPH), (net.load_model, NCNN_WEIGHTS)):
+        if load(str(bundle.file(name))):
+            raise unreadable(bundle.file(name), "ncnn refuses it")
+
+    def run(feed: dict[str, Array]) -> list[Array]:
+        with net.create_extractor() as extractor:
+            extractor.input("in0", ncnn.Mat(feed["image"][0]).clone())
+            results = [extractor.extract(f"out{index}") for index in range(len(outputs))]
+            if any(status for status, _ in results):
+                raise unreadable(bundle.file(NCNN_GRAPH), "ncnn gave no result")
+            arrays = [np.array(result)[None] for _, result in results]
+        # Most have lost their batch axis, but not all.
+        ranks = (len(spec["shape"]) for spec in outputs.values())
+        return [array.reshape(array.shape[-rank:]) for array, rank in zip(arrays, ranks, strict=True)]
+
+    return in_turns(run, threading.Lock())
+
+
+def _litert(bundle: Bundle, runtime: Runtime) -> Network:
+    try:
+        from ai_edge_litert.interpreter import Interpreter
+    except ModuleNotFoundError:
+        raise missing_extra("LiteRT", "litert") from None
+    path = bundle.file(LITERT)
+    try:
+        interpreter = Interpreter(
+            model_content=path.read_bytes(), num_threads=runtime.threads or os.cpu_count()
+        )
+        interpreter.allocate_tensors()
+    except (ValueError, RuntimeError) as error:
+        raise unreadable(path, error) from None
+    (image,), outputs = interpreter.get_input_details(), interpreter.get_output_details()
+
+    def run(feed: dict[str, Array]) -> list[Array]:
+        interpreter.set_tensor(image["index"], feed["image"].transpose(0, 2, 3, 1))
+        interpreter.invoke()
+        return [interpreter.get_tensor(output["index"]) for output in outputs]
+
+    return in_turns(run, threading.Lock())
+
+
 BACKENDS: dict[str, Callable[[Bundle, Runtime], Network]] = {
     "onnxruntime": _onnxruntime,
     "openvino": _openvino,
     "mnn": _mnn,
+    "ncnn": _ncnn,
+    "litert": _litert,
 }
 """By name. Paddle Inference is added by `ppcore.api`, as nothing in this layer may need Paddle."""

@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -32,7 +32,12 @@ ONNX = "model.onnx"
 PADDLE_GRAPH, PADDLE_WEIGHTS = "model.json", "model.pdiparams"
 MNN = "model.mnn"
 ONNX_WITH_NMS = "model_with_nms.onnx"
-TRITON = "triton"
+NCNN_GRAPH, NCNN_WEIGHTS = "model.ncnn.param", "model.ncnn.bin"
+LITERT = "model.tflite"
+TRITON, WEB, NPU = "triton", "web", "npu"  # folders
+
+FORMAT_FILES = {"mnn": MNN, "ncnn": NCNN_GRAPH, "litert": LITERT, "triton": TRITON, "web": WEB, "npu": NPU}
+"""For each format that is made from the ONNX file, the file or folder that shows that a bundle has it."""
 
 _TEXT_FILE = "text_file"
 _LONGEST_INLINE_TEXT = 2000
@@ -61,6 +66,7 @@ class Description:
     batch_size: int = 1
     eval_batch_size: int = 1
     datasets: Mapping[str, Any] = field(default_factory=dict)
+    static_size: Sequence[int] | None = None  # the (height, width) of the formats that take one size only
     files: Sequence[str] = ()
     checks: Mapping[str, str] = field(default_factory=dict)  # what the export measured, by format
     written_by: str = ""
@@ -69,6 +75,23 @@ class Description:
     def __post_init__(self) -> None:
         if min(self.batch_size, self.eval_batch_size) < 1:
             raise ValueError("batch_size and eval_batch_size must be at least 1.")
+
+    @property
+    def is_static(self) -> bool:
+        """Whether the network takes one input at a time, and of one size."""
+        return all(isinstance(axis, int) for spec in self.inputs.values() for axis in spec["shape"])
+
+    def made_static(self) -> "Description":
+        """As a format with the `static_size` is run."""
+        if self.is_static or self.static_size is None:
+            return self
+        height, width = self.static_size
+        inputs: dict[str, TensorSpec] = {
+            name: {**spec, "shape": [1, 3, height, width] if name == "image" else [1, *spec["shape"][1:]]}
+            for name, spec in self.inputs.items()
+        }
+        processor = self.processor.with_static_size((height, width))
+        return replace(self, processor=processor, inputs=inputs, batch_size=1, eval_batch_size=1)
 
     def write(self, folder: Path) -> None:
         values = {key: as_plain(getattr(self, key)) for key in ("format_version", *arguments_of(Description))}
@@ -116,8 +139,11 @@ class Bundle:
     def file(self, name: str) -> Path:
         """The path of one of the network files, which must be there."""
         path = self.folder / name
-        if name == MNN and name not in self.description.files:
-            raise UserError(f"{path}: is missing. Add it: ppcore export --weights {self.folder} --format mnn")
+        for kind, file in FORMAT_FILES.items():
+            if name == file and name not in self.description.files:
+                raise UserError(
+                    f"{path}: is missing. Add it: ppcore export --weights {self.folder} --format {kind}"
+                )
         if name == PADDLE_GRAPH and name not in self.description.files:
             raise UserError(
                 f"{self.folder}: has no Paddle files, as INT8 bundles do not. Use onnxruntime or openvino."
@@ -149,7 +175,13 @@ def require_paddle_for(path: str | Path) -> None:
 def bundle_folder(path: str | Path) -> Path:
     """People name a bundle by its folder, or by a file in it."""
     path = Path(path).expanduser()
-    return path.parent if path.name in (DESCRIPTION, ONNX, PADDLE_GRAPH, PADDLE_WEIGHTS, MNN) else path
+    files = (DESCRIPTION, ONNX, PADDLE_GRAPH, PADDLE_WEIGHTS, MNN, NCNN_GRAPH, NCNN_WEIGHTS, LITERT)
+    return path.parent if path.name in files else path
+
+
+def is_made_from_onnx(name: str) -> bool:
+    """Whether one of a bundle's files no longer holds once the ONNX file changes."""
+    return Path(name).parts[0] in (*FORMAT_FILES.values(), NCNN_WEIGHTS, ONNX_WITH_NMS)
 
 
 def served_name(name: str) -> str:

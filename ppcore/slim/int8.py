@@ -4,7 +4,6 @@ Convolutional models get fixed scales, written as QuantizeLinear and DequantizeL
 an engine fuses with the operator between them. Other models get scales that each run works out for itself.
 """
 
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from ppcore.runtime.backends import Runtime, import_onnxruntime, onnx_session
+from ppcore.runtime.backends import Runtime, onnx_session, simplified_graph
 from ppcore.slim.drift import drift
 from ppcore.slim.scales import WEIGHT_LIMIT, Learnt, Scale, rounded_by_kernel, weight_steps
 from ppcore.structures import Array
@@ -39,7 +38,7 @@ class Quantizer:
     def __init__(
         self, path: Path, feeds: Sequence[Feed], runtime: Runtime, learnt: Sequence[Learnt] = ()
     ) -> None:
-        self.model, self.feeds, self.runtime = _simplified(path), feeds, runtime
+        self.model, self.feeds, self.runtime = onnx.load_from_string(simplified_graph(path)), feeds, runtime
         self.nodes = list(self.model.graph.node)
         self.constants = {
             tensor.name: numpy_helper.to_array(tensor) for tensor in self.model.graph.initializer
@@ -266,17 +265,3 @@ def _names_read(nodes: Sequence[NodeProto]) -> set[str]:
         _names_read(attribute.g.node) for node in nodes for attribute in node.attribute if attribute.g.node
     ]
     return {name for node in nodes for name in node.input}.union(*inner)
-
-
-def _simplified(path: Path) -> onnx.ModelProto:
-    """With constants folded and each bias inside its convolution, in standard operators only."""
-    runtime = import_onnxruntime()
-    options = runtime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 3, 1
-    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    with tempfile.TemporaryDirectory() as folder:
-        options.optimized_model_filepath = f"{folder}/simple.onnx"
-        runtime.InferenceSession(
-            path, options, ["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"]
-        )
-        return onnx.load(options.optimized_model_filepath)

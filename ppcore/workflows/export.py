@@ -11,18 +11,20 @@ import numpy as np
 
 from ppcore.config.plan import Plan
 from ppcore.data.checking.checked import hiding_problems
+from ppcore.data.dataset import Dataset
 from ppcore.errors import UserError
 from ppcore.experiment.loaded_model import BundleModel, CheckpointModel, LoadedModel
 from ppcore.experiment.opening import open_model
 from ppcore.experiment.pipeline_model import PipelineModel
 from ppcore.experiment.request import Request
+from ppcore.exporter.edge.npu import CALIBRATION_IMAGES
 from ppcore.exporter.formats import Choices, add_formats
 from ppcore.exporter.parity import SAMPLES
 from ppcore.exporter.pipeline import check_pipeline, describe_pipeline
 from ppcore.exporter.staging import staged
 from ppcore.processors.options import Options
 from ppcore.runtime.backends import Runtime
-from ppcore.runtime.bundle import DEFAULT_FOLDER, Bundle, Description, as_plain
+from ppcore.runtime.bundle import DEFAULT_FOLDER, NPU, WEB, Bundle, Description, as_plain
 from ppcore.runtime.inputs import describe_input
 from ppcore.structures import Sample
 
@@ -57,6 +59,10 @@ def _export_model(model: LoadedModel, output_dir: Path | None, choices: Choices)
 
 def _export_pipeline(model: PipelineModel, output_dir: Path | None, choices: Choices) -> Path:
     """Each stage is exported and checked as any model is, with its options as its own, and then the whole."""
+    if WEB in choices.formats:
+        raise UserError(
+            f"The page of --format {WEB} runs one model. Put a pipeline behind a page with: ppcore serve"
+        )
     is_bundle = model.path.is_dir()
     name = model.path.resolve().name if is_bundle else model.name
     target = (
@@ -73,9 +79,9 @@ def _export_pipeline(model: PipelineModel, output_dir: Path | None, choices: Cho
             with Request(weights=each.path).as_guest():
                 _export_model(each, Path(work), own).rename(folder / stage)
         describe_pipeline(folder, model.name, stages, "not checked")
-        if choices.verify:
+        if choices.verify and not choices.changes_onnx:  # which would change every answer a little
             exported = open_model(Request(weights=folder), Runtime(threads=1)).predictor()
-            check = check_pipeline(model.predictor(), exported, _real_samples(model, choices))
+            check = check_pipeline(model.predictor(), exported, _real_samples(model, choices.for_crops()))
             log.info("The whole pipeline: %s", check)
             describe_pipeline(folder, model.name, stages, check)
     return target
@@ -109,20 +115,28 @@ def _add_to_bundle(loaded: BundleModel, output_dir: Path | None, choices: Choice
     """Add formats to a bundle, where it is unless `output_dir` says."""
     bundle = loaded.bundle
     target = bundle.folder if output_dir is None else output_dir.expanduser() / bundle.folder.resolve().name
+    choices = choices.added_to(bundle.description)
     return add_formats(bundle, _real_samples(loaded, choices) if choices.needs_onnx else [], target, choices)
 
 
 def _real_samples(loaded: LoadedModel, choices: Choices) -> list[Sample]:
+    """For the checks. An NPU's compiler needs more of them, and not those that will score the result."""
+    if NPU in choices.formats:
+        return _spread_over(loaded.calibration_set(), CALIBRATION_IMAGES)
     if not choices.verify:
         return []
     for key in ("EvalDataset", "TrainDataset"):
         with suppress(UserError):  # models are often exported far from their data
-            dataset = loaded.dataset(key)
-            indices = np.linspace(0, len(dataset) - 1, min(SAMPLES, len(dataset)), dtype=int)
-            log.info("Checking each format on %d samples of %s.", len(indices), key)
-            return [dataset[index] for index in indices.tolist()]
+            samples = _spread_over(loaded.dataset(key), SAMPLES)
+            log.info("Checking each format on %d samples of %s.", len(samples), key)
+            return samples
     log.warning("No data set could be read, so the checks use made-up inputs. Pass --data for real ones.")
     return []
+
+
+def _spread_over(dataset: Dataset, count: int) -> list[Sample]:
+    indices = np.linspace(0, len(dataset) - 1, min(count, len(dataset)), dtype=int)
+    return [dataset[index] for index in indices.tolist()]
 
 
 def _as_written(value: Any) -> Any:

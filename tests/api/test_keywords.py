@@ -50,7 +50,7 @@ def test_a_missing_extra_is_one_line_of_advice(monkeypatch, call, absent, extra)
 @pytest.mark.parametrize(
     ("verb", "keywords", "message"),
     [
-        ("export", {"format": "tflite"}, "Choose from mnn, triton"),
+        ("export", {"format": "tflite"}, "Use --format litert"),
         ("export", {"opset": 9}, "Choose from 11, "),
         ("infer", {"draw_threshold": 40}, "from 0 to 1, not 40"),
         ("infer", {"threshold": 40}, "threshold takes a number from 0 to 1, not 40"),

@@ -4,10 +4,12 @@ import shutil
 from dataclasses import dataclass, replace
 
 import numpy as np
+import onnx
 
 import ppcore
 from ppcore.ops.nms import MatrixNMS, MultiClassNMS
 from ppcore.processors.postprocess import BBoxPostProcess, DensePostProcess, DETRPostProcess, YOLOBox
+from ppcore.processors.shapes import MaskPostProcess
 from ppcore.runtime.bundle import Bundle
 from ppcore.structures import Detections
 from tests.support.objects import every_field
@@ -45,6 +47,29 @@ def with_processor(folder, **changes):
     description = Bundle.open(shutil.copytree(FIXTURE, folder)).description
     replace(description, processor=replace(description.processor, **changes)).write(folder)
     return folder
+
+
+def with_masks(folder, **changes):
+    """The network gets the photo's colours for prototypes, and codes that differ from box to box."""
+    bundle = with_processor(folder, find_boxes=MaskPostProcess(POST_PROCESSES["clipped"].nms), **changes)
+    model, node = onnx.load(bundle / "model.onnx"), onnx.helper.make_node
+    weights = np.random.default_rng(0).normal(0, 0.02, (4, 3 + 5 * 5)).astype(np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "to_codes"))
+    model.graph.node.extend(
+        [
+            node("AveragePool", ["image"], ["pooled"], kernel_shape=[4, 4], strides=[4, 4]),
+            node("Sin", ["pooled"], ["maps"]),
+            node("MatMul", ["boxes", "to_codes"], ["angles"]),
+            node("Sin", ["angles"], ["codes"]),
+        ]
+    )
+    added = {"codes": ["batch", "N", 28], "maps": ["batch", 3, "h", "w"]}
+    model.graph.output.extend(onnx.helper.make_tensor_value_info(name, 1, added[name]) for name in added)
+    onnx.save(model, bundle / "model.onnx")
+    description = Bundle.open(bundle).description
+    outputs = {name: {"dtype": "float32", "shape": shape} for name, shape in added.items()}
+    replace(description, outputs={**description.outputs, **outputs}).write(bundle)
+    return bundle
 
 
 def detections(record):

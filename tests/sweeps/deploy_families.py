@@ -34,11 +34,11 @@ def main() -> int:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--output_dir", type=Path, required=True)
     parser.add_argument("--size", type=int, help="resize to this, which is quicker than most configs' own")
-    parser.add_argument("--mnn", action="store_true", help="also try MNN, which lacks some operators")
+    parser.add_argument("--formats", nargs="+", default=[], help="also try these, which lack some operators")
     args = parser.parse_args()
     resizing = [f"{reader}.sample_transforms.Resize.target_size" for reader in ("EvalReader", "TestReader")]
 
-    passed, passed_mnn = {}, {}
+    passed, others = {}, dict[str, list[str]]()
     for name in args.configs:
         print(f"== {name}", flush=True)
         config = compose_config(name, data=args.data)
@@ -47,14 +47,15 @@ def main() -> int:
         checkpoint = write_lifelike_checkpoint(CheckedConfig.of(config), args.output_dir / f"{name}.pdparams")
         export = ["export", "--output_dir", str(args.output_dir), "--weights"]
         passed[name] = ppcore([*export, str(checkpoint), "--with_nms"]) == 0
-        if args.mnn and passed[name]:
-            passed_mnn[name] = ppcore([*export, str(args.output_dir / name), "--format", "mnn"]) == 0
+        others[name] = []
+        for kind in args.formats if passed[name] else ():
+            status = ppcore([*export, str(args.output_dir / name), "--format", kind])
+            others[name].append(f"{kind} {'refused' if status else 'passed'}")
         checkpoint.unlink()
 
     print(f"\nPaddle {paddle.__version__}")
     for name, has_passed in passed.items():
-        mnn = f"MNN {'passed' if passed_mnn[name] else 'refused'}" if name in passed_mnn else ""
-        print(f"{name:<28} {'passed' if has_passed else 'FAILED'}  {mnn}")
+        print(f"{name:<28} {'passed' if has_passed else 'FAILED'}  {', '.join(others[name])}")
     return int(not all(passed.values()))
 
 

@@ -10,14 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ppcore.config import Config
-from ppcore.config.node import Node
-from ppcore.config.overrides import flag_origin
-from ppcore.config.planner import Planner
 from ppcore.config.value import checked_name
 from ppcore.data.dataset import Dataset
 from ppcore.errors import UserError
-from ppcore.experiment.compose import data_paths
 from ppcore.experiment.loaded_model import CheckpointModel
 from ppcore.experiment.opening import open_bundle
 from ppcore.experiment.request import Request
@@ -25,7 +20,7 @@ from ppcore.exporter.converters import require_onnx
 from ppcore.exporter.parity import part_of
 from ppcore.exporter.staging import files_in, replaceable_files, staged
 from ppcore.runtime.backends import Runtime
-from ppcore.runtime.bundle import DESCRIPTION, ONNX, TRITON, Bundle
+from ppcore.runtime.bundle import DESCRIPTION, ONNX, Bundle, is_made_from_onnx
 from ppcore.slim.int8 import Quantizer
 from ppcore.slim.scales import Learnt
 from ppcore.workflows.slim.benchmark import BundleEvaluator, drawn, export_float
@@ -108,7 +103,8 @@ def write_bundle(source: Bundle, target: Path, network: bytes | None = None, che
     description = source.description
     with staged(target) as folder:
         for name in description.files:
-            if network is None or not name.startswith(("model", TRITON)):
+            if network is None or not (name.startswith("model") or is_made_from_onnx(name)):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source.folder / name, folder / name)
         if network is not None:
             (folder / ONNX).write_bytes(network)
@@ -128,20 +124,13 @@ class Quantizing:
 
     def from_bundle(self, request: Request, name: str | None) -> Path:
         model = open_bundle(request)
-        bundle = model.bundle
-        sets = {} if request.data is None else model.task.data_settings(data_paths(request.data))
-        plan = Planner(Config(Node.of(sets, flag_origin("data")), "")).plan_key("TrainDataset")
-        if plan is None:
-            raise UserError(
-                f"{bundle.folder}: a bundle names no training set to calibrate on. Pass one as --data."
-            )
+        bundle, examples = model.bundle, model.calibration_set()
         if name is not None:
             bundle = replace(bundle, description=replace(bundle.description, name=checked_name(name)))
         target = self.output_dir / bundle.description.name
         if target.resolve() == bundle.folder.resolve():
             target = target.with_name(f"{target.name}_int8")
-        examples = model.task.load(plan.build(), model.facts)
-        validation = model.dataset("EvalDataset") if sets.get("EvalDataset") else None
+        validation = model.dataset("EvalDataset") if model.given_sets.get("EvalDataset") else None
         evaluator = BundleEvaluator(model.task, model.facts, self.runtime)
         self._write(evaluator, bundle, bundle, (), examples, validation, target)
         return target
