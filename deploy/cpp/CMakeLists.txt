@@ -29,7 +29,8 @@ if(NOT TARGET yaml-cpp::yaml-cpp)
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
 endif()
 
-add_library(ppcore src/detector.cpp src/masks.cpp src/postprocess.cpp src/preprocess.cpp)
+add_library(ppcore src/bit_depth.cpp src/detector.cpp src/masks.cpp src/postprocess.cpp src/preprocess.cpp
+                   src/slicing.cpp)
 target_compile_features(ppcore PUBLIC cxx_std_17)
 target_include_directories(ppcore PUBLIC include)
 target_include_directories(ppcore SYSTEM PUBLIC ${OpenCV_INCLUDE_DIRS} PRIVATE "${ONNXRUNTIME_INCLUDE_DIR}")

@@ -1,22 +1,28 @@
 import json
 import os
 import shutil
-from dataclasses import replace
 
+import cv2
 import numpy as np
-import onnx
 import pytest
 from PIL import Image
 from pycocotools import mask as rle
 
 import ppcore
-from ppcore.processors.shapes import KeypointPostProcess, MaskPostProcess, RotatedPostProcess
+from ppcore.processors.shapes import KeypointPostProcess, RotatedPostProcess
 from ppcore.processors.slicing import Slicing
 from ppcore.processors.transforms import Decode, NormalizeImage, Permute, Resize
 from ppcore.runtime.bundle import Bundle
 from ppcore.structures import Detections
 from tests.support import ROOT, lacking, run
-from tests.support.bundles import FIXTURE, POST_PROCESSES, SCENE, assert_same_boxes, with_processor
+from tests.support.bundles import (
+    FIXTURE,
+    POST_PROCESSES,
+    SCENE,
+    assert_same_boxes,
+    with_masks,
+    with_processor,
+)
 
 pytestmark = pytest.mark.long
 
@@ -78,26 +84,44 @@ def test_other_preprocessing_names_and_turned_photos(program, tmp_path):
     assert_agrees_with_python(program, bundle, [SCENE, tmp_path / "turned.jpg"], threshold=0.05)
 
 
-def test_it_prints_pythons_masks(program, tmp_path):
-    """The network gets the photo's colours for prototypes, and codes that differ from box to box."""
-    bundle = with_processor(tmp_path / "bundle", find_boxes=MaskPostProcess(NMS))
-    model, node = onnx.load(bundle / "model.onnx"), onnx.helper.make_node
-    weights = np.random.default_rng(0).normal(0, 0.02, (4, 3 + 5 * 5)).astype(np.float32)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "to_codes"))
-    model.graph.node.extend(
-        [
-            node("AveragePool", ["image"], ["pooled"], kernel_shape=[4, 4], strides=[4, 4]),
-            node("Sin", ["pooled"], ["maps"]),
-            node("MatMul", ["boxes", "to_codes"], ["angles"]),
-            node("Sin", ["angles"], ["codes"]),
-        ]
-    )
-    added = {"codes": ["batch", "N", 28], "maps": ["batch", 3, "h", "w"]}
-    model.graph.output.extend(onnx.helper.make_tensor_value_info(name, 1, added[name]) for name in added)
-    onnx.save(model, bundle / "model.onnx")
-    description = Bundle.open(bundle).description
-    outputs = {name: {"dtype": "float32", "shape": shape} for name, shape in added.items()}
-    replace(description, outputs={**description.outputs, **outputs}).write(bundle)
+def test_a_static_bundle_fits_tall_and_wide_photos_into_its_size(program, bundle, tmp_path):
+    ppcore.export(bundle, static=[96, 160], half=True, no_verify=True)
+    for name, window in (("tall.png", (0, 0, 90, 128)), ("wide.png", (0, 0, 128, 60))):
+        Image.open(SCENE).crop(window).save(tmp_path / name)
+    assert_agrees_with_python(program, bundle, [tmp_path / "tall.png", tmp_path / "wide.png"], threshold=0.05)
+
+
+@pytest.mark.parametrize(
+    "slicing",
+    [Slicing(128), Slicing([96, 128], [0.5, 0.1], match_metric="iou"), Slicing(128, combine_method="concat")],
+)
+def test_it_slices_as_python_does(slicing, program, tmp_path):
+    """Tiles are not resized, so both programs give the network the same pixels."""
+    scene = np.asarray(Image.open(SCENE).convert("RGB"))
+    large = np.block([[[scene], [scene[::-1]]], [[scene[:, ::-1]], [scene[::-1, ::-1]]]])[:256, :256]
+    Image.fromarray(large).save(tmp_path / "large.png")
+    bundle = with_processor(tmp_path / "bundle", slicing=slicing)
+    tiled, whole = (ppcore.load(each).predict(large, 0.2) for each in (bundle, FIXTURE))
+    assert len(tiled) > len(whole)
+    assert_agrees_with_python(program, bundle, [tmp_path / "large.png"], threshold=0.2)
+
+
+@pytest.mark.parametrize("stretch", ["auto", [7000, 9040]])
+def test_it_stretches_sixteen_bits_as_python_does(stretch, program, tmp_path):
+    colour = cv2.imread(str(SCENE)).astype(np.uint16) * 8 + 7000
+    colour[0, 0] = 65535  # a hot pixel
+    paths = [tmp_path / "colour.png", tmp_path / "grey.tif"]
+    for path, levels in zip(paths, (colour, colour[..., 1]), strict=True):
+        cv2.imwrite(str(path), levels)
+    steps = Bundle.open(FIXTURE).description.processor.sample_transforms
+    bundle = with_processor(tmp_path / "bundle", sample_transforms=[Decode(stretch), *steps[1:]])
+    assert len(ppcore.load(bundle).predict(paths[0])) > 0
+    assert_agrees_with_python(program, bundle, [*paths, SCENE], threshold=0.1)
+
+
+@pytest.mark.parametrize("slicing", [None, Slicing(256)])
+def test_it_prints_pythons_masks(slicing, program, tmp_path):
+    bundle = with_masks(tmp_path / "bundle", slicing=slicing)
     Image.open(SCENE).crop((20, 30, 150, 120)).resize((411, 290)).save(tmp_path / "large.png")
     assert_agrees_with_python(program, bundle, [SCENE, tmp_path / "large.png"], threshold=0.05)
 
@@ -124,9 +148,7 @@ def test_faults_are_explained(program, bundle, regression, tmp_path):
         ([tmp_path, SCENE], "infer_cfg.yml: is missing"),
         ([bundle, SCENE], "newer ppcore"),
         ([regression[1], SCENE], "is not a detector's"),
-        ([with_processor(tmp_path / "tiled", slicing=Slicing(96)), SCENE], "the processor's slicing"),
         ([with_processor(tmp_path / "few", classes=["circle"]), SCENE], "the processor's classes"),
-        ([with_processor(tmp_path / "deep", sample_transforms=[Decode("auto")]), SCENE], "sets a stretch"),
         ([FIXTURE, description], "cannot be read as an image"),
     ]:
         done = run([program, *arguments])

@@ -4,7 +4,6 @@
 
 #include <cstdlib>
 #include <cstring>
-#include <opencv2/imgproc.hpp>
 #include <set>
 #include <stdexcept>
 
@@ -71,9 +70,9 @@ struct Detector::Parts {
     const YAML::Node find_boxes = processor["find_boxes"];
     postprocess = make_postprocess(find_boxes);
     if (find_boxes["name"].as<std::string>() == "MaskPostProcess") mask_stride = find_boxes["stride"].as<int>();
-    // A setting that is passed over, such as slicing, would give other boxes than Python with no sign.
-    const std::set<std::string> known{"name",       "sample_transforms", "batch_transforms",
-                                      "find_boxes", "class_names",       "threshold"};
+    // A setting that is passed over, such as classes, would give other boxes than Python with no sign.
+    const std::set<std::string> known{"name",        "sample_transforms", "batch_transforms", "find_boxes",
+                                      "class_names", "threshold",         "slicing"};
     for (const auto& setting : processor) {
       const auto key = setting.first.as<std::string>();
       if (!known.count(key) && !setting.second.IsNull()) {
@@ -81,15 +80,27 @@ struct Detector::Parts {
       }
     }
     for (const char* key : {"sample_transforms", "batch_transforms"}) {
-      for (const auto& settings : processor[key]) transforms.push_back(make_transform(settings));
+      for (const auto& settings : processor[key]) {
+        transforms.push_back(make_transform(settings));
+        if (settings["name"].as<std::string>() == "Decode") decode = make_decode(settings["stretch"]);
+      }
     }
+    if (const YAML::Node tiles = processor["slicing"]; tiles && !tiles.IsNull()) slicing.emplace(tiles);
     class_names = processor["class_names"].as<std::vector<std::string>>();
     threshold = processor["threshold"].as<float>();
     for (const auto& input : description["inputs"]) inputs.push_back(input.first.as<std::string>());
   }
 
-  std::vector<Instance> find(const cv::Mat& bgr, std::optional<float> least_score, bool with_masks);
+  std::vector<Instance> find(const cv::Mat& image, std::optional<float> least_score, bool with_masks) {
+    const auto in_one_view = [&](const cv::Mat& rgb, float least) { return find_whole(rgb, least, with_masks); };
+    const float least = least_score.value_or(threshold);
+    return slicing ? slicing->find(decode(image), least, in_one_view) : in_one_view(decode(image), least);
+  }
 
+  std::vector<Instance> find_whole(const cv::Mat& rgb, float least_score, bool with_masks);
+
+  Decode decode = make_decode({});
+  std::optional<Slicing> slicing;
   std::vector<Transform> transforms;
   PostProcess postprocess;
   std::vector<std::string> class_names, inputs;
@@ -127,10 +138,8 @@ std::vector<Instance> Detector::segment(const cv::Mat& bgr, std::optional<float>
   return parts_->find(bgr, threshold, /*with_masks=*/true);
 }
 
-std::vector<Instance> Detector::Parts::find(const cv::Mat& bgr, std::optional<float> least_score, bool with_masks) {
-  if (bgr.empty() || bgr.type() != CV_8UC3) throw std::runtime_error("the image must be 8-bit BGR");
-  Sample sample{{}, bgr.size(), {1, 1}};
-  cv::cvtColor(bgr, sample.image, cv::COLOR_BGR2RGB);
+std::vector<Instance> Detector::Parts::find_whole(const cv::Mat& rgb, float least_score, bool with_masks) {
+  Sample sample{rgb, rgb.size(), {1, 1}};
   for (const Transform& transform : transforms) transform(sample);
 
   std::vector<float> image = channels_first(sample.image);
@@ -158,7 +167,7 @@ std::vector<Instance> Detector::Parts::find(const cv::Mat& bgr, std::optional<fl
   std::memcpy(dense.boxes.data(), view(outputs[0]).values, dense.boxes.size() * sizeof(Box));
   std::vector<Instance> found;
   for (const Candidate& each : postprocess(std::move(dense), sample)) {
-    if (each.score < least_score.value_or(threshold)) continue;
+    if (each.score < least_score) continue;
     found.push_back(with_masks ? with_mask(each, view(outputs[2]), view(outputs[3]), sample.scale / float(mask_stride))
                                : Instance{each, {}, {}});
   }

@@ -73,7 +73,8 @@ std::string run_lengths(const ppcore::Instance& object, cv::Size image) {
 }
 
 bool print_detections(const ppcore::Detector& detector, const std::string& path, std::optional<float> threshold) {
-  const cv::Mat image = std::filesystem::is_regular_file(path) ? cv::imread(path) : cv::Mat();
+  constexpr int kAsStored = cv::IMREAD_ANYDEPTH | cv::IMREAD_ANYCOLOR;
+  const cv::Mat image = std::filesystem::is_regular_file(path) ? cv::imread(path, kAsStored) : cv::Mat();
   if (image.empty()) {
     std::cerr << path << ": cannot be read as an image. Check the path and the format.\n";
     return false;

@@ -7,7 +7,7 @@
 namespace ppcore {
 namespace {
 
-Transform resize(const YAML::Node& settings) {
+Transform resize(const YAML::Node& settings, bool turns_with_image) {
   const YAML::Node size = settings["target_size"];
   const cv::Size target = size.IsSequence() ? cv::Size(size[1].as<int>(), size[0].as<int>())
                                             : cv::Size(size.as<int>(), size.as<int>());
@@ -17,12 +17,15 @@ Transform resize(const YAML::Node& settings) {
     const double width = sample.image.cols, height = sample.image.rows;
     cv::Size wanted = target;
     if (keep_ratio) {
-      const double scale = std::min(std::min(target.width, target.height) / std::min(width, height),
-                                    std::max(target.width, target.height) / std::max(width, height));
+      cv::Size room = target;
+      if (turns_with_image && (width < height) != (room.width < room.height)) std::swap(room.width, room.height);
+      const double scale = std::min(room.width / width, room.height / height);
       wanted = {std::max(1, int(scale * width + 0.5)), std::max(1, int(scale * height + 0.5))};
     }
     const double scale_x = wanted.width / width, scale_y = wanted.height / height;
-    cv::resize(sample.image, sample.image, {}, scale_x, scale_y, interpolation);
+    cv::Mat resized;  // the tiles of an image share its pixels
+    cv::resize(sample.image, resized, {}, scale_x, scale_y, interpolation);
+    sample.image = resized;
     sample.size = sample.image.size();
     sample.scale = {float(sample.scale.width * scale_x), float(sample.scale.height * scale_y)};
   };
@@ -44,12 +47,20 @@ Transform normalize(const YAML::Node& settings) {
   };
 }
 
-Transform pad(const YAML::Node& settings) {
+void pad_to(Sample& sample, int height, int width) {
+  cv::copyMakeBorder(sample.image, sample.image, 0, height - sample.image.rows, 0, width - sample.image.cols,
+                     cv::BORDER_CONSTANT | cv::BORDER_ISOLATED, cv::Scalar::all(0));
+}
+
+Transform pad_to_size(const YAML::Node& settings) {
+  return [size = settings["size"].as<std::array<int, 2>>()](Sample& sample) { pad_to(sample, size[0], size[1]); };
+}
+
+Transform pad_to_stride(const YAML::Node& settings) {
   const int stride = std::max(1, settings["pad_to_stride"].as<int>());
   return [=](Sample& sample) {
-    const auto shortfall = [=](int length) { return (stride - length % stride) % stride; };
-    cv::copyMakeBorder(sample.image, sample.image, 0, shortfall(sample.image.rows), 0,
-                       shortfall(sample.image.cols), cv::BORDER_CONSTANT, cv::Scalar::all(0));
+    const auto rounded_up = [=](int length) { return (length + stride - 1) / stride * stride; };
+    pad_to(sample, rounded_up(sample.image.rows), rounded_up(sample.image.cols));
   };
 }
 
@@ -57,13 +68,11 @@ Transform pad(const YAML::Node& settings) {
 
 Transform make_transform(const YAML::Node& settings) {
   const auto name = settings["name"].as<std::string>();
-  if (name == "Resize") return resize(settings);
+  if (name == "Resize" || name == "ResizeToFit") return resize(settings, /*turns_with_image=*/name == "Resize");
   if (name == "NormalizeImage") return normalize(settings);
-  if (name == "PadBatch") return pad(settings);
-  if (name == "Decode" && settings["stretch"] && !settings["stretch"].IsNull()) {
-    throw std::runtime_error("sets a stretch for 16-bit images, which has no C++ form. Run this bundle from Python");
-  }
-  // The caller decodes, and the channels are moved first once all the transforms are done.
+  if (name == "PadBatch") return pad_to_stride(settings);
+  if (name == "PadToSize") return pad_to_size(settings);
+  // Decoding comes before any slicing, and the channels are moved first once all the transforms are done.
   if (name == "Decode" || name == "Permute") return [](Sample&) {};
   throw std::runtime_error("the transform " + name + " has no C++ form. Add it to preprocess.cpp");
 }

@@ -34,8 +34,8 @@ class Detector {
   Detector& operator=(Detector&&) noexcept;
   ~Detector();
 
-  // The objects in an 8-bit BGR image, as cv::imread gives it, best first. The threshold defaults to
-  // the model's own. Several threads may call this at once.
+  // The objects in a BGR or grey image, as cv::imread gives it, best first. One of more than 8 bits gets
+  // the model's stretch. The threshold defaults to the model's own. Several threads may call this at once.
   std::vector<Detection> detect(const cv::Mat& bgr, std::optional<float> threshold = std::nullopt) const;
 
   // The same objects with their masks. Throws std::runtime_error unless the model has_masks().
