@@ -49,6 +49,7 @@ nav:
       - python.md
   - Ship it:
       - export.md
+      - edge.md
       - serving.md
       - slim.md
       - cpp.md
