@@ -10,6 +10,7 @@ import ssl
 import sys
 import threading
 import time
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -24,7 +25,8 @@ log = logging.getLogger(__name__)
 HUB_PREFIX = "hf://"
 HUB_FILES = ("model.safetensors", "pytorch_model.bin")
 TIMEOUT_SECONDS = 30
-HUB_SECONDS = 12  # for its first answer; the download itself may take any time
+HUB_SECONDS = 12  # for its first answer
+PAUSE_SECONDS = 12  # in a download from it, which as a whole may take any time
 RETRY_SECONDS = (0.5, 2, 5)
 
 _BUSY = (408, 429, 500, 502, 503, 504)
@@ -129,7 +131,7 @@ def _local(path: Path) -> Path:
 def _from_hub(location: str) -> Path:
     """`hf://owner/name`, with any `@revision` and `/file`, through the Hub's own client and cache."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import constants, hf_hub_download, hf_hub_url, try_to_load_from_cache
+    from huggingface_hub import constants, hf_hub_url, try_to_load_from_cache
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
     parts = location.removeprefix(HUB_PREFIX).split("/", 2)
@@ -147,7 +149,7 @@ def _from_hub(location: str) -> Path:
                     hint = "" if name.endswith(_TEXT_SUFFIXES) else f" {_OTHER_WAYS}"
                     log.info("Downloading %s of %s from Hugging Face.%s", name, repository, hint)
                     _await_hub(hf_hub_url(repository, name, revision=revision), seconds)
-                return Path(hf_hub_download(repository, name, revision=revision, etag_timeout=seconds))
+                return _download_from_hub(repository, name, revision, seconds)
             except (EntryNotFoundError, TimeoutError) as error:
                 # These kinds mean that the Hub gave no answer, but the cache may remember an earlier one.
                 if isinstance(error, LocalEntryNotFoundError | TimeoutError) and known[name] is None:
@@ -157,6 +159,41 @@ def _from_hub(location: str) -> Path:
             f"{location}: the download failed ({_hubs_reason(error)}). {_OTHER_WAYS}"
         ) from None
     raise AbsentError(f"{location}: the download failed (it has no {' or '.join(names)}).")
+
+
+def _download_from_hub(repository: str, name: str, revision: str | None, etag_timeout: float) -> Path:
+    """Raise `TimeoutError` once the file stops growing. Left to itself, the client waits for minutes."""
+    from huggingface_hub import constants, hf_hub_download
+
+    patience = (
+        constants.HF_HUB_DOWNLOAD_TIMEOUT if os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT") else PAUSE_SECONDS
+    )
+    blobs = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "blobs")
+    outcome: Future[str] = Future()
+
+    def get() -> None:
+        try:
+            outcome.set_result(
+                hf_hub_download(repository, name, revision=revision, etag_timeout=etag_timeout)
+            )
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    # Xet, and the client's chunks of 10 MB, write so seldom that a slow line would look dead.
+    usual = constants.HF_HUB_DISABLE_XET, constants.DOWNLOAD_CHUNK_SIZE
+    constants.HF_HUB_DISABLE_XET, constants.DOWNLOAD_CHUNK_SIZE = True, 1 << 15
+    try:
+        threading.Thread(target=get, daemon=True).start()
+        size, grown = 0, time.monotonic()
+        while not wait([outcome], timeout=0.25).done:
+            with suppress(FileNotFoundError):  # it has just become whole
+                if size != (size := sum(part.stat().st_size for part in blobs.glob("*.incomplete"))):
+                    grown = time.monotonic()
+            if time.monotonic() - grown > patience:
+                raise TimeoutError(f"nothing arrived for {patience:g} s; HF_HUB_DOWNLOAD_TIMEOUT sets that")
+        return Path(outcome.result())
+    finally:
+        constants.HF_HUB_DISABLE_XET, constants.DOWNLOAD_CHUNK_SIZE = usual
 
 
 def _await_hub(url: str, seconds: float) -> None:

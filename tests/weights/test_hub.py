@@ -14,6 +14,7 @@ from ppcore.weights.text_checkpoint import describe_text_model
 from tests.support import ROOT
 
 FIRST, SECOND = "1" * 40, "2" * 40
+PIECE = bytes(1 << 16)
 TEXT_MODEL = ROOT / "tests/modeling/text/references/BertForMaskedLM"
 
 
@@ -31,6 +32,8 @@ class Hub(BaseHTTPRequestHandler):
             status, headers = 403, {"X-Error-Message": "Your token may not read this"}
         elif model == "text":
             body = (TEXT_MODEL / name).read_bytes()
+        elif model in ("stalled", "trickling"):
+            body = 25 * PIECE
         elif model == "down" or (model == "busy" and self.server.requests == 1):
             status = 503
         elif name != "pytorch_model.bin":
@@ -44,7 +47,11 @@ class Hub(BaseHTTPRequestHandler):
         }.items():
             self.send_header(*header)
         self.end_headers()
-        if self.command == "GET":
+        if self.command == "GET" and model in ("stalled", "trickling"):
+            for _ in range(25):
+                self.wfile.write(PIECE)
+                self.server.is_over.wait() if model == "stalled" else time.sleep(0.2)
+        elif self.command == "GET":
             time.sleep(1.5 * (model == "slow"))
             self.wfile.write(body)
 
@@ -121,3 +128,15 @@ def test_the_shipped_configs_pin_their_weights():
     lines = [line for path in ROOT.glob("configs/**/*.yml") for line in path.read_text().splitlines()]
     locations = [line.split()[1] for line in lines if "weights: hf://" in line and line[0] != "#"]
     assert locations and [each for each in locations if len(each.partition("@")[2].split("/")[0]) != 40] == []
+
+
+def test_a_download_that_stalls_is_given_up_and_one_that_trickles_is_not(hub, monkeypatch):
+    monkeypatch.delenv("HF_HUB_DOWNLOAD_TIMEOUT", raising=False)
+    monkeypatch.setattr("ppcore.weights.fetch.PAUSE_SECONDS", 4)
+    hub.is_over = threading.Event()
+    try:
+        with pytest.raises(UserError, match=r"nothing arrived for 4 s.*HF_ENDPOINT"):
+            fetch("hf://owner/stalled/pytorch_model.bin")
+    finally:
+        hub.is_over.set()
+    assert fetch("hf://owner/trickling/pytorch_model.bin").stat().st_size == 25 * len(PIECE)
