@@ -14,9 +14,11 @@ from typing import Any, Self
 
 from ppcore.config import Config
 from ppcore.config.leaves import leaves
+from ppcore.config.node import Node
 from ppcore.engine.run_folder import RunFolder
 from ppcore.engine.trainer import Callback, Trainer
 from ppcore.errors import RunError, UserError, missing_extra
+from ppcore.files import shown_path
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +35,10 @@ class MLflowLog(Callback):
     """
 
     def __init__(self, config: Config, folder: RunFolder, results: Path) -> None:
-        self.config, self.folder, self.results = config, folder, results
+        self.config = Config(
+            Node.of(_without_full_paths(config.root.plain()), config.root.origin), config.name
+        )
+        self.folder, self.results = folder, results
         self.run_id = ""  # until the run has begun
         self._lines_sent: int | None = None  # None until the run has begun
         self._next_send = 0.0
@@ -72,7 +77,7 @@ class MLflowLog(Callback):
                 run = found[0]
                 self._client.update_run(run.info.run_id, "RUNNING")
             else:
-                tags = {"ppcore.folder": str(self.folder.path.absolute())}
+                tags = {"ppcore.folder": shown_path(self.folder.path)}
                 run = self._client.create_run(self._experiment_id, tags=tags, run_name=self.config.name)
                 self._client.log_batch(run.info.run_id, params=[Param(*pair) for pair in settings.items()])
         self.run_id, self._started = run.info.run_id, run.info.start_time
@@ -95,7 +100,8 @@ class MLflowLog(Callback):
         was_stopped = isinstance(error, RunError | KeyboardInterrupt)
         with self._sparing_the_run():
             self._send_curves()
-            for file in filter(Path.is_file, [self.folder.path / "config.yml", *results]):
+            self._client.log_text(self.run_id, self.config.to_yaml(), "config.yml")
+            for file in filter(Path.is_file, results):
                 self._client.log_artifact(self.run_id, str(file))
         with self._sparing_the_run():
             self._client.set_terminated(
@@ -143,6 +149,16 @@ def _explained() -> Iterator[None]:
         raise UserError(
             f"MLflow cannot be used ({error}). Check MLFLOW_TRACKING_URI, or pass -o use_mlflow=false."
         ) from None
+
+
+def _without_full_paths(value: Any) -> Any:
+    """A store is read by others, who should not learn how this machine is laid out."""
+    if isinstance(value, dict):
+        return {key: _without_full_paths(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_full_paths, value))
+    is_full = isinstance(value, str | Path) and Path(value).is_absolute() and len(Path(value).parts) > 1
+    return shown_path(value) if is_full else value
 
 
 def _key(name: str) -> str:

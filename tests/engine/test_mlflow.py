@@ -148,3 +148,11 @@ def test_faults_are_found_before_training(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "mlflow", None)
     assert main(command) == 2 and 'pip install ".[mlflow]"' in capsys.readouterr().err
     assert not Path("output/housing/config.yml").exists()
+
+
+def test_the_store_is_told_no_full_path(client, tmp_path):
+    ppcore.train("housing", tmp_path / "table.csv", SETTINGS | {"save_dir": tmp_path}, use_mlflow=True)
+    (run,) = runs_in(client)
+    config = Path(client.download_artifacts(run.info.run_id, "config.yml")).read_text()
+    told = f"{run.data.tags} {run.data.params} {config}"
+    assert "path: table.csv" in config and str(tmp_path) not in told
