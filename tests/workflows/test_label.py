@@ -430,3 +430,39 @@ def test_faults_are_explained(scene, monkeypatch, keywords, message):
 
 def test_check_points_from_unlabelled_photos_to_label(scene):
     assert "ppcore label" in str(ppcore.check(scene[0] / "photos"))
+
+
+@pytest.mark.parametrize(
+    ("move", "is_edit"),
+    [(np.round, False), (np.floor, False), (lambda xy: xy + 1, True), (lambda xy: xy + 0.3, True)],
+)
+def test_a_nudge_is_an_edit_and_a_tools_rounding_is_not(tmp_path, move, is_edit):
+    options = {"weights": FIXTURE, "output_dir": tmp_path / "out", "format": "labelme"}
+    for name in ("a.png", "b.png"):
+        write_image(
+            tmp_path / "photos" / name, cv2.imread(str(SCENE))[:, :: 1 if name == "a.png" else -1, ::-1]
+        )
+    ppcore.label(tmp_path / "photos", **options)
+    labels = json.loads((file := tmp_path / "out/images/a.json").read_text())
+    for shape in labels["shapes"]:
+        shape["points"] = move(np.array(shape["points"])).tolist()
+    file.write_text(json.dumps(labels))
+    assert ppcore.label(tmp_path / "photos", **options).examples == is_edit
+    assert (json.loads(file.read_text()) == labels) == is_edit
+
+
+@pytest.mark.parametrize("format", ["coco", "yolo", "labelme"])
+def test_a_deleted_photo_stays_out_until_its_line_is_removed(tmp_path, format):
+    def label():
+        ppcore.label(tmp_path / "photos", weights=FIXTURE, output_dir=out, format=format, threshold=0.05)
+        return sorted(path.name for path in out.rglob("[0-9]*"))
+
+    draw(tmp_path / "photos", range(3))
+    out = tmp_path / "out"
+    whole = label()
+    (out / "images/1.png").unlink()
+    assert label() == [name for name in whole if not name.startswith("1")]
+    (tmp_path / "photos/1.png").rename(tmp_path / "photos/7.png")
+    assert label() == [name for name in whole if not name.startswith("1")]
+    (out / "deleted.log").write_text("")
+    assert "7.png" in label()

@@ -24,7 +24,7 @@ RECORD = "model_labels.jsonl"
 
 _OWN_FILES = {"Pascal VOC": "voc", "LabelMe": "labelme"}  # the formats that mark each image
 _FEW_EXAMPLES = 50  # a fifth of fewer gives no score to go by, and is missed in training
-_RESAVED = 1.0  # pixels by which a labelling tool may move a box that nobody touched
+_RESAVED = 0.02  # pixels: the digits that a label file drops
 
 
 class ModelLabels(NamedTuple):
@@ -135,6 +135,11 @@ def untouched_images(written: WrittenSet) -> set[Path]:
     }
 
 
+def recorded_images(folder: Path) -> list[Path]:
+    """Those that the model labelled, whether they are still there or not."""
+    return list(_read(folder / RECORD))
+
+
 def with_examples_in_train(checked: CheckedSet) -> CheckedSet:
     """Where a person has labelled only a few images, ppcore holds out none of those."""
     if not (checked.is_unsplit and "val" in checked.splits):
@@ -189,8 +194,17 @@ def _has_other_fields(written: WrittenSet, image: Path, line: _Line) -> bool:
 
 
 def _has_same_boxes(line: _Line, names: Sequence[str], boxes: Array) -> bool:
+    """As they were written, or as a tool that knows only whole pixels saves them. A nudge is neither."""
     if len(boxes) != len(line.sure):
         return False
-    is_near = np.abs(boxes[:, None] - line.sure).max(axis=2) <= _RESAVED
     is_alike = np.array(names, object)[:, None] == np.array(line.names, object)
-    return all((is_near & is_alike).any(axis=axis).all() for axis in (0, 1))
+    shifts = boxes[:, None] - line.sure
+    is_whole = np.abs(boxes - boxes.round())[:, None] <= _RESAVED
+    is_clamped = (np.abs(boxes - 1)[:, None] <= _RESAVED) & (line.sure < 1)  # LabelImg counts from 1
+    ways = (
+        np.abs(shifts) <= _RESAVED,
+        is_clamped | (is_whole & (np.abs(shifts) <= 0.5 + _RESAVED)),
+        is_clamped | (np.abs(boxes[:, None] - np.floor(line.sure)) <= _RESAVED),
+    )
+    pairings = (is_kept.all(axis=2) & is_alike for is_kept in ways)
+    return any(pairs.any(axis=0).all() and pairs.any(axis=1).all() for pairs in pairings)

@@ -17,6 +17,7 @@ from ppcore.errors import UserError
 from ppcore.files import absolute, read_text
 from ppcore.media.image import read_image
 from ppcore.structures import Detections
+from ppcore.workflows.label.deleted import DELETED, missing_images
 from ppcore.workflows.label.photos import Photo, short_hash
 
 _COPIES = ".examples"  # a hash of the labels of each example that was copied in, which an edit changes
@@ -99,7 +100,8 @@ def note_copies(folder: Path, images: Iterable[Path]) -> None:
 
 def copy_added_files(earlier: WrittenSet, folder: Path) -> None:
     """Whatever else a person keeps in the set."""
-    own = {*earlier.images, *map(earlier.file_of, earlier.images), earlier.folder / "data.yaml"}
+    images = [*earlier.images, *missing_images(earlier)]
+    own = {*images, *map(earlier.file_of, images), earlier.folder / "data.yaml", earlier.folder / DELETED}
     for path in earlier.folder.rglob("*"):
         copy = folder / path.relative_to(earlier.folder)
         if path.is_file() and path not in own and path.name != "classes.txt" and not copy.exists():

@@ -20,6 +20,7 @@ from ppcore.workflows.label.corrections import (
     put_correction,
     written_set,
 )
+from ppcore.workflows.label.deleted import deleted_photos, note_photos
 from ppcore.workflows.label.examples import read_labelled, require_fitting_format
 from ppcore.workflows.label.outlining import Outlining, bare_boxes, require_room_for_points
 from ppcore.workflows.label.photos import Photo
@@ -47,7 +48,8 @@ class SetOutlining:
         earlier, digests = written_set(folder), {photo.digest for photo, _ in photos}
         corrections = corrections_in(earlier) if earlier else []  # only now, as a person may have gone on
         kept = [each for each in corrections if not (each.is_copy and each.photo.digest in digests)]
-        taken = {each.photo.digest for each in kept}
+        deleted = deleted_photos(earlier, [photo for photo, _ in photos])
+        taken = {*deleted, *(each.photo.digest for each in kept)}
         added = (name for each in kept for name in each.source.names_in(each.photo.path))
         names = tuple(dict.fromkeys([*whole.class_names, *added]))
         with staged(folder) as stage:
@@ -65,6 +67,7 @@ class SetOutlining:
             unchanged = [image.path for image, _ in written if not image.is_model_labelled]
             note_copies(stage, [*unchanged, *(path for each, path in carried if each.is_copy)])
             write_record(stage, [record_of(image, names) for image, _ in written if image.is_model_labelled])
+            note_photos(stage, deleted)
             outlined = sorted((each for each in written if each[1]), key=lambda each: each[1].scores.min())
             asked = write_next(stage, [image.path for image, _ in outlined[: self.ask]])
             count = sum(len(new) for _, new in outlined)

@@ -33,6 +33,7 @@ from ppcore.workflows.label.corrections import (
     put_correction,
     written_set,
 )
+from ppcore.workflows.label.deleted import DELETED, deleted_photos, note_photos
 from ppcore.workflows.label.examples import read_examples, require_fitting_format
 from ppcore.workflows.label.labeller import Labeller, Proposals
 from ppcore.workflows.label.objects import sigmoid
@@ -101,11 +102,16 @@ def _label_photos(
             outlining.add_to(photo, known[photo.digest][1] if photo.digest in known else draft.image)
 
     kept = _gather_corrections(job, known)  # only now, since a person may have gone on correcting
-    taken = {each.photo.digest for each in kept}
+    if deleted := deleted_photos(written_set(folder), photos):
+        log.info("%d photo(s) that you deleted stay out. %s lists them.", len(deleted), folder / DELETED)
+    kept = [each for each in kept if each.photo.digest not in deleted]
+    taken = {*deleted, *(each.photo.digest for each in kept)}
     if outlining:
         _warn_of_bare_boxes(kept, folder)
     if not (unlabelled := [each for each in readable if not (each.digest in known or each.digest in taken)]):
-        raise UserError("Every photo is an example or is corrected, so there is nothing to label. Name more.")
+        raise UserError(
+            "Every photo is an example, corrected or deleted, so there is nothing to label. Name more."
+        )
     with staged(folder) as stage:
         added = (name for each in kept for name in each.source.names_in(each.photo.path))
         layout = examples.keypoints if examples and job.label_format == "coco" else None
@@ -127,6 +133,7 @@ def _label_photos(
         write_record(
             stage, [*labels, *(record_of(image, names) for image in copied if image.is_model_labelled)]
         )
+        note_photos(stage, deleted)
         familiar = np.reshape([proposals.summary for _, proposals in seen], (-1, summaries.shape[1]))
         asked = [labels[row] for row in most_useful(doubts, summaries, familiar, job.ask)]
         asked_names = write_next(stage, [each.image.path for each in asked])
