@@ -132,3 +132,19 @@ def test_keypoints_without_a_box_get_the_one_around_them(tmp_path):
 
 def test_an_annotation_may_name_its_file(tmp_path):
     assert totals(tmp_path, {"file_name": "a.jpg"}) == (True, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("values", "classes"),
+    [
+        ([(1, 1, 2), (2, 1, 2)], ["1", "1", "2"]),
+        ([(1, 2), (2,), (1,), (3,), (2, 3), (3, 1)], ["1", "2"]),
+        ([(1, 2, 3), (1,), (2, 1), (1, 2), (3, 1, 2)], ["object"] * 3),
+        ([(40, 90), (17,), (101, 55, 23)], ["object"] * 2),
+    ],
+    ids=["in several places", "with gaps", "counted", "at random"],
+)
+def test_with_no_list_the_masks_show_whether_their_values_are_classes(tmp_path, values, classes):
+    files = {f"masks/{n}.png": painted(*each) for n, each in enumerate(values)}
+    boxes, _ = read_back(write_files(tmp_path, files | {f"images/{n}.jpg": None for n in range(len(values))}))
+    assert sorted(boxes["images/0.jpg"]) == [(name, *box) for name, box in zip(classes, AREAS, strict=False)]

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from PIL import Image
 from pycocotools.coco import COCO
 
+from ppcore import Detections
 from ppcore.errors import UserError
 from ppcore.media.frames import open_video
 from ppcore.media.image import read_image, write_image
@@ -115,6 +117,17 @@ def test_other_shapes_are_saved_as_coco_and_never_dropped(predictor, tmp_path):
         assert rows[0]["corners"] == [found.corners[0].ravel().tolist()] != rows[0]["polygons"]
     with pytest.raises(UserError, match="in yolo would lose this model's masks"):
         output(predictor, tmp_path / "out", save_labels="yolo").for_images([photo])
+
+
+def test_a_rotated_box_in_voc_has_what_other_tools_read_too(predictor, tmp_path):
+    whole = every_field()
+    found = Detections(whole.boxes, whole.scores, whole.class_ids, corners=whole.corners)
+    predictor.processor = replace(predictor.processor, find_boxes=lambda *_: [found])
+    write_image(photo := tmp_path / "a.png", np.zeros((*SIZE, 3), np.uint8))
+    output(predictor, tmp_path / "out", save_labels="voc").for_images([photo])
+    first = ElementTree.parse(tmp_path / "out/voc_labels/a.xml").find("object")
+    corners = [[float(first.findtext(f"polygon/{axis}{n}")) for axis in "xy"] for n in "1234"]
+    assert corners == found.corners[0].tolist() and first.findtext("bndbox/xmax") == "24"
 
 
 def test_results_and_drawings_follow_their_thresholds(predictor, photos, tmp_path):

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, reduce
@@ -30,6 +31,8 @@ _VOID_COLOUR = 0xE0E0C0
 _WHITE = 255
 _MOST_CLASSES = 31  # a soft edge has brighter greys than that
 _LEAST_OVERLAP = 0.5
+_MASKS_ASKED = 48
+_LEAST_PIECE = 0.1  # of a value's largest; a smaller one is a stray stroke
 _BACKGROUNDS = (*PLACEHOLDERS, "unlabeled", "unlabelled", "void")
 _LEGENDS = ("labelmap.txt", "label_colors.txt", "_classes.csv", "classes.csv", "class_dict.csv")
 _COLOUR = r"(?P<value>\d{1,3}([, \t]+\d{1,3}){2})"
@@ -55,7 +58,7 @@ class MaskReader:
         entry = Entry(path, stated_size=numbers.shape[::-1], is_picture=True)
         if not numbers.any():
             return entry
-        has_classes = len(self.names) > 1 and not self.masks.of_objects
+        has_classes = not self.masks.of_objects and (len(self.names) > 1 or self._values_are_classes)
         if (twin == path or (has_classes and not twin)) and not self._is_only_white(numbers):
             named = [
                 (name, area)
@@ -108,6 +111,27 @@ class MaskReader:
             if len(values) > 1:
                 return False
         return True
+
+    @cached_property
+    def _values_are_classes(self) -> bool:
+        """With no list to say so. An object lies in one place, and each mask numbers them from the first.
+
+        A class turns up in several places of a mask, and often without those that come before it.
+        """
+        files, used, scattered = self.masks.files, list[set[int]](), 0
+        for file in () if self.names else files[:: len(files) // _MASKS_ASKED + 1]:
+            with suppress(UserError):  # it is named when its turn comes
+                numbers = _numbers(file, self.disk)
+                places = _places_by_value(numbers)
+                used += [set(places)] * bool(places)
+                scattered += sum(count > 1 for count in places.values())
+        counts = Counter(value for values in used for value in values)
+        if not 1 < len(counts) <= _MOST_CLASSES:
+            return False
+        order = sorted(counts, key=lambda value: (-counts[value], value))
+        gapped = sum(values != set(order[: len(values)]) for values in used)
+        recur = counts.total() >= 2 * len(counts)  # random colours have gaps too
+        return scattered >= max(2, counts.total() / 4) or (recur and gapped >= max(2, len(used) / 5))
 
     def _named(self, value: int) -> str | None:
         """A grey is read as one number, and a legend has it as a colour."""
@@ -221,6 +245,15 @@ def _areas(pixels: Array) -> Array:
     import cv2
 
     return cv2.connectedComponents(pixels.astype(np.uint8))[1]
+
+
+def _places_by_value(numbers: Array) -> dict[int, int]:
+    """In how many places each value lies, with background between them. Another object may cut one in two."""
+    inside = numbers > 0
+    keys = numbers[inside].astype(np.int64) << 32 | _areas(inside)[inside]
+    keys, sizes = np.unique(keys, return_counts=True)
+    own = {int(value): sizes[keys >> 32 == value] for value in np.unique(keys >> 32)[: _MOST_CLASSES + 1]}
+    return {value: int((each >= _LEAST_PIECE * each.max()).sum()) for value, each in own.items()}
 
 
 def _patches(numbers: Array, path: Path, x: int = 0, y: int = 0) -> Iterator[tuple[int, Patch]]:

@@ -132,7 +132,7 @@ def write_voc(image: Labelled) -> str:
     for row, one in enumerate(image.objects):
         values = (int(value) if value.is_integer() else round(value, 6) for value in one.boxes[0].tolist())
         corners = dict(zip(("xmin", "ymin", "xmax", "ymax"), values, strict=True))
-        shape = {"bndbox": corners} if one.corners is None else _robndbox(one.corners[0])
+        shape = {"bndbox": corners} | ({} if one.corners is None else _robndbox(one.corners[0]))
         fields = {"name": one.labels[0], "difficult": int(image.source.difficult[row]), **shape}
         add(root, object=fields | score_field(image.scores, row))
     ElementTree.indent(root)
@@ -140,11 +140,12 @@ def write_voc(image: Labelled) -> str:
 
 
 def _robndbox(corners: Array) -> dict[str, Any]:
-    """roLabelImg's rotated box."""
+    """roLabelImg's rotated box, and its corners for X-AnyLabeling, which reads only a polygon."""
     sides = [math.dist(corners[0], corners[1]), math.dist(corners[1], corners[2])]
     values = [
         *flat_points(corners.mean(axis=0)),
         *flat_points(np.array(sides)),
         round(first_side_angle(corners) % math.pi, 6),
     ]
-    return {"type": "robndbox", "robndbox": dict(zip(("cx", "cy", "w", "h", "angle"), values, strict=True))}
+    polygon = dict(zip((f"{axis}{n}" for n in "1234" for axis in "xy"), flat_points(corners), strict=True))
+    return {"type": "robndbox", "robndbox": dict(zip(_ROTATED, values, strict=True)), "polygon": polygon}
