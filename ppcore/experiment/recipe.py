@@ -30,8 +30,10 @@ def apply_recipe(
     """
     if "recipe" not in checked.plans:
         return checked, []
-    kept = ["architecture"]
-    if not is_same_family(checked.config, pretrained):  # the config's rate is for its own kind of network
+    kept, stored = ["architecture"], pretrained.get("config", {})
+    if stored.get("shape", "box") != checked.config.get("shape", "box"):
+        pretrained = _with_backbone_of(checked, pretrained)
+    elif not is_same_family(checked.config, pretrained):  # the config's rate is for its own kind of network
         kept.append("LearningRate")
     if (inherited := _inherit(checked, pretrained, kept)) is not checked.config:
         checked = CheckedConfig.of(inherited)
@@ -70,12 +72,21 @@ def _choose(checked: CheckedConfig, dataset: Dataset, own: Mapping[str, Any], ra
     return machine.fit(recipe, choices, len(dataset), usual_batch, rate)
 
 
+def _with_backbone_of(checked: CheckedConfig, description: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A description of the config's own network, on the backbone of a checkpoint of another shape."""
+    own, stored = checked.config.root.plain(), description.get("config", {})
+    if (name := own["architecture"]) != stored.get("architecture"):
+        return {}
+    backbone = (stored.get(name) or {}).get("backbone")
+    section = {backbone: stored[backbone]} if isinstance(backbone, str) and backbone in stored else {}
+    return {"config": own | section | {name: own[name] | {"backbone": backbone}}} if backbone else {}
+
+
 def is_same_family(config: Config, description: Mapping[str, Any]) -> bool:
     """Whether a checkpoint's network is made of the same kinds of part as the config's."""
     stored = description.get("config", {})
-    return stored.get("architecture") == config["architecture"] and _parts_named(stored) == _parts_named(
-        config
-    )
+    kinds = [(each.get("architecture"), each.get("shape", "box")) for each in (stored, config)]
+    return kinds[0] == kinds[1] and _parts_named(stored) == _parts_named(config)
 
 
 def _parts_named(config: Mapping[str, Any]) -> dict[str, Any]:
