@@ -4,16 +4,18 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from ppcore.api.evaluate import evaluate
 from ppcore.api.request import verb
 from ppcore.config.overrides import Overrides
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths, as_paths
+from ppcore.experiment.loaded_model import LoadedModel
+from ppcore.experiment.opening import open_model
 from ppcore.experiment.request import Request
 from ppcore.experiment.runs import best_weights, distinct_names, find_run, read_run
 from ppcore.files import shown_path
 from ppcore.outputs import replacing
 from ppcore.report.comparison import Comparison, RunSummary
+from ppcore.workflows.evaluate import evaluate_alike
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +32,7 @@ def compare(
 
     Args:
         runs: Each is a run's folder, a file in it, or its name under `output/`.
-        data: Score each run's best weights on this data, in place of the scores that it wrote.
+        data: Score each run's best weights on the examples of this data that are new to them all.
         overrides: Changes to each run's config for that scoring, such as `EvalDataset.split`.
         output_dir: Write `compare.html` here, which also has the curves.
         plugin: As for `train`, for that scoring.
@@ -45,7 +47,11 @@ def compare(
         )
     comparison = Comparison(list(map(read_run, folders, distinct_names(folders))))
     if data:
-        scored = [_score_anew(run, data, overrides, plugin) for run in comparison.runs]
+        evaluations = evaluate_alike([_open_best(run, data, overrides, plugin) for run in comparison.runs])
+        scored = [
+            replace(run, metrics=evaluation.metrics, fingerprint=evaluation.fingerprint())
+            for run, evaluation in zip(comparison.runs, evaluations, strict=True)
+        ]
         comparison = Comparison(scored, " and ".join(map(shown_path, as_paths(data))))
     if output_dir is not None:
         with replacing(Path(output_dir).expanduser(), ["compare.html"]):
@@ -53,10 +59,7 @@ def compare(
     return comparison
 
 
-def _score_anew(run: RunSummary, data: Paths, overrides: Overrides | None, plugin: Paths) -> RunSummary:
+def _open_best(run: RunSummary, data: Paths, overrides: Overrides | None, plugin: Paths) -> LoadedModel:
     if (weights := best_weights(run.folder)) is None:
         raise UserError(f"{run.folder}: holds no weights to score. Leave it out, or leave out --data.")
-    # A run's own output_eval holds its results, which must stay.
-    config = Request(None, weights, plugin=plugin).compose().without("output_eval")
-    result = evaluate(weights, data, overrides, config=config, plugin=plugin)
-    return replace(run, metrics=result.metrics, fingerprint=result.fingerprint())
+    return open_model(Request(None, weights, data, overrides, plugin=plugin))

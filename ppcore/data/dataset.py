@@ -84,6 +84,7 @@ class LabelledImages:
     keypoints: KeypointLayout | None = None
     has_crowd_masks: bool = False  # the objects have polygons, and `masks` are only there to score crowds
     digests: Mapping[Path, int] = field(default_factory=dict, kw_only=True, repr=False, compare=False)
+    thumbnails: Mapping[Path, bytes] = field(default_factory=dict, kw_only=True, repr=False, compare=False)
     unlabelled: Mapping[int | None, Set[str]] = field(default_factory=dict, kw_only=True)  # classes, by part
 
     def __len__(self) -> int:

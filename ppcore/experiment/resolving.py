@@ -6,7 +6,6 @@ from types import MappingProxyType
 from typing import Any
 
 from ppcore.data.dataset import Dataset
-from ppcore.data.splits.learnt import remember
 from ppcore.engine.device import use_device
 from ppcore.engine.distributed import Ranks
 from ppcore.errors import UserError
@@ -14,7 +13,10 @@ from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.recipe import apply_recipe, restore_choices
 from ppcore.kernels.capabilities import Device
+from ppcore.media.image import any_is_flat
+from ppcore.processors.transforms import Decode
 from ppcore.tasks.base import Facts
+from ppcore.tasks.unseen import learnt_facts
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +28,8 @@ def resolve(checked: CheckedConfig, facts: Facts | None = None, ranks: Ranks = A
     """Fit a config to these facts or, for a model that was not trained here, to those that it states."""
     facts = facts or checked.stated_facts()
     checked = checked.with_data_settings(checked.task.model_settings(facts))
+    if "stretch" in facts and _leaves_stretch_open(checked):
+        checked = CheckedConfig.of(checked.config.override({"stretch": facts["stretch"]}, "the data"))
     return Experiment(checked.config, checked.plans, checked.parts, MappingProxyType(dict(facts)), ranks)
 
 
@@ -58,14 +62,29 @@ def resolve_for_training(
     examples = checked.task.load(source, None)
     checked, choices = apply_recipe(checked, examples, pretrained, ranks.size)
     facts = {**checked.task.learn_facts(examples, checked.plans), **checked.task.split_facts(source)}
-    if (resumed is None or "learnt" in resumed.get("facts", {})) and (
-        contents := checked.task.contents(examples, facts)
-    ):
+    if resumed is not None:
+        facts |= {key: value for key, value in resumed.get("facts", {}).items() if key == "stretch"}
+    elif _leaves_stretch_open(checked) and _has_flat_images(examples):
+        log.info("Images of 16 bits use so few of their levels that they would be flat, so stretch is auto.")
+        facts["stretch"] = "auto"
+    if resumed is None or "learnt" in resumed.get("facts", {}):
         is_same_kind = pretrained.get("config", {}).get("architecture") == checked.config["architecture"]
-        facts |= remember(contents, (resumed or (pretrained if is_same_kind else {})).get("facts", {}))
+        earlier = (resumed or (pretrained if is_same_kind else {})).get("facts", {})
+        facts |= learnt_facts(checked.task, examples, facts, earlier)
     if choices:
         facts["recipe"] = [choice._asdict() for choice in choices]
     return resolve(checked, facts, ranks), examples
+
+
+def _leaves_stretch_open(checked: CheckedConfig) -> bool:
+    decoders = [plan for whole in checked.plans.values() for plan in whole.walk() if plan.cls is Decode]
+    is_set = "stretch" in checked.config or any(plan.arguments.get("stretch") for plan in decoders)
+    return bool(decoders) and not is_set
+
+
+def _has_flat_images(examples: Dataset) -> bool:
+    samples = (examples[index] for index in range(0, len(examples), len(examples) // 256 + 1))
+    return any_is_flat([sample["im_file"] for sample in samples if "im_file" in sample])
 
 
 def join_ranks(checked: CheckedConfig) -> Ranks:

@@ -5,8 +5,8 @@ import logging
 import os
 import struct
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -110,8 +110,8 @@ def as_rgb(image: object, stretch: Stretch = None) -> Array:
 def _warn_if_flat(image: Image.Image) -> None:
     if is_flat(image.convert("L").histogram()):
         log.warning(
-            "Some 16-bit images use so few of their levels that they come out flat in 8 bits. Train "
-            "with -o stretch=auto, which the model then keeps."
+            "Some 16-bit images use so few of their levels that they come out flat in 8 bits, and this "
+            "model was not trained on such. Train it on them, or pass -o stretch=auto."
         )
 
 
@@ -137,6 +137,15 @@ def probe_image(raw: bytes, name: str) -> ImageFacts:
         width, height = height, width
     thumbnail = _upright(small, orientation).tobytes()
     return ImageFacts(width, height, orientation, thumbnail, is_deep and is_flat(grey.histogram()))
+
+
+def any_is_flat(paths: Sequence[Path]) -> bool:
+    """Whether a set's 16-bit images lose their contrast in 8 bits. Some hundred files stand for all."""
+    deep = []
+    for path in paths[:: len(paths) // 256 + 1]:
+        with suppress(OSError, ValueError, Image.DecompressionBombError), Image.open(path) as header:
+            deep += [path] * _is_deep(header)
+    return any(probe_image(read_bytes(path), str(path)).is_flat for path in deep[:: len(deep) // 16 + 1])
 
 
 def encode_image(image: Array, suffix: str = ".jpg", quality: int = 95) -> bytes:

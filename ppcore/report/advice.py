@@ -2,11 +2,11 @@
 
 import json
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import mean
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from ppcore.structures import Array
 _SHOWN, _LEAST_GAIN = 3, 0.005
 _SMALL = 24  # pixels at the input: three cells at stride 8
 _FEW_BOXES = 50
-_LEAST_CASES = 3  # fewer may be chance
+LEAST_CASES = 3  # fewer may be chance
 
 
 class Advice(NamedTuple):
@@ -74,11 +74,19 @@ class TrainingRecord:
         return shlex.join(["ppcore", "check", "-c", self._config, "--preview", "preview"])
 
     def reviewing(self) -> str:
-        flags = ["--output_eval", "review", "-o", "EvalDataset.split=all"]
-        return shlex.join(["ppcore", "eval", "--weights", self._weights, *flags])
+        return self.rescoring("EvalDataset.split=all")
 
     def inferring(self, *flags: str) -> str:
         return shlex.join(["ppcore", "infer", "--weights", self._weights, "--infer_dir", "PHOTOS", *flags])
+
+    def answering(self, file: str) -> str:
+        """`file` stands for one of the user's."""
+        return shlex.join(["ppcore", "infer", "--weights", self._weights, "--infer_file", file])
+
+    def rescoring(self, option: str) -> str:
+        return shlex.join(
+            ["ppcore", "eval", "--weights", self._weights, "--output_eval", "review", "-o", option]
+        )
 
     @property
     def _weights(self) -> str:
@@ -113,22 +121,29 @@ def advise(
     """The most promising first. `verdicts` and `confusions` are at the model's threshold."""
     candidates = [
         *_small_objects(dataset, verdicts, record),
-        *_still_improving(record),
+        *still_improving(record),
         *_rare_classes(scores, record),
         *_confused_classes(dataset.class_names, confusions[:-1, :-1], costs["wrong class"], "mAP", record),
         *_poor_boxes(dataset, verdicts, costs["poor box"], record),
     ]
-    return _most_promising(candidates)
+    return most_promising(candidates)
 
 
-def advise_classifier(names: Sequence[str], confusions: Array, record: TrainingRecord) -> list[Advice]:
+def advise_classifier(
+    names: Sequence[str],
+    confusions: Array,
+    record: TrainingRecord,
+    unit: Literal["images", "texts"] = "images",
+) -> list[Advice]:
     """The most promising first. `confusions` has a row for each label and a column for each prediction."""
     scores = score_classes(confusions, names)
     confused = _confused_classes(names, confusions, 1 - scores["accuracy"], "accuracy", record)
-    return _most_promising([*_still_improving(record), *_weak_classes(names, confusions, record), *confused])
+    return most_promising(
+        [*still_improving(record), *_weak_classes(names, confusions, record, unit), *confused]
+    )
 
 
-def _most_promising(candidates: Sequence[Advice]) -> list[Advice]:
+def most_promising(candidates: Iterable[Advice]) -> list[Advice]:
     promising = [advice for advice in candidates if advice.gain >= _LEAST_GAIN]
     return sorted(promising, key=lambda advice: -advice.gain)[:_SHOWN]
 
@@ -141,7 +156,7 @@ def _small_objects(
     is_wanted = ~np.concatenate([image.crowd | image.difficult for image in dataset.images])
     is_found = np.concatenate([each.is_found for each in verdicts])[is_wanted]
     is_small = input_sizes(dataset, record.resize).prod(axis=1)[is_wanted] < _SMALL**2
-    if np.count_nonzero(is_small & ~is_found) < _LEAST_CASES:
+    if np.count_nonzero(is_small & ~is_found) < LEAST_CASES:
         return
     small, others = is_found[is_small].mean(), is_found[~is_small].mean() if not is_small.all() else 1.0
     evidence = f"{is_small.sum():,} objects are under {_SMALL} px at the input. {small:.0%} of them are found"
@@ -159,16 +174,19 @@ def _small_objects(
     yield Advice(title, evidence, command, float(is_small.mean() * (others - small) / 2))
 
 
-def _still_improving(record: TrainingRecord) -> Iterator[Advice]:
+def still_improving(record: TrainingRecord, is_error: bool = False) -> Iterator[Advice]:
+    """An error's gain is the share by which it fell."""
     if len(record.scores) < 2:
         return
     last, after = record.scores[-1]
     earlier, before = min(record.scores[:-1], key=lambda point: abs(point[0] - 0.7 * last))
     evidence = (
-        f"{record.score} was still rising at the end: from {before:.3f} after epoch {earlier} to {after:.3f}."
+        f"{record.score} was still {'falling' if is_error else 'rising'} at the end: from {before:.3f} after "
+        f"epoch {earlier} to {after:.3f}."
     )
-    command = record.retraining("longer", {"epoch": 2 * last}, ["minutes"])
-    yield Advice(f"Train for {2 * last} epochs", evidence, command, after - before)
+    command = record.retraining("longer", {"epoch": 2 * last}, ["minutes", "max_iters"])
+    gain = (before - after) / (before or 1) if is_error else after - before
+    yield Advice(f"Train for {2 * last} epochs", evidence, command, gain)
 
 
 def _rare_classes(scores: Mapping[str, float], record: TrainingRecord) -> Iterator[Advice]:
@@ -196,16 +214,26 @@ def _rare_classes(scores: Mapping[str, float], record: TrainingRecord) -> Iterat
     )
 
 
-def _weak_classes(names: Sequence[str], confusions: Array, record: TrainingRecord) -> Iterator[Advice]:
+def _weak_classes(
+    names: Sequence[str], confusions: Array, record: TrainingRecord, unit: str
+) -> Iterator[Advice]:
     totals, right = confusions.sum(axis=1), confusions.diagonal()
     usual = right.sum() / totals.sum()
-    shortfalls = np.where(totals - right >= _LEAST_CASES, usual - right / totals.clip(1), 0)
+    shortfalls = np.where(totals - right >= LEAST_CASES, usual - right / totals.clip(1), 0)
     if shortfalls[worst := int(shortfalls.argmax())] > 0.1:
+        noun, use, command = {
+            "images": (
+                "photos",
+                "sorts new photos into folders",
+                record.inferring("--save_labels", "folders"),
+            ),
+            "texts": ("texts", "drafts labels for new texts", record.answering("TEXTS.csv")),
+        }[unit]
         yield Advice(
-            f"Add more photos of {names[worst]}",
-            f"{right[worst]} of its {totals[worst]} images are right, against {usual:.0%} of all. "
-            "The command sorts new photos into folders, for you to correct.",
-            record.inferring("--save_labels", "folders"),
+            f"Add more {noun} of {names[worst]}",
+            f"{right[worst]} of its {totals[worst]} {unit} are right, against {usual:.0%} of all. "
+            f"The command {use}, for you to correct.",
+            command,
             float(shortfalls[worst] * totals[worst] / totals.sum()),
         )
 
@@ -214,7 +242,7 @@ def _confused_classes(
     names: Sequence[str], confusions: Array, cost: float, score: str, record: TrainingRecord
 ) -> Iterator[Advice]:
     both_ways = np.triu(confusions + confusions.T, k=1)
-    if both_ways.max() < _LEAST_CASES:
+    if both_ways.max() < LEAST_CASES:
         return
     first, second = (names[index] for index in divmod(int(both_ways.argmax()), len(names)))
     merged, changes = f"{first} or {second}", record.changes
@@ -247,7 +275,7 @@ def _poor_boxes(
         [image.class_ids[each.targets[each.kinds == "poor box"]] for image, each in pairs]
     )
     counts = np.bincount(class_ids, minlength=1)
-    if counts.max() < _LEAST_CASES:
+    if counts.max() < LEAST_CASES:
         return
     name = dataset.class_names[counts.argmax()]
     yield Advice(

@@ -79,7 +79,10 @@ def learning_curves(history: Path | None, score_names: Sequence[str]) -> list[Ma
     losses = {name: series(records, name) for name in sorted(names) if "loss" in name and "/" not in name}
     scores = {name: series(records, name) for name in score_names if name in names}
     charts = [loss_chart(losses)] if losses else []
-    return charts + ([line_chart("Validation scores", "step", scores, y_top=1)] if scores else [])
+    are_shares = all(values.max(initial=0) <= 1 for _, values in scores.values())
+    return charts + (
+        [line_chart("Validation scores", "step", scores, y_top=int(are_shares))] if scores else []
+    )
 
 
 def _ticks(top: float) -> Array:

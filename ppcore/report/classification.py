@@ -8,7 +8,6 @@ import numpy as np
 
 from ppcore.data.classification.images import ClassedImages
 from ppcore.metrics.classification import doubted_labels, score_classes
-from ppcore.report.advice import Advice
 from ppcore.report.examples import SHOWN_MISTAKES, Galleries
 from ppcore.report.gallery import Card, picture
 from ppcore.report.matrix import busiest_classes
@@ -33,11 +32,10 @@ class ImageClassReport:
     probabilities: Array  # [N, C]
     counts: Array  # [C, C], as `confusion_counts` gives them
 
-    def sections(self, advice: Sequence[Advice] = ()) -> Iterator[Markup]:
+    def sections(self) -> Iterator[Markup]:
         yield class_sections(self.counts, self.dataset.class_names, "images")
         yield render(
             "classed_images.html",
-            advice=advice,
             worst=map(self._card, np.argsort(self._of_label, kind="stable")[:_SHOWN_IMAGES]),
             mistakes=list(map(self._card, self._doubted[:SHOWN_MISTAKES])),
             mistake_count=len(self._doubted),

@@ -99,7 +99,7 @@ class Comparison:
     def _scored(self) -> str:
         if self.scored_on:
             return f"The scores are of each run's best weights, on {self.scored_on}."
-        return "The scores are of each run's last weights, on its own validation data."
+        return "The scores are of each run's best weights, on its own validation data."
 
     def __str__(self) -> str:
         names = [run.name for run in self.runs]

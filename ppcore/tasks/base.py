@@ -12,7 +12,7 @@ from ppcore.config.plan import Plan
 from ppcore.data.checking.checked import CheckedSet
 from ppcore.data.checking.problems import Problems
 from ppcore.data.classes import UNCHANGED, ClassChanges
-from ppcore.data.dataset import Dataset, ShapeKind
+from ppcore.data.dataset import Dataset, LabelledImages, ShapeKind
 from ppcore.data.reader import Reader
 from ppcore.data.several import one_or_list
 from ppcore.data.splits.holdout import learnt_from
@@ -108,6 +108,12 @@ class Task(ABC):
 
     def contents(self, dataset: Any, facts: Facts) -> Sequence[object]:
         """Plain values that identify each example, by which a model knows those that it was trained on."""
+        return ()
+
+    def thumbnails(self, dataset: Any) -> Sequence[bytes]:
+        """Each example's, if they are pictures, by which a model knows a copy in another size or format."""
+        if isinstance(dataset, LabelledImages) and dataset.paths <= dataset.thumbnails.keys():
+            return [dataset.thumbnails[image.path] for image in dataset.images]
         return ()
 
     def split_facts(self, source: Any) -> Facts:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +14,6 @@ from ppcore.errors import UserError
 from ppcore.files import shown_path, write_atomically
 from ppcore.metrics.verdicts import PhotoScores, Verdict
 from ppcore.outputs import replacing
-from ppcore.structures import Sample
 
 # All that an evaluation of any task may write.
 RESULT_FILES = (
@@ -51,18 +50,12 @@ class Evaluation:
 
     def fingerprint(self) -> str | None:
         """The same for the same examples, whatever their names and order. None if it cannot be told."""
-        if isinstance(self.examples, LabelledImages):
-            samples: Iterable[Sample] = ({"im_file": image.path} for image in self.examples.images)
-        else:
-            samples = (self.examples[index] for index in range(len(self.examples or ())))
         digests = []
-        for sample in samples:
-            if not (
-                parts := [sample[key] for key in ("im_file", "row", "text", "text_pair") if key in sample]
-            ):
+        for identity in identities(self.examples or ()):
+            if identity is None:
                 return None
             try:
-                contents = Path(parts[0]).read_bytes() if "im_file" in sample else ascii(parts).encode()
+                contents = identity.read_bytes() if isinstance(identity, Path) else identity.encode()
             except OSError:  # it has gone since it was scored
                 return None
             digests.append(hashlib.sha256(contents).digest())
@@ -118,6 +111,16 @@ class Evaluator(ABC):
         for index, prediction in zip(range(len(self.dataset)), predictions, strict=True):
             self.update(index, prediction)
         return self.result()
+
+
+def identities(dataset: Any) -> Iterator[Path | str | None]:
+    """What tells each example from the others, whichever model reads it: its file, or else its contents."""
+    if isinstance(dataset, LabelledImages):
+        yield from (image.path for image in dataset.images)
+        return
+    for sample in (dataset[index] for index in range(len(dataset))):
+        parts = [sample[key] for key in ("row", "text", "text_pair") if key in sample]
+        yield Path(sample["im_file"]) if "im_file" in sample else ascii(parts) if parts else None
 
 
 def _place_of(source: Any) -> str:

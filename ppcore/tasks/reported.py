@@ -1,10 +1,11 @@
 """An evaluation whose report is made of tables: the scores, then whatever its task has to show."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ppcore.report.advice import Advice, summarise
 from ppcore.report.charts import learning_curves
 from ppcore.report.pages import dated, write_page
 from ppcore.report.verdicts import verdict_section
@@ -21,6 +22,7 @@ class ReportedEvaluation(Evaluation):
     title: str
     note: str  # what was scored, in a sentence
     sections: Callable[[], Iterable[Markup]]  # called only if the report is written
+    advise: Callable[[Path | None], Sequence[Advice]] | None = None  # from the run's `metrics.jsonl`
 
     @property
     def headline(self) -> dict[str, float]:
@@ -32,12 +34,16 @@ class ReportedEvaluation(Evaluation):
 
     def write_report(self, folder: Path, history: Path | None = None) -> None:
         learning = learning_curves(history, list(self.headline))
+        advice = self.advise and self.advise(history)
         write_page(
             folder / "report.html",
             "evaluation.html",
             evaluation=self,
             about=dated(self.about),
             learning=learning,
+            advice=advice,
             trade=verdict_section(self.verdict),
         )
         log.info("The report is %s", folder / "report.html")
+        if advice:
+            log.info("%s", summarise(advice))

@@ -13,15 +13,26 @@ from ppcore.data.dataset import Dataset
 from ppcore.data.detection.labelled import LabelledFolder
 from ppcore.data.several import as_list, one_or_list
 from ppcore.data.splits.holdout import split_as_trained
-from ppcore.data.splits.learnt import is_learnt
+from ppcore.data.splits.learnt import is_learnt, remember
+from ppcore.data.splits.looks import looks_learnt, remember_looks
+from ppcore.data.tabular.source import CSVDataSet
+from ppcore.data.text.source import TextDataSet
 from ppcore.errors import UserError
+from ppcore.structures import Array
 from ppcore.tasks.base import Facts, Task
 
 log = logging.getLogger(__name__)
 
-_ALL_LEARNT = (
+ALL_LEARNT = (
     "The model was trained on every example of EvalDataset, so a score there says nothing of new ones."
 )
+
+
+def learnt_facts(task: Task, examples: Dataset, facts: Facts, earlier: Facts) -> Facts:
+    """Those by which a model knows these examples again, and all that the `earlier` facts knew."""
+    if not (contents := task.contents(examples, facts)):
+        return {}
+    return remember(contents, earlier) | remember_looks(task.thumbnails(examples), earlier)
 
 
 def load_unseen(task: Task, source: Any, facts: Facts) -> Dataset:
@@ -32,30 +43,37 @@ def load_unseen(task: Task, source: Any, facts: Facts) -> Dataset:
     if isinstance(source, LabelledFolder | ClassFolder):
         dataset = _load_images(task, source, facts)
     else:
-        splits = ["all" if split == "unseen" else split for split in as_list(source.split)]
+        whole = "trainval" if isinstance(source, TextDataSet | CSVDataSet) else "all"  # test rows stay apart
+        splits = [whole if split == "unseen" else split for split in as_list(source.split)]
         dataset = task.load(replace(source, split=one_or_list(splits)), facts)
-    learnt = is_learnt(task.contents(dataset, facts), facts)
-    if not learnt.any():
-        return dataset
-    if learnt.all():  # a run may still watch its progress there
-        log.warning(_ALL_LEARNT)
+    learnt = _which_are_learnt(task, dataset, facts)
+    if learnt.all() or not learnt.any():  # whoever would score it asks `is_all_learnt`
         return dataset
     new = f"{(~learnt).sum()} of {len(learnt)} examples that are new to the model"
     log.info("Scoring the %s, and leaving out %d that it was trained on.", new, learnt.sum())
     return task.subset(dataset, np.flatnonzero(~learnt).tolist())
 
 
-def require_unseen(task: Task, source: Any, dataset: Dataset, facts: Facts) -> None:
-    """Refuse what `load_unseen` gave, if none of it is new."""
+def is_all_learnt(task: Task, source: Any, dataset: Dataset, facts: Facts) -> bool:
+    """Whether none of what `load_unseen` gave is new, although the user did not ask for learnt examples."""
     is_chosen = _leaves_choice(split_as_trained(source, facts), facts)
-    if is_chosen and is_learnt(task.contents(dataset, facts), facts).all():
-        raise UserError(f"{_ALL_LEARNT} Name other data, or pass -o EvalDataset.split=all to score these.")
+    return is_chosen and bool(_which_are_learnt(task, dataset, facts).all())
+
+
+def require_unseen(task: Task, source: Any, dataset: Dataset, facts: Facts) -> None:
+    if is_all_learnt(task, source, dataset, facts):
+        raise UserError(f"{ALL_LEARNT} Name other data, or pass -o EvalDataset.split=all to score these.")
+
+
+def _which_are_learnt(task: Task, dataset: Dataset, facts: Facts) -> Array:
+    learnt, thumbnails = is_learnt(task.contents(dataset, facts), facts), task.thumbnails(dataset)
+    return learnt | looks_learnt(thumbnails, facts) if thumbnails else learnt
 
 
 def has_unseen(task: Task, source: Any, facts: Facts) -> bool:
     """Whether a set has any example that the model has not learnt."""
     dataset = task.load(split_as_trained(source, facts), facts)
-    return not (contents := task.contents(dataset, facts)) or not is_learnt(contents, facts).all()
+    return not (task.contents(dataset, facts) and _which_are_learnt(task, dataset, facts).all())
 
 
 def _leaves_choice(source: Any, facts: Facts) -> bool:

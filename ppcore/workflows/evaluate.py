@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from ppcore.metrics.verdicts import PhotoScores, Verdict
 from ppcore.processors.options import SHARES
 from ppcore.tasks.base import Task
 from ppcore.tasks.detection.task import DetectionTask
-from ppcore.tasks.evaluation import Evaluation
+from ppcore.tasks.evaluation import Evaluation, identities
 from ppcore.tasks.unseen import require_unseen
 
 log = logging.getLogger(__name__)
@@ -113,6 +113,25 @@ def evaluate_model(
         other_way = "" if _why_not_store(model, target) else ", or evaluate again with --store_threshold"
         log.info("To predict with the best threshold, pass --draw_threshold %.2f%s.", threshold, other_way)
     return result
+
+
+def evaluate_alike(models: Sequence[LoadedModel]) -> list[Evaluation]:
+    """Score each model on the same examples: those of their `EvalDataset` that are new to them all."""
+    datasets = [model.dataset("EvalDataset") for model in models]
+    for model, dataset in zip(models, datasets, strict=True):
+        require_unseen(model.task, model.find_source("EvalDataset"), dataset, model.facts)
+    known = [list(identities(dataset)) for dataset in datasets]
+    if not (common := set.intersection(*map(set, known))):
+        raise UserError(
+            "No example of the data is new to every run. Name data that none of them learnt from."
+        )
+    evaluations = []
+    for model, dataset, own in zip(models, datasets, known, strict=True):
+        if len(rows := [row for row, identity in enumerate(own) if identity in common]) < len(own):
+            log.info("%s is scored on the %d examples that are new to every run.", model.path, len(rows))
+            dataset = model.task.subset(dataset, rows)
+        evaluations.append(replace(model.score(model.evaluator(dataset)), examples=dataset))
+    return evaluations
 
 
 def evaluate_file(request: Request, results: str | Path, output_eval: str | Path | None) -> EvaluationResult:

@@ -12,8 +12,11 @@ import pytest
 import ppcore
 from ppcore.cli.main import main
 from ppcore.data.detection.labelled import LabelledFolder
+from ppcore.data.tabular.source import CSVDataSet
 from ppcore.metrics.errors import judge
 from ppcore.report import advice
+from ppcore.report.advice_for_lines import advise_reader
+from ppcore.report.advice_for_tables import advise_regressor
 from ppcore.weights.files import read_description
 from tests.support import ROOT
 
@@ -92,3 +95,45 @@ def test_the_report_goes_by_the_tasks_own_score(name, score):
     rising_run(name, score)
     ppcore.evaluate(f"runs/{name}/model_final", output_eval="out")
     assert f"{score} was still rising" in Path("out/report.html").read_text("utf-8")
+
+
+def earlier_run(name, score, values):
+    """A stored run of a task that is not about photos, with this history."""
+    shutil.copytree(ROOT / "tests/stored_formats/5bbd2aa/data", "data", dirs_exist_ok=True)
+    folder = shutil.copytree(ROOT / "tests/stored_formats/5bbd2aa/runs" / name, Path("runs", name))
+    lines = [{"step": n, "epoch": n, score: value} for n, value in zip((2, 6, 9), values, strict=True)]
+    (folder / "metrics.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    ppcore.evaluate(folder / "model_final", output_eval="out", overrides={"EvalDataset.split": "all"})
+    assert "Train for 20 epochs" in Path("out/report.html").read_text("utf-8")
+    return advice.TrainingRecord.of(folder / "metrics.jsonl", {}, score)
+
+
+def test_a_line_readers():
+    record = earlier_run("crnn", "accuracy", (0.1, 0.5, 0.9))
+    given = advise_reader([("1 2", "12")] * 3 + [("17", "11")] * 4, record)
+    assert [each.title for each in given[1:]] == ["Train for 20 epochs", "Add more lines with 7"]
+    run_all(given)
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("bert_finetune", "SequenceClassification"), ("bert_mlm", "MaskedLM")]
+)
+def test_a_text_models(name, start):
+    shutil.copytree(ROOT / f"tests/modeling/text/references/BertFor{start}", start)
+    record = earlier_run(name, "accuracy", (0.1, 0.5, 0.9))
+    Path("TEXTS.csv").write_text("text\na good film\n" if name == "bert_finetune" else "text\na [MASK]\n")
+    given = advice.advise_classifier(("a", "b"), np.array([[2, 8], [0, 10]]), record, "texts")
+    assert len(given) == 3
+    run_all(given)
+
+
+def test_a_regression_models():
+    record = earlier_run("housing", "rmse", (1, 3, 2))
+    dataset = CSVDataSet(shutil.copy("data/table.csv", "TABLE.csv")).load()
+    dataset = replace(
+        dataset, **{k: list(getattr(dataset, k)) * 5 for k in ("rows", "line_numbers", "paths")}
+    )
+    errors = (np.arange(len(dataset)) == 3).astype(float)
+    given = advise_regressor(dataset, errors, {dataset.features[0]: ["unknown"]}, record)
+    assert len(given) == 4 and f"TABLE.csv:{dataset.line_numbers[3]}" in given[0].evidence
+    run_all(given)

@@ -55,6 +55,9 @@ class CheckedSet:
         """Of each image's bytes."""
         return {Path(path): probe.digest for path, probe in self.probes().items()}
 
+    def thumbnails(self) -> dict[Path, bytes]:
+        return {Path(path): probe.facts.thumbnail for path, probe in self.probes().items()}
+
     def raise_errors(self) -> None:
         """Stop if the set is unusable. The warnings come along, since they are often the reason."""
         if self.problems.has_errors:

@@ -199,6 +199,16 @@ class Cause(Enum):
         "Edits that were made in ppcore are read on top of the label files",
         "For other tools, write the set out with `ppcore ui`.",
     )
+    LEAK_NOT_SCORED = (
+        "note",
+        "Images that repeat a view which training cannot spare, and so are not scored",
+        "To keep the splits as they are, pass -o split_by=given.",
+    )
+    SAME_SCENE = (
+        "note",
+        "Splits whose images share a fixed camera's background, and repeat no view",
+        "The score holds for that camera. For another, score on its photos.",
+    )
     RELOCATED = (
         "note",
         "Files found at another path than the one written",

@@ -60,7 +60,7 @@ class ClassedImages(LabelledImages):
             for image, old in zip(self.images, self.class_ids, strict=True)
             if labels[old] in numbers
         ]
-        return self.of(images, class_names)
+        return replace(self.of(images, class_names), thumbnails=self.thumbnails)
 
     def __getitem__(self, index: int) -> Sample:
         image = self.images[index]

@@ -8,15 +8,14 @@ from typing import NamedTuple
 from ppcore.data.files.delimited import likeliest_delimiter, split_cells
 from ppcore.data.files.disk import Disk
 from ppcore.data.files.naming import fold, words
+from ppcore.data.splits.columns import IS_VALID, SPLIT_COLUMNS
 from ppcore.media.folders import is_image
 
 _CLASS_COLUMNS = (
     *("label", "class", "category", "class name", "label name", "labels", "class id", "target"),
     *("species", "breed", "diagnosis", "dx"),
 )
-_SPLIT_COLUMNS = ("split", "subset", "set", "data set", "partition", "phase", "usage", "is valid")
 _ID_COLUMNS = ("image id", "image name", "image", "filename", "file name", "file", "id code", "id", "name")
-_IS_VALID = {"true": "val", "1": "val", "false": "train", "0": "train"}
 _BIT = re.compile(r"[01](\.0*)?")
 
 
@@ -38,7 +37,7 @@ def read_table(file: Path, text: str, disk: Disk) -> list[Row]:
     header = [" ".join(words(title)) for title in titles]
     if (path := _image_column(header, first, disk)) is None:
         return []
-    label, split = _column(header, _CLASS_COLUMNS), _column(header, _SPLIT_COLUMNS)
+    label, split = _column(header, _CLASS_COLUMNS), _column(header, SPLIT_COLUMNS)
     others = [n for n, title in enumerate(titles) if title and n not in (path, split)]
     if label is None and len(others) == 1 and (split is not None or not is_image(Path(first[path]))):
         label = others[0]
@@ -54,7 +53,7 @@ def read_table(file: Path, text: str, disk: Disk) -> list[Row]:
         names = [titles[n] for n in others if float(cells[n])] if label is None else [cells[label]]
         stated = cells[split] if split is not None and split < len(cells) else ""
         if split is not None and header[split] == "is valid":
-            stated = _IS_VALID.get(stated.lower(), stated)
+            stated = IS_VALID.get(stated.lower(), stated)
         if names:  # a row of zeros leaves its image unused
             written = ";".join(names) if names[1:] else f'"{names[0]}"'
             rows.append(Row(number, f"{_with_suffix(cells[path], disk)} {written}", stated))

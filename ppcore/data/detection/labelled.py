@@ -127,7 +127,12 @@ class DetectionSource:
         if class_names:
             split = with_classes(split, class_names, checked.place, leave_out=leave_out)
         split = with_shape(split, shape, checked.place)
-        return replace(split, digests=checked.digests(), unlabelled=unlabelled_classes(checked))
+        return replace(
+            split,
+            digests=checked.digests(),
+            thumbnails=checked.thumbnails(),
+            unlabelled=unlabelled_classes(checked),
+        )
 
 
 @register

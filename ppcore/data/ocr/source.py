@@ -28,6 +28,7 @@ class LabelledLine:
     aspect: float  # width over height
     owner: Path | None = None  # the list that stands for its set
     digest: bytes = b""  # of the image's file
+    thumbnail: bytes = b""
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,7 @@ class SimpleDataSet:
                             size.width / size.height,
                             owner,
                             hashlib.sha256(raw).digest(),
+                            size.thumbnail,
                         )
                     )
         omissions.report(len(lines))

@@ -1,5 +1,6 @@
 """Which examples are for training and which for evaluation, where the data does not say."""
 
+import filecmp
 import logging
 import re
 import zlib
@@ -15,7 +16,7 @@ from ppcore.files import read_bytes
 
 log = logging.getLogger(__name__)
 
-Split: TypeAlias = Literal["train", "val", "all", "unseen"]
+Split: TypeAlias = Literal["train", "val", "test", "trainval", "all", "unseen"]
 SplitBy: TypeAlias = Literal["auto", "given", "image", "group", "folder"]
 Item = TypeVar("Item")
 
@@ -101,7 +102,7 @@ def assign_files(place: Path, files: Sequence[Path], wanted: str) -> dict[str, t
         if len(found) > 1:
             names = " and ".join(file.name for file in found)
             raise UserError(f"{place}: {names} could each be the same split. Keep one, or name the file.")
-    if train and not val:
+    if train and (not val or filecmp.cmp(train[0], val[0], shallow=False)):  # a copy of train is no split
         return {"TrainDataset": (train[0], "train"), "EvalDataset": (train[0], "unseen")}
     sets: dict[str, tuple[Path, Split]] = {"TrainDataset": (train[0], "all")} if train else {}
     return sets | {"EvalDataset": (val[0], "unseen")}
@@ -161,7 +162,9 @@ def side_of(
     items: Sequence[Item], key: Callable[[Item], str], split: Split, share: float, place: Path
 ) -> list[Item]:
     """One side of a split that is the same in every run. Items with the same key stay together."""
-    if split == "all":
+    if split == "test":
+        raise UserError(f"{place}: has no split column that marks test rows. Choose val or all.")
+    if split in ("all", "trainval"):
         return list(items)
     keys = sorted(set(map(key, items)), key=lambda text: (zlib.crc32(text.encode()), text))
     if len(keys) < 2:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import permutations
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from ppcore.config import register
 from ppcore.data.several import as_list
+from ppcore.data.splits.columns import split_column, stated_side
 from ppcore.data.splits.holdout import Split, check_share, first_share, note_held_out, split_of_each
 from ppcore.data.tabular.cells import DecimalMark
 from ppcore.data.tabular.table import Table, read_table
@@ -48,8 +50,9 @@ class CSVDataSet:
 
     Args:
         path: The file, or several with the same columns in any order.
-        split: All its rows, or one side of a split that is the same in every run. `unseen` is all that
-            the model was not trained on. A list has one for each file.
+        split: All its rows, or one side of a split that is the same in every run, or that its `split`
+            column states. `unseen` is all that the model was not trained on, but for `test` rows.
+            A list has one for each file.
         target: The column or columns to predict; the last numeric one if unset.
         ignore_columns: Columns that are not features, such as an id.
         text_columns: Columns to treat as categories although they hold numbers, such as a postcode.
@@ -87,15 +90,16 @@ class CSVDataSet:
         if stated and targets and stated != list(targets):
             raise UserError(f"target is {stated}, but the model predicts {list(targets)}. Leave it unset.")
         is_trained, first = bool(targets), next(iter(tables.values()))
-        candidates = [name for name in first.numeric if name not in self.ignore_columns]
+        unused = {*self.ignore_columns, *(_split_column(*each)[0] for each in tables.items())}
+        candidates = [name for name in first.numeric if name not in unused]
         targets = list(targets) or stated or candidates[-1:]
         self._check_columns(tables, targets)
         if not is_trained:  # a model checks each row against its own columns
-            self._check_alike(tables)
+            self._check_alike(tables, unused)
 
         splits = dict(zip(self.paths, split_of_each(self.split, len(self.paths)), strict=True))
         chosen = [(p, i) for p, table in tables.items() for i in self._chosen(p, table, targets, splits[p])]
-        features = [name for name in first.columns if name not in (*targets, *self.ignore_columns)]
+        features = [name for name in first.columns if name not in (*targets, *unused)]
         rows = [tables[path].rows[index] for path, index in chosen]
         lines = [tables[path].line_numbers[index] for path, index in chosen]
         return TableSplit(rows, features, targets, lines, [path for path, _ in chosen])
@@ -105,8 +109,11 @@ class CSVDataSet:
         if skipped := sorted(set(range(len(table.rows))) - set(usable)):
             line = table.line_numbers[skipped[0]]
             log.warning("%s:%d: rows with no target are left out; there are %d.", path, line, len(skipped))
-        if not (chosen := self._side(usable, split)):
-            raise UserError(f"{path}: has too few rows with a value for {', '.join(targets)}.")
+        stated = _split_column(path, table)[1]
+        stated = stated and [stated[index] for index in usable]
+        if not (chosen := stated_side(usable, stated, split, partial(self._side, split=split))):
+            marked = f" that are marked {split} and" * bool(stated or split == "test")
+            raise UserError(f"{path}: has too few rows{marked} with a value for {', '.join(targets)}.")
         if split in ("val", "unseen"):
             note_held_out(len(chosen), len(usable), path)
         return chosen
@@ -126,10 +133,10 @@ class CSVDataSet:
             if not set(table.columns) - {*targets, *self.ignore_columns}:
                 raise UserError(f"{path}: no column is left to predict from. Ignore fewer of them.")
 
-    def _check_alike(self, tables: Mapping[Path, Table]) -> None:
+    def _check_alike(self, tables: Mapping[Path, Table], unused: Collection[str | None]) -> None:
         faults = []
         for (path, table), (other_path, other) in permutations(tables.items(), 2):
-            for name in (name for name in table.columns if name not in self.ignore_columns):
+            for name in (name for name in table.columns if name not in unused):
                 if name not in other.columns:
                     faults.append(
                         f"{other_path}: has no column {name}, which {path} has. "
@@ -143,8 +150,12 @@ class CSVDataSet:
         raise_together(faults)
 
     def _side(self, indices: list[int], split: Split) -> list[int]:
-        if split == "all":
-            return indices
+        if split in ("all", "trainval", "test"):
+            return [] if split == "test" else indices
         shuffled = np.random.RandomState(0).permutation(indices).tolist()  # a stream that NumPy keeps fixed
         held_out = first_share(shuffled, self.val_fraction) or set(indices)  # a lone row can still be scored
         return [index for index in indices if (index in held_out) == (split != "train")]
+
+
+def _split_column(path: Path, table: Table) -> tuple[str | None, list[str]]:
+    return split_column(path, dict(zip(table.columns, zip(*table.cells, strict=True), strict=True)))

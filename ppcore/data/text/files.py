@@ -17,6 +17,7 @@ from ppcore.data.files.delimited import (
     split_cells,
     without_remarks,
 )
+from ppcore.data.splits.columns import split_column
 from ppcore.errors import UserError, did_you_mean, raise_together
 from ppcore.files import read_text
 
@@ -46,6 +47,7 @@ class TextRow:
     text: str
     text_pair: str | None = None
     label: str = ""
+    split: str = ""  # if a column states it
 
     def compose_accents(self) -> "TextRow":
         return replace(
@@ -95,6 +97,10 @@ def read_texts(
     )
     values = {name: [cells[index] for _, cells in body] for index, name in enumerate(columns)}
     named = list(text_columns) or _known_texts(columns)
+    of_splits, splits = split_column(
+        path, {k: v for k, v in values.items() if k not in (*named, label_column)}
+    )
+    values = {name: cells for name, cells in values.items() if name != of_splits}
     label = label_column or _label_column(
         {k: v for k, v in values.items() if k not in named}, named, labelled
     )
@@ -103,7 +109,7 @@ def read_texts(
             f"{path}: no column looks like the labels. Its columns are {', '.join(columns)}. "
             "Add a column called label, or name one with -o label_column=NAME."
         )
-    texts = named or [name for name in columns if name != label and not _is_id(name, values[name])]
+    texts = named or [name for name in values if name != label and not _is_id(name, values[name])]
     if len(texts) not in (1, 2):
         raise UserError(
             f"{path}: it is not clear which of {', '.join(columns)} holds the text. "
@@ -111,7 +117,11 @@ def read_texts(
         )
     firsts, seconds = values[texts[0]], values[texts[1]] if texts[1:] else [""] * len(body)
     labels = list(map(compose_accents, values[label])) if label else [""] * len(body)
-    rows = [TextRow(path, line, firsts[i], seconds[i] or None, labels[i]) for i, (line, _) in enumerate(body)]
+    splits = splits or [""] * len(body)
+    rows = [
+        TextRow(path, line, firsts[i], seconds[i] or None, labels[i], splits[i])
+        for i, (line, _) in enumerate(body)
+    ]
     return TextFile(rows, columns, [cells for _, cells in body])
 
 

@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ from ppcore.data.augment import Augmentation, Context
 from ppcore.data.classes import ClassChanges, listed, note_left_out
 from ppcore.data.files.delimited import compose_accents
 from ppcore.data.several import as_list
+from ppcore.data.splits.columns import stated_side
 from ppcore.data.splits.holdout import Split, check_share, side_of, split_of_each
 from ppcore.data.text.files import TextRow, first_place, read_texts
 from ppcore.errors import UserError, did_you_mean, raise_together
@@ -104,8 +107,9 @@ class TextDataSet:
 
     Args:
         path: The file, or several.
-        split: All its rows, or one side of a split that is the same in every run. `unseen` is all that
-            the model was not trained on. A list has one for each file.
+        split: All its rows, or one side of a split that is the same in every run, or that its `split`
+            column states. `unseen` is all that the model was not trained on, but for `test` rows.
+            A list has one for each file.
         val_fraction: The share of rows that the split holds out.
         encoding: That of a file which is not Unicode; guessed if unset.
     """
@@ -131,7 +135,12 @@ class TextDataSet:
         chosen: list[TextRow] = []
         for path, split in zip(self.paths, split_of_each(self.split, len(self.paths)), strict=True):
             file = read_texts(path, text_columns, label_column, labelled=labelled, encoding=self.encoding)
-            side = side_of(_usable(file.rows, labelled), lambda row: row.text, split, self.val_fraction, path)
+            rows = _usable(file.rows, labelled)
+            hold_out = partial(
+                side_of, key=attrgetter("text"), split=split, share=self.val_fraction, place=path
+            )
+            if not (side := stated_side(rows, [row.split for row in rows if row.split], split, hold_out)):
+                raise UserError(f"{path}: its split column marks no row as {split}. Mark some.")
             chosen += map(TextRow.compose_accents, side)  # only now: the split goes by the text as written
         chosen.sort(key=lambda row: len(row.text) + len(row.text_pair or ""))
         return Texts(self.paths[0], chosen, needs_masking=not labelled)

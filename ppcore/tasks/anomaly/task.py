@@ -1,6 +1,7 @@
 """Passing or failing photos, from photos of good parts alone."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,7 @@ class AnomalyTask(Task):
             )
         dataset = checked.split("all" if source.split == "unseen" else source.split)
         assert isinstance(dataset, InspectedImages)
-        return dataset
+        return replace(dataset, thumbnails=checked.thumbnails())
 
     def check(self, sources: Mapping[str, Any]) -> CheckedSet:
         if not isinstance(source := next(iter(sources.values())), AnomalyFolder):
@@ -92,6 +93,11 @@ class AnomalyTask(Task):
 
     def contents(self, dataset: InspectedImages, facts: Facts) -> Sequence[object]:
         return [image.image_id for image in dataset.images]
+
+    def thumbnails(self, dataset: InspectedImages) -> Sequence[bytes]:
+        """A bad photo's is blank: it was never learnt, however little its defect shows at that size."""
+        pairs = zip(super().thumbnails(dataset), dataset.is_bad, strict=False)
+        return [bytes(len(thumbnail)) if is_bad else thumbnail for thumbnail, is_bad in pairs]
 
     def split_facts(self, source: AnomalyFolder) -> Facts:
         return {"split_by": source.split_by}

@@ -1,9 +1,7 @@
 """An image classifier's scores and report."""
 
-import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +14,11 @@ from ppcore.errors import UserError
 from ppcore.metrics.classification import balanced_accuracy, confusion_counts, score_classes, top_accuracy
 from ppcore.metrics.verdicts import PhotoScores, Verdict
 from ppcore.processors.classification import Classification, chance_of_fault
-from ppcore.report.advice import TrainingRecord, advise_classifier, summarise
+from ppcore.report.advice import TrainingRecord, advise_classifier
 from ppcore.report.classification import ImageClassReport
 from ppcore.tasks.base import Facts
 from ppcore.tasks.evaluation import Evaluator
 from ppcore.tasks.reported import ReportedEvaluation
-
-log = logging.getLogger(__name__)
 
 _TOP = 5
 
@@ -30,15 +26,9 @@ _TOP = 5
 @dataclass(frozen=True, kw_only=True)
 class ImageClassEvaluation(ReportedEvaluation):
     report: ImageClassReport
-    model_facts: Facts
 
     def write_report(self, folder: Path, history: Path | None = None) -> None:
-        record = TrainingRecord.of(history, self.model_facts, "balanced_accuracy")
-        advice = advise_classifier(self.report.dataset.class_names, self.report.counts, record)
-        advised = replace(self, sections=partial(self.report.sections, advice))
-        ReportedEvaluation.write_report(advised, folder, history)
-        if advice:
-            log.info("%s", summarise(advice))
+        super().write_report(folder, history)
         write_table(folder / "label_mistakes.csv", self.report.mistake_rows())
 
 
@@ -83,7 +73,9 @@ class ImageClassEvaluator(Evaluator):
             note=f"{np.trace(counts)} of {len(dataset)} images are right",
             sections=report.sections,
             report=report,
-            model_facts=self.facts,
+            advise=lambda history: advise_classifier(
+                names, counts, TrainingRecord.of(history, self.facts, "balanced_accuracy")
+            ),
         )
         # Of two classes, the likelier is the one that has half. Of more, it follows from no one threshold.
         threshold = self.facts.get(

@@ -107,7 +107,8 @@ class ImageClassificationTask(Task):
         images = {image.path: image for name in wanted for image in checked.split(name).images}
         if not images:
             raise UserError(f"{checked.place}: {source.split} has no image of the classes that are kept.")
-        return ClassedImages.of(list(images.values()), checked.class_names), checked.place
+        split = ClassedImages.of(list(images.values()), checked.class_names)
+        return replace(split, thumbnails=checked.thumbnails()), checked.place
 
     def learn_facts(self, dataset: ClassedImages, plans: Mapping[str, Plan]) -> Facts:
         counts = dataset.counts()

@@ -7,8 +7,7 @@ from typing import Any
 
 from ppcore.data.dataset import LabelledImages
 from ppcore.data.detection.statistics import SetStatistics
-from ppcore.files import read_bytes
-from ppcore.media.image import probe_image
+from ppcore.media.image import any_is_flat
 from ppcore.tasks.recipe import Choice, Recipe
 
 # Lengths are pixels at the network's input.
@@ -40,9 +39,8 @@ class DetectionRecipe(Recipe):
 
 
 def _stretch(dataset: LabelledImages) -> Iterator[Choice]:
-    """Each image's own range, since a sensor's levels drift. Some sixteen images stand for the set."""
-    paths = [image.path for image in dataset.images if image.path.suffix.lower() not in (".jpg", ".jpeg")]
-    if any(probe_image(read_bytes(path), str(path)).is_flat for path in paths[:: len(paths) // 16 + 1]):
+    """Each image's own range, since a sensor's levels drift."""
+    if any_is_flat([image.path for image in dataset.images]):
         yield Choice(
             {"stretch": "auto"}, "images of 16 bits use so few of their levels that they would be flat"
         )

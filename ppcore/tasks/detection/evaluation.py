@@ -138,8 +138,11 @@ class DetectionEvaluator(DetectionRecorder):
         self.good_ids = class_ids_of(facts.get("good_classes", ()), dataset.class_names)
 
     def update(self, index: int, prediction: Detections) -> None:
-        if not self.is_scored.all():  # a class that is left out has no false alarms either
-            prediction = prediction[self.is_scored[prediction.class_ids]]
+        # A class that is left out, or that this image's set never labelled, has no false alarms.
+        unlabelled = self.dataset.unlabelled.get(self.dataset.images[index].part, ())
+        is_scored = self.is_scored & [name not in unlabelled for name in self.dataset.class_names]
+        if not is_scored.all():
+            prediction = prediction[is_scored[prediction.class_ids]]
         super().update(index, prediction)
 
     def take_as_good(self, classes: Sequence[str]) -> None:

@@ -1,5 +1,6 @@
 """Reading the text in images of single lines."""
 
+import hashlib
 import logging
 import unicodedata
 from collections import Counter
@@ -23,6 +24,8 @@ from ppcore.errors import UserError
 from ppcore.media.image import read_image
 from ppcore.metrics.ocr import error_share, score_lines
 from ppcore.processors.ocr import LineProcessor, RecognisedText, RecResizeImg
+from ppcore.report.advice import TrainingRecord
+from ppcore.report.advice_for_lines import advise_reader
 from ppcore.report.gallery import data_address
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array, Sample
@@ -117,6 +120,14 @@ class LineRecognitionTask(Task):
 
     def contents(self, dataset: LabelledLines, facts: Facts) -> Sequence[object]:
         return [line.digest for line in dataset.lines]
+
+    def thumbnails(self, dataset: LabelledLines) -> Sequence[bytes]:
+        """Each under a pattern that follows from its text, since lines that differ by a digit look alike."""
+        return (
+            [_with_pattern(line) for line in dataset.lines]
+            if all(line.thumbnail for line in dataset.lines)
+            else ()
+        )
 
     def training_files(self, source: Any) -> Sequence[Path]:
         return source.lists if isinstance(source, SimpleDataSet) else ()
@@ -232,7 +243,13 @@ class _LineEvaluator(Evaluator):
             title="Text-line recognition",
             note=f"{len(self.pairs) - len(self.wrong)} of {len(self.pairs)} lines are right",
             sections=partial(_sections, self.wrong),
+            advise=lambda history: advise_reader(self.pairs, TrainingRecord.of(history, {}, "accuracy")),
         )
+
+
+def _with_pattern(line: LabelledLine) -> bytes:
+    pattern = hashlib.shake_128(unicodedata.normalize("NFC", line.text).encode()).digest(len(line.thumbnail))
+    return (np.frombuffer(line.thumbnail, np.uint8) // 2 + np.frombuffer(pattern, np.uint8) // 2).tobytes()
 
 
 def _label_lists(path: Path) -> list[Path]:

@@ -143,7 +143,7 @@ class RegressionTask(Task):
         return means | {name: known[0] for name, known in facts["categories"].items()}
 
     def evaluator(self, dataset: TableSplit, facts: Facts) -> RegressionEvaluator:
-        return RegressionEvaluator(dataset)
+        return RegressionEvaluator(dataset, facts)
 
 
 def _processor(facts: Facts) -> RowProcessor:

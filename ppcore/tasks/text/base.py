@@ -14,6 +14,7 @@ from ppcore.data.tabular.table import write_table
 from ppcore.data.text.files import TEXT_SUFFIXES, TextRow, first_place, read_texts
 from ppcore.data.text.source import TextDataSet, Texts
 from ppcore.errors import UserError
+from ppcore.outputs import kept_current
 from ppcore.processors.wordpiece import WordPiece
 from ppcore.runtime.predictor import Predictor
 from ppcore.tasks.base import Facts, Task
@@ -153,10 +154,13 @@ class TextTask(Task):
             except UserError as error:
                 raise UserError(f"{path}:{row.line}: {error}") from None
         order = sorted(range(len(samples)), key=lambda index: len(samples[index]["encoding"].ids))
-        found = dict(zip(order, predictor.run(samples[index] for index in order), strict=True))
-        rows = [[*cells, *self.cells(found[index])] for index, cells in enumerate(file.cells)]
-        output = output_dir / f"{path.stem}_predictions.csv"
-        write_table(output, [[*file.columns, "prediction", "score"], *rows])
+        rows, output = [[*cells, "", ""] for cells in file.cells], output_dir / f"{path.stem}_predictions.csv"
+        with kept_current(
+            lambda: write_table(output, [[*file.columns, "prediction", "score"], *rows])
+        ) as note:
+            for index, found in zip(order, predictor.run(samples[index] for index in order), strict=True):
+                rows[index][-2:] = self.cells(found)
+                note()
         return output
 
     @abstractmethod

@@ -20,6 +20,7 @@ from ppcore.errors import UserError
 from ppcore.metrics.classification import score_classes
 from ppcore.processors.classification import Classification
 from ppcore.processors.text import TextClassProcessor
+from ppcore.report.advice import TrainingRecord, advise_classifier
 from ppcore.report.classification import class_sections
 from ppcore.runtime.predictor import Predictor
 from ppcore.structures import Array
@@ -137,7 +138,7 @@ class TextClassificationTask(TextTask):
         return "A short example of a text."
 
     def evaluator(self, dataset: Texts, facts: Facts) -> Evaluator:
-        return _TextClassEvaluator(dataset, facts["class_names"])
+        return _TextClassEvaluator(dataset, facts)
 
     def shown(self, prediction: Classification) -> str:
         return "\t".join(self.cells(prediction))
@@ -147,8 +148,9 @@ class TextClassificationTask(TextTask):
 
 
 class _TextClassEvaluator(Evaluator):
-    def __init__(self, dataset: Texts, class_names: Sequence[str]) -> None:
+    def __init__(self, dataset: Texts, facts: Facts) -> None:
         super().__init__(dataset)
+        self.facts, class_names = facts, facts["class_names"]
         self.class_names, self.truth = class_names, dataset.class_ids(class_names)
         self.counts = np.zeros((len(class_names),) * 2, np.int64)  # by true and by predicted class
         self.wrong: list[tuple[TextRow, str, Classification]] = []
@@ -165,6 +167,9 @@ class _TextClassEvaluator(Evaluator):
             title="Text classification",
             note=f"{np.trace(self.counts)} of {len(self.dataset)} texts are right",
             sections=partial(_sections, self.wrong, self.class_names, self.counts),
+            advise=lambda history: advise_classifier(
+                self.class_names, self.counts, TrainingRecord.of(history, self.facts, "accuracy"), "texts"
+            ),
         )
 
 

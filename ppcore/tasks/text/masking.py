@@ -12,6 +12,7 @@ from ppcore.data.text.source import EncodedTexts, MaskTokens, Texts
 from ppcore.errors import UserError
 from ppcore.processors.text import Fills, MaskFillProcessor, places_to_hide
 from ppcore.processors.wordpiece import MASK, WordPiece
+from ppcore.report.advice import TrainingRecord, most_promising, still_improving
 from ppcore.tasks.base import Facts
 from ppcore.tasks.evaluation import Evaluator
 from ppcore.tasks.reported import MISTAKES_SHOWN, ReportedEvaluation
@@ -100,6 +101,9 @@ class _FillEvaluator(Evaluator):
             title="Masked language model",
             note=f"{self.right} of {self.hidden} hidden tokens are right",
             sections=self._sections,
+            advise=lambda history: most_promising(
+                still_improving(TrainingRecord.of(history, {}, "accuracy"))
+            ),
         )
 
     def _sections(self) -> list[Markup]:

@@ -63,8 +63,9 @@ def check_data(
         checked = CheckedSet(paths[0] if paths else Path(), "unknown", {}, Problems())
         checked.problems.add(Cause.UNUSABLE, str(error))
 
-    is_stretched = any("stretch" in choice.settings for choice in recipe)
-    if not (is_stretched or (config and stretch_of(config.parts["TrainReader"].sample_transforms))):
+    if config and not stretch_of(
+        config.parts["TrainReader"].sample_transforms
+    ):  # or training would see to it
         check_levels(checked)
     result = CheckResult(checked, recipe)
     if result.usable and (to_coco or preview) and (not checked.splits or has_classes(checked)):

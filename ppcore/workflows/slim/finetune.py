@@ -11,7 +11,6 @@ from typing import Any
 
 from ppcore.config import Config
 from ppcore.config.node import OriginKind
-from ppcore.data.splits.learnt import remember
 from ppcore.engine.distributed import Ranks
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import CheckedConfig
@@ -27,6 +26,7 @@ from ppcore.outputs import replacing
 from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import Bundle, is_bundle
 from ppcore.slim.settings import SECTIONS
+from ppcore.tasks.unseen import learnt_facts
 from ppcore.weights.files import read_description
 from ppcore.workflows.slim.benchmark import BundleEvaluator, export_float
 from ppcore.workflows.train.assembly import run_length
@@ -60,7 +60,7 @@ def open_to_slim(request: Request, name: str | None) -> CheckpointModel:
         facts = source.task.also_learnt(source.find_source("TrainDataset"), source.facts)
     else:
         with suppress(UserError):  # whatever needs the data will say so
-            facts = remember(source.task.contents(source.dataset("TrainDataset"), source.facts), source.facts)
+            facts = learnt_facts(source.task, source.dataset("TrainDataset"), source.facts, source.facts)
     return CheckpointModel(
         source.experiment.with_facts(facts), source.network, source.slim_plan, source.path, {}
     )

@@ -20,6 +20,7 @@ from ppcore.files import write_atomically
 from ppcore.kernels import fast_kernels, tuned_for_batches
 from ppcore.tasks.base import Facts
 from ppcore.tasks.recipe import choices_in, explain_choices
+from ppcore.tasks.unseen import ALL_LEARNT
 from ppcore.workflows.train.assembly import Training
 from ppcore.workflows.train.fitting import run_fit
 from ppcore.workflows.train.resuming import find_checkpoint, resume_from
@@ -89,6 +90,11 @@ def train(
                 experiment = experiment.with_facts({**resumed["facts"], **experiment.facts})
             examples = examples or first_read or experiment.dataset("TrainDataset")
             training = Training(experiment, examples, distillation, evaluate, pretrained)
+            if training.scorer and training.scorer.has_nothing_new and facts is None:
+                log.warning(
+                    "%s This run is not scored. For a score, name other data as EvalDataset.", ALL_LEARNT
+                )
+                training.scorer = None
             if ranks.is_main and resume is None:
                 held.enter_context(folder.claimed())
             if ranks.is_main and checkpoint is None:

@@ -12,6 +12,7 @@ from ppcore.engine.run_folder import BEST, FINAL
 from ppcore.experiment.core import Experiment
 from ppcore.modeling.model import Model
 from ppcore.tasks.evaluation import Evaluation
+from ppcore.tasks.unseen import is_all_learnt
 from ppcore.weights.files import read_description, read_weights
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,13 @@ class RunScorer:
         self.experiment, self.ranks = experiment, experiment.ranks
         self.dataset: Dataset = experiment.dataset("EvalDataset")
         self.latest: Evaluation | None = None
+
+    @property
+    def has_nothing_new(self) -> bool:
+        experiment = self.experiment
+        return is_all_learnt(
+            experiment.task, experiment.source("EvalDataset"), self.dataset, experiment.facts
+        )
 
     def score(self, model: Model, averages: Mapping[str, Any]) -> dict[str, float]:
         """The metrics of the model with its averaged weights."""

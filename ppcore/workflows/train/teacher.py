@@ -40,7 +40,7 @@ from ppcore.weights.load import arrays_of, load_leniently
 log = logging.getLogger(__name__)
 
 # These describe a model, and how it read its data. Its other lists and tables describe the data.
-_OWN_FACTS = ("anchors", "encoder", "learnt", "learnt_from", "class_changes")
+_OWN_FACTS = ("anchors", "encoder", "learnt", "learnt_looks", "learnt_from", "class_changes")
 
 
 def teacher_config(settings: Distill, class_names: Sequence[str] = ()) -> CheckedConfig:

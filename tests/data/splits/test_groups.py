@@ -184,3 +184,30 @@ def test_a_set_too_small_to_split_can_be_scored_whole(tmp_path):
     path = write(tmp_path, {"a.jpg": None})
     config = compose_config(TINY_DETECTOR, data=path, overrides=["EvalDataset.split=all"])
     assert len(resolve(CheckedConfig.of(config)).dataset("EvalDataset")) == 1
+
+
+def on_a_belt(seed):
+    """One background, and a small part that lies anywhere on it."""
+    pixels, (x, y) = np.array(picture(0, (160, 160))) // 2, divmod(seed * 37 % 100, 10)
+    pixels[y * 15 + 3 :][:10, x * 15 + 3 :][:, :10] += 120
+    return Image.fromarray(pixels)
+
+
+@pytest.mark.parametrize(("in_train", "in_val"), [(0, 0), (3, 3), (12, 3), (20, 10)])
+def test_a_fixed_cameras_repeated_views_are_taken_out_and_its_background_is_no_leak(
+    tmp_path, in_train, in_val
+):
+    views = {f"train/{n}x.png": n % in_val if n < in_train else n + 20 for n in range(40)}
+    views |= {f"val/{n}y.png": n for n in range(10)}
+    pictures = {
+        name: ImageEnhance.Brightness(on_a_belt(seed)).enhance(1 - number / 5000)
+        for number, (name, seed) in enumerate(views.items())
+    }
+    checked = LabelledFolder(str(write(tmp_path, pictures))).check()
+    train, val = (
+        [views[path.relative_to(tmp_path).as_posix()] for path in checked.splits[name].paths]
+        for name in ("train", "val")
+    )
+    assert not set(train) & set(val) and len(train) >= 20 and len(val) >= 5
+    assert in_train or (len(train), len(val)) == (40, 10)
+    assert not places(checked, Cause.NEIGHBOURS) + places(checked, Cause.LEAK)

@@ -108,7 +108,8 @@ def test_a_masked_model_learns_and_scores_the_same_in_its_bundle(references, tmp
     for name in ("train.txt", "dev.txt"):
         (tmp_path / name).write_text("".join("good " * (n % 7 + 2) + "film\n" for n in range(48)))
     start = {"pretrain_weights": str(references / "DistilBertForMaskedLM"), "save_dir": tmp_path}
-    run = ppcore.train("bert_mlm", tmp_path, {**QUICKLY, **start, "epoch": 8, "snapshot_epoch": 8})
+    by_heart = {"TrainDataset.split": "all", "EvalDataset.split": "all", "epoch": 8, "snapshot_epoch": 8}
+    run = ppcore.train("bert_mlm", tmp_path, {**QUICKLY, **start, **by_heart})
     losses = [line["loss"] for line in metric_lines(run.folder) if "loss" in line]
     assert losses[-1] < losses[0] / 2
     assert run.metrics["accuracy"] > 0.5
