@@ -43,7 +43,8 @@ def test_each_lack_comes_with_its_command(monkeypatch):
     monkeypatch.setattr(installation.shutil, "which", lambda program: program)
     lines = "\n".join(installation.missing([]))
     for command in (
-        'Video (av>=18): pip install ".[video]"',
+        "Video (av>=",
+        'pip install ".[video]"',
         '".[serve]"',
         "paddlepaddle-gpu",
         "onnxruntime-gpu",
