@@ -9,7 +9,7 @@ from typing import Unpack, get_args
 import numpy as np
 
 from ppcore.api.request import chosen_runtime, require_choice, verb
-from ppcore.compat.tracking import tracker_section
+from ppcore.compat.tracking import ASSEMBLY_KEYS, is_assembled, tracker_section
 from ppcore.config import Config
 from ppcore.config.loader import read_config
 from ppcore.config.overrides import Overrides, partition
@@ -70,8 +70,8 @@ def track(
     Args:
         detections: A file of boxes in MOTChallenge's format, in place of a model. It needs `fps`, or the
             `infer_video` to draw on.
-        tracker: `QuickTracker` (the default), `JDETracker`, `OCSORTTracker`, or a YAML file that chooses one.
-            In Python, also its settings with the class as `name`.
+        tracker: `QuickTracker` (the default), `JDETracker`, `OCSORTTracker`, `BOTSORTTracker`, or a YAML
+            file that chooses one. In Python, also its settings with the class as `name`.
         threshold: The score above which the detector is usually right, which the tracker's thresholds
             follow. It is the model's own by default, and 0.5 for `detections`.
         line: Where crossings are counted: `[NAME=]x1,y1,x2,y2` in pixels. In Python, also two points, or
@@ -96,6 +96,12 @@ def track(
         for flag, value in {**for_models, "data": data, "prompt": prompt, **options}.items():
             if value is not None:
                 raise UserError(f"--{flag} is for a model, and --detections takes its place. Leave one out.")
+        if infer_video is None and getattr(chosen, "camera_motion", False):
+            name = type(chosen).__name__
+            raise UserError(
+                f"{name} takes the camera's movement from the frames. Add --infer_video, or "
+                f"-o {name}.camera_motion=false."
+            )
         stored = StoredDetections(Path(detections).expanduser())
         named, numbers = thresholds_by_class(threshold), stored.class_numbers
         threshold, by_class = named.pop(None, USUAL_THRESHOLD), {str(name): named[name] for name in named}
@@ -135,10 +141,14 @@ def _split_off_tracker(
         choice = tracker_section(read_config(choice), tracker_names())
     config = request.config
     whole = config if config is None or isinstance(config, Config) else read_config(config)
-    if not has_model:
-        return request, build_tracker(choice, request.overrides, whole)
     keys = [KEY, *tracker_names()]
     own, others = partition(request.overrides, keys)
+    if whole and is_assembled(whole):
+        whole = tracker_section(whole.with_overrides(partition(others, ASSEMBLY_KEYS)[0]), tracker_names())
+        if has_model:
+            return replace(request, overrides=others), build_tracker(choice, own, whole)
+    if not has_model:
+        return request, build_tracker(choice, request.overrides, whole)
     base = None
     if whole and any(key in whole for key in keys):
         rest = whole.without(*keys)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from ppcore.compat import paddleocr
+from ppcore.compat import paddleocr, tracking
 from ppcore.config import Config
 from ppcore.config.loader import read_config
 from ppcore.config.node import Node, Origin, OriginKind
@@ -50,6 +50,9 @@ def compose_config(
     if paddleocr.is_paddleocr(config):
         in_their_terms, overrides = partition(overrides, paddleocr.SECTIONS)
         config = paddleocr.translate(config.with_overrides(in_their_terms))
+    if tracking.is_assembled(config):
+        in_their_terms, overrides = partition(overrides, tracking.ASSEMBLY_KEYS)
+        config = tracking.detector_section(config.with_overrides(in_their_terms))
     if advanced is not None:
         config = _with_advanced(config, advanced)
     # Without a task, checking the config will say what is wrong with its architecture.

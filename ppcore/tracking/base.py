@@ -15,7 +15,10 @@ _FEW_PAIRS = 2500
 
 
 class Tracker(Protocol):
-    """A registered class that gives objects ids which last from frame to frame."""
+    """A registered class that gives objects ids which last from frame to frame.
+
+    If it also has `see(image, found)`, that is called with each RGB frame, just before `update`.
+    """
 
     @property
     def memory(self) -> float:

@@ -1,7 +1,8 @@
 """ByteTrack (Zhang et al., 2022), under PaddleDetection's name and settings."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,9 +26,89 @@ _VALUE_NOISE, _VELOCITY_NOISE = 1 / 20, 1 / 160  # standard deviations, in box h
 _LOW_SCORE_IOU, _SECOND_SIGHT_IOU, _DUPLICATE_IOU = 0.5, 0.3, 0.85
 
 
+class ByteRules(NamedTuple):
+    """How boxes are matched. A score that is None follows the model's threshold."""
+
+    confident: float | None
+    doubtful: float | None
+    starts: float | None
+    least_overlap: float  # of a confident box with a confirmed track
+    weighs_by_score: bool = True
+    shows_unconfirmed: bool = False
+
+
+class ByteTracker(BoxTracker):
+    """The rounds of matching that ByteTrack and BoT-SORT share."""
+
+    track_buffer: int
+    min_box_area: float
+    vertical_ratio: float = 0
+
+    @property
+    @abstractmethod
+    def rules(self) -> ByteRules: ...
+
+    @property
+    def memory(self) -> float:
+        return (self.track_buffer + 1) / STEPS_PER_SECOND
+
+    def _columns(self) -> list[Any]:
+        return [("is_confirmed", bool), ("born", np.int64)]
+
+    def _step(self, seen: Sightings) -> tuple[Array, Array]:
+        self._drop_unconfirmed_and_duplicates()
+        is_confirmed, state = self.tracks["is_confirmed"], self.tracks["state"]
+        state[~self._was_just_seen(), kalman.VELOCITY, 3] = 0  # a lost box keeps its size
+        noises = _variances(state[:, kalman.VALUE], _VALUE_NOISE, 1e-2)
+        drifts = _variances(state[:, kalman.VALUE], _VELOCITY_NOISE, 1e-5)
+        expected = kalman.predicted(state, self._steps_unseen(), noises, drifts)
+
+        overlaps = overlaps_of(_boxes(expected), seen.boxes) * self._same_class(seen)
+        rules = self.rules
+        weighted = overlaps * seen.relative if rules.weighs_by_score else overlaps
+        is_confident = seen.at_least(rules.confident, 0.6)
+        is_doubtful = seen.at_least(rules.doubtful, 0.1) & ~is_confident
+        pairs = Matching(*overlaps.shape)
+        pairs.add(weighted - rules.least_overlap, is_confirmed, is_confident)
+        pairs.add(overlaps - _LOW_SCORE_IOU, is_confirmed & self._was_just_seen(), is_doubtful)
+        pairs.add(weighted - _SECOND_SIGHT_IOU, ~is_confirmed, is_confident)
+
+        measured, matched = _measured(seen.boxes), expected[pairs.tracks]
+        errors = _variances(matched[:, kalman.VALUE], _VALUE_NOISE, 1e-1)
+        matched = kalman.corrected(matched, measured[pairs.detections], errors)
+        self._note(pairs.tracks, seen, pairs.detections, matched)
+        is_confirmed[pairs.tracks] = True
+
+        new = np.flatnonzero(pairs.is_free_detection & is_confident & seen.at_least(rules.starts, 0.7))
+        values = measured[new]
+        spreads = _variances(values, 2 * _VALUE_NOISE, 1e-2), _variances(values, 10 * _VELOCITY_NOISE, 1e-5)
+        added = self._start(seen, new, kalman.started(values, *spreads))
+        self.tracks["is_confirmed"][added], self.tracks["born"][added] = self.frame == 1, self.frame
+
+        may_show = self.tracks["is_confirmed"] | rules.shows_unconfirmed
+        shown = np.flatnonzero(may_show & (self.tracks["frame"] == self.frame))
+        boxes = _boxes(self.tracks["state"][shown])
+        kept = is_plausible(boxes, self.min_box_area, self.vertical_ratio)
+        return shown[kept], boxes[kept]
+
+    def _drop_unconfirmed_and_duplicates(self) -> None:
+        """Where a lost track and a seen one lie on each other, the one with the shorter history goes."""
+        tracks, is_seen = self.tracks, self._was_just_seen()
+        is_kept = is_seen | tracks["is_confirmed"]
+        seen, lost = np.flatnonzero(is_seen), np.flatnonzero(is_kept & ~is_seen)
+        state = tracks["state"].copy()
+        state[:, kalman.VALUE] += state[:, kalman.VELOCITY] * (self._steps_unseen() - self.steps)[:, None]
+        boxes, length = _boxes(state), tracks["frame"] - tracks["born"]
+        first, second = true_places(overlaps_of(boxes[seen], boxes[lost]) > _DUPLICATE_IOU)
+        first, second = seen[first], lost[second]
+        shorter = np.where(length[first] > length[second], second, first)
+        is_kept[shorter[tracks["class_id"][first] == tracks["class_id"][second]]] = False
+        self.tracks = tracks[is_kept]
+
+
 @register
 @dataclass(eq=False)
-class JDETracker(BoxTracker):
+class JDETracker(ByteTracker):
     """ByteTrack: confident boxes are matched first, and doubtful ones then keep the other tracks going.
 
     Args:
@@ -57,59 +138,9 @@ class JDETracker(BoxTracker):
         self.reset()
 
     @property
-    def memory(self) -> float:
-        return (self.track_buffer + 1) / STEPS_PER_SECOND
-
-    def _columns(self) -> list[Any]:
-        return [("is_confirmed", bool), ("born", np.int64)]
-
-    def _step(self, seen: Sightings) -> tuple[Array, Array]:
-        self._drop_unconfirmed_and_duplicates()
-        is_confirmed, state = self.tracks["is_confirmed"], self.tracks["state"]
-        state[~self._was_just_seen(), kalman.VELOCITY, 3] = 0  # a lost box keeps its size
-        noises = _variances(state[:, kalman.VALUE], _VALUE_NOISE, 1e-2)
-        drifts = _variances(state[:, kalman.VALUE], _VELOCITY_NOISE, 1e-5)
-        expected = kalman.predicted(state, self._steps_unseen(), noises, drifts)
-
-        overlaps = overlaps_of(_boxes(expected), seen.boxes) * self._same_class(seen)
-        is_confident, weighted = seen.at_least(self.conf_thres, 0.6), overlaps * seen.relative
-        is_doubtful = seen.at_least(self.low_conf_thres, 0.1) & ~is_confident
-        pairs = Matching(*overlaps.shape)
-        pairs.add(weighted - (1 - self.match_thres), is_confirmed, is_confident)
-        pairs.add(overlaps - _LOW_SCORE_IOU, is_confirmed & self._was_just_seen(), is_doubtful)
-        pairs.add(weighted - _SECOND_SIGHT_IOU, ~is_confirmed, is_confident)
-
-        measured, matched = _measured(seen.boxes), expected[pairs.tracks]
-        errors = _variances(matched[:, kalman.VALUE], _VALUE_NOISE, 1e-1)
-        matched = kalman.corrected(matched, measured[pairs.detections], errors)
-        self._note(pairs.tracks, seen, pairs.detections, matched)
-        is_confirmed[pairs.tracks] = True
-
-        may_start = seen.at_least(self.conf_thres if self.det_thresh is None else self.det_thresh, 0.7)
-        new = np.flatnonzero(pairs.is_free_detection & is_confident & may_start)
-        values = measured[new]
-        spreads = _variances(values, 2 * _VALUE_NOISE, 1e-2), _variances(values, 10 * _VELOCITY_NOISE, 1e-5)
-        added = self._start(seen, new, kalman.started(values, *spreads))
-        self.tracks["is_confirmed"][added], self.tracks["born"][added] = self.frame == 1, self.frame
-
-        shown = np.flatnonzero(self.tracks["is_confirmed"] & (self.tracks["frame"] == self.frame))
-        boxes = _boxes(self.tracks["state"][shown])
-        kept = is_plausible(boxes, self.min_box_area, self.vertical_ratio)
-        return shown[kept], boxes[kept]
-
-    def _drop_unconfirmed_and_duplicates(self) -> None:
-        """Where a lost track and a seen one lie on each other, the one with the shorter history goes."""
-        tracks, is_seen = self.tracks, self._was_just_seen()
-        is_kept = is_seen | tracks["is_confirmed"]
-        seen, lost = np.flatnonzero(is_seen), np.flatnonzero(is_kept & ~is_seen)
-        state = tracks["state"].copy()
-        state[:, kalman.VALUE] += state[:, kalman.VELOCITY] * (self._steps_unseen() - self.steps)[:, None]
-        boxes, length = _boxes(state), tracks["frame"] - tracks["born"]
-        first, second = true_places(overlaps_of(boxes[seen], boxes[lost]) > _DUPLICATE_IOU)
-        first, second = seen[first], lost[second]
-        shorter = np.where(length[first] > length[second], second, first)
-        is_kept[shorter[tracks["class_id"][first] == tracks["class_id"][second]]] = False
-        self.tracks = tracks[is_kept]
+    def rules(self) -> ByteRules:
+        starts = self.conf_thres if self.det_thresh is None else self.det_thresh
+        return ByteRules(self.conf_thres, self.low_conf_thres, starts, 1 - self.match_thres)
 
 
 def _measured(boxes: Array) -> Array:

@@ -79,6 +79,8 @@ def tracked(
     tracker.reset(threshold)
     for frame in frames:
         found = _rescaled(frame.prediction, by_class, threshold) if by_class else frame.prediction
+        if hasattr(tracker, "see"):
+            tracker.see(frame.image, found)
         followed = tracker.update(found, time_of(frame))
         if by_class:
             followed = replace(followed, scores=followed.data.pop(_OWN_SCORES, followed.scores))

@@ -8,10 +8,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import paddle
 import pytest
 
 import ppcore
 from ppcore.cli.main import main
+from ppcore.config.loader import read_config
 from ppcore.media.video import VideoReader
 from ppcore.tracking.mot_format import BoxFile
 from ppcore.tracking.scores import TrackScorer
@@ -111,6 +113,7 @@ def test_boxes_as_people_save_them(text):
         (LINES + "-1,-1,1,2,3,4,1", {}, "det.txt:3: has a frame outside"),
         (LINES + "3,-1,nan,2,3,4,1", {}, "det.txt:3: has a number that is not finite"),
         (LINES, {"fps": None}, "needs the frame rate"),
+        (LINES, {"tracker": "BOTSORTTracker"}, "takes the camera's movement from the frames"),
         (LINES, {"weights": FIXTURE}, "--weights is for a model"),
         (LINES, {"truth": "det.txt"}, "frame 1 has the id -1"),
     ],
@@ -130,6 +133,31 @@ def test_paddledetections_configs_give_their_tracker(shared, file, chosen):
     Path("det.txt").write_text(LINES.replace("0.9", "0.45").replace("0.8", "0.45"))  # too low for a default
     result = ppcore.track(detections="det.txt", fps=30, tracker=shared / "upstream-configs/mot" / file)
     assert (result.counts["tracker"], result.counts["tracks"]) == (chosen, {"object": 1})
+
+
+@pytest.mark.parametrize(
+    "file", ["bytetrack/bytetrack_yolox", "ocsort/ocsort_yolox", "botsort/botsort_ppyoloe"]
+)
+def test_paddledetections_configs_track_with_their_detector(shared, file):
+    config = shared / f"upstream-configs/mot/{file}.yml"
+    small = {"width_mult": 0.125, "depth_mult": 0.33}
+    model = ppcore.build_model(ppcore.load_config(config, small))
+    paddle.save(model.state_dict(), "detector.pdparams")
+    clip, overrides = write_clip("clip.mp4", moving_scene(2)), small | {"det_weights": "detector.pdparams"}
+    result = ppcore.track(None, clip, overrides, config=config, image_size=64, visualize=False)
+    assert result.counts["tracker"] == read_config(config)["ByteTrack"]["tracker"]
+    assert result.counts["frames"] == 2
+
+
+def test_an_assembled_config_brings_its_trackers_settings_and_refuses_appearance(shared):
+    Path("det.txt").write_text(LINES.replace("0.9", "0.45").replace("0.8", "0.45"))
+    folder, boxes = shared / "upstream-configs/mot", {"detections": "det.txt", "fps": 30}
+    config = folder / "botsort/botsort_ppyoloe.yml"
+    assert ppcore.track(config=config, **boxes).counts["tracks"] == {"object": 1}
+    stricter = ["BOTSORTTracker.new_track_thresh=0.5"]
+    assert ppcore.track(config=config, overrides=stricter, **boxes).counts["tracks"] == {}
+    with pytest.raises(ppcore.UserError, match="lacks tracking by appearance"):
+        ppcore.track(infer_video="clip.mp4", config=folder / "bytetrack/bytetrack_ppyoloe_pplcnet.yml")
 
 
 def test_a_deployments_tracker_config_is_read():

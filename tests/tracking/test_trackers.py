@@ -16,7 +16,7 @@ from ppcore.tracking.base import Matching, overlaps_of
 from ppcore.tracking.running import build_tracker
 from tests.support.objects import every_field
 
-NAMES = ("QuickTracker", "JDETracker", "OCSORTTracker")
+NAMES = ("QuickTracker", "JDETracker", "OCSORTTracker", "BOTSORTTracker")
 every_tracker = pytest.mark.parametrize("name", NAMES)
 
 
