@@ -32,7 +32,7 @@ class LackingFamilyError(UserError):
 _FAMILIES = {
     ("picodet_s_finetune", ""): {"BlazeFace": "BlazeFace", "GhostNet": "GhostNet backbones"},
     ("ppyoloe_plus_s_finetune", ""): {
-        **{name: name for name in ("CenterNet", "TOOD", "TTFNet", "YOLOF", "YOLOX")},
+        **{name: name for name in ("CenterNet", "TOOD", "TTFNet", "YOLOF")},
         "PPYOLOEContrastHead": "few-shot learning",
     },
     ("ppyoloe_plus_l_finetune", ""): {
@@ -60,8 +60,8 @@ _FAMILIES = {
     ("quick", "distill"): dict.fromkeys(["SemiCOCODataSet", "ARSL_FCOS"], "semi-supervised training"),
     ("ppyoloe_plus_s_finetune", "distill"): {"LDGFLHead": "GFL's distilling head"},
     ("quick", "track"): {
-        **{name: f"{name} as a config" for name in ("ByteTrack", "DeepSORT")},
-        **{name: name for name in ("CenterTrack", "FairMOT", "JDE")},
+        "ByteTrack": "tracking by appearance",  # without that, the config has become its detector's
+        **{name: name for name in ("DeepSORT", "CenterTrack", "FairMOT", "JDE")},
         "JDEBBoxPostProcess": "JDE",
     },
     ("quick_seg", ""): {

@@ -15,6 +15,7 @@ from ppcore.errors import UserError
 _TRANSFORMS = {"RResize": "Resize", "RandomRFlip": "RandomFlip"}
 _READERS = ("TrainReader", "EvalReader", "TestReader")
 _TILE_OVERLAP = 0.25
+_RESIZING = {"BatchRandomResize", "BatchRandomScale"}
 # By transform and setting, a value of PaddleDetection's files and what it comes to. Any text counts as true.
 _VALUES = {("PadBatch", "pad_to_stride"): (-1, 0), ("RandomCrop", "allow_no_crop"): ("Fasle", True)}
 _MASK_CROP = 112  # four times the side of Mask R-CNN's masks
@@ -24,7 +25,7 @@ def restate(config: Config) -> Config:
     """The config in ppcore's terms. A value keeps its origin, and yields to a later one in its new place."""
     for step in (
         *(_rename_transforms, _respell_values, _move_anchor_threshold, _move_head_settings),
-        *(_tile_sliced_set, _state_shape, _add_mask_targets),
+        *(_tile_sliced_set, _state_shape, _add_mask_targets, _move_training_sizes),
     ):
         config = step(config)
     return config
@@ -94,6 +95,21 @@ def _add_mask_targets(config: Config) -> Config:
     place = next((index for index, step in enumerate(steps) if "NormalizeImage" in step.entries), len(steps))
     steps.insert(place, Node.of({"CropMasks": {"size": _MASK_CROP}}, lists[key].origin))
     return _with(config, key, lists[key].with_items(steps))
+
+
+def _move_training_sizes(config: Config) -> Config:
+    """There YOLOX resizes each batch itself. Here that is the reader's work, unless it does so already."""
+    key, top = "TrainReader.batch_transforms", config.root.entries
+    settings, steps = top["YOLOX"].entries if "YOLOX" in top else {}, _transform_lists(config).get(key)
+    sizes = {name: settings[name] for name in ("input_size", "size_stride", "size_range") if name in settings}
+    listed = {name for step in (steps.value if steps else ()) for name in step.entries}
+    if not sizes or steps is None or "Permute" not in listed or listed & _RESIZING:
+        return config
+    place = top["YOLOX"]
+    step = place.with_entries({"BatchRandomScale": place.with_entries(sizes)})
+    rest = place.with_entries({name: node for name, node in settings.items() if name not in sizes})
+    config = Config(config.root.with_entries({**top, "YOLOX": rest}), config.name)
+    return _with(config, key, steps.with_items([step, *steps.value]))
 
 
 def _move_anchor_threshold(config: Config) -> Config:

@@ -18,7 +18,7 @@ from ppcore.exporter.parity import SIZE_STEP, ParityChecker, Trial, nudged, run_
 from ppcore.exporter.rewriting import value_info
 from ppcore.ops.nms import MatrixNMS
 from ppcore.processors.detection import DetectionProcessor
-from ppcore.processors.transforms import Decode, NormalizeImage, PadBatch, Permute, Resize
+from ppcore.processors.transforms import Decode, NormalizeImage, Pad, PadBatch, Permute, Resize, colour_of
 from ppcore.runtime.backends import Runtime, onnx_session
 from ppcore.runtime.bundle import ONNX, ONNX_WITH_NMS, Bundle, TensorSpec, as_plain
 from ppcore.structures import Array, Detections
@@ -40,7 +40,7 @@ def require_graph_form(processor: Any) -> None:
     if not isinstance(processor, DetectionProcessor):
         raise UserError("--with_nms is for detectors. Leave it out for this model.")
     for step in _steps(processor):
-        if type(step) not in (Decode, Resize, NormalizeImage, Permute, PadBatch):
+        if type(step) not in (Decode, Resize, NormalizeImage, Permute, Pad, PadBatch):
             raise UserError(f"{type(step).__name__} has no ONNX form. Export without --with_nms.")
     if processor.classes is not None:
         raise UserError("--with_nms reports every class. Export without it, or without classes.")
@@ -117,6 +117,14 @@ def _preprocess(graph: GraphBuilder, processor: DetectionProcessor) -> Value:
         elif isinstance(step, PadBatch) and step.pad_to_stride:
             shortfall = graph.Mod(graph.Neg(graph.Gather(graph.Shape(images), [2, 3])), step.pad_to_stride)
             images = graph.Pad(images, graph.Concat([0] * 6, shortfall, axis=0))
+        elif isinstance(step, Pad):
+            size = graph.Gather(graph.Shape(images), [2, 3])
+            room = graph.Sub(list(step.sides), size)
+            room = graph.Where(graph.Less(room, 0), graph.Mod(graph.Neg(size), step.size_divisor), room)
+            # The operator pads with one number only.
+            colour = np.array(colour_of(step.fill_value), np.float32).reshape(3, 1, 1)
+            padded = graph.Pad(graph.Sub(images, colour), graph.Concat([0] * 6, room, axis=0))
+            images = graph.Add(padded, colour)
     return images
 
 

@@ -144,6 +144,22 @@ class PicoDet(Detector):
 
 
 @register
+class YOLOX(Detector):
+    """YOLOX. Its norms have the epsilon and the momentum that its checkpoints were trained with."""
+
+    def __init__(
+        self,
+        backbone: nn.Layer = "CSPDarkNet",
+        neck: nn.Layer | None = "YOLOCSPPAN",
+        head: nn.Layer = "YOLOXHead",
+    ) -> None:
+        super().__init__(backbone, neck, head)
+        for layer in self.sublayers():
+            if isinstance(layer, nn.BatchNorm2D):
+                layer._epsilon, layer._momentum = 1e-3, 0.97
+
+
+@register
 class RetinaNet(Detector):
     """RetinaNet: anchors on a feature pyramid, and the focal loss."""
 

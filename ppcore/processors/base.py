@@ -16,7 +16,7 @@ from ppcore.media.image import as_image
 from ppcore.processors.collate import Transform, make_batch
 from ppcore.processors.options import Options, thresholds_by_class
 from ppcore.processors.slicing import Slicing
-from ppcore.processors.transforms import PadBatch, PadToSize, ResizeToFit, stretch_of
+from ppcore.processors.transforms import Pad, PadBatch, PadToSize, ResizeToFit, stretch_of
 from ppcore.structures import Array, Batch, Sample, Size
 
 Value = TypeVar("Value")
@@ -151,6 +151,7 @@ class ImageProcessor(Processor):
         steps = [*self.sample_transforms, *self.batch_transforms]
         if places := [place for place, step in enumerate(steps) if hasattr(step, "at_static_size")]:
             steps[places[-1]] = steps[places[-1]].at_static_size(size)  # type: ignore[attr-defined]
+        steps = [replace(step, size=size) if isinstance(step, Pad) else step for step in steps]
         first, then = steps[: len(self.sample_transforms)], steps[len(self.sample_transforms) :]
         if any(isinstance(step, ResizeToFit) for step in steps):
             then = [

@@ -16,7 +16,7 @@ from ppcore.processors.options import SHARES, Options, Tiling, as_pair, declared
 from ppcore.processors.postprocess import DensePostProcess
 from ppcore.processors.shapes import ShapePostProcess
 from ppcore.processors.slicing import Slicing
-from ppcore.processors.transforms import PadBatch, Resize
+from ppcore.processors.transforms import Pad, PadBatch, Resize
 from ppcore.structures import Array, Batch, Detections, Size
 
 _STRIDE = 32  # a neck can join the levels of an image whose sides are multiples of this
@@ -134,6 +134,8 @@ class DetectionProcessor(ImageProcessor):
             near = " x ".join(dict.fromkeys(str(round(side / _STRIDE) * _STRIDE) for side in sides))
             raise UserError(f"image_size is {size}. This model takes multiples of {_STRIDE}, such as {near}.")
         steps[place] = replace(resize, target_size=sides[0] if sides[0] == sides[1] else sides)
+        canvas = tuple(side + -side % _STRIDE for side in sides)
+        steps = [replace(step, size=canvas) if isinstance(step, Pad) else step for step in steps]
         count = len(self.sample_transforms)
         return {"sample_transforms": steps[:count], "batch_transforms": steps[count:]}
 

@@ -137,6 +137,51 @@ def record_resize(sample: Sample, affine: Affine) -> Sample:
     return move_labels(sample, affine, size)
 
 
+def colour_of(fill_value: float | Sequence[float]) -> tuple[float, ...]:
+    """The red, green and blue that a `fill_value` setting stands for."""
+    colour = tuple(fill_value) if isinstance(fill_value, Sequence) else (fill_value,) * 3
+    if len(colour) != 3 or not all(0 <= value <= 255 for value in colour):
+        raise ValueError(f"fill_value is {fill_value}. Give one or three numbers from 0 to 255.")
+    return colour
+
+
+@register
+@dataclass(frozen=True)
+class Pad:
+    """Pad the image below and to the right.
+
+    Args:
+        size: The (height, width) to pad to, or one number for both.
+        size_divisor: A side that is longer than that is padded to a multiple of this.
+        fill_value: The padding's colour: one number, or red, green and blue.
+    """
+
+    size: int | tuple[int, int] = 0
+    size_divisor: int = 32
+    fill_value: float | Sequence[float] = 127.5
+
+    def __post_init__(self) -> None:
+        colour_of(self.fill_value)
+        if min(self.sides) < 0 or self.size_divisor < 1:
+            raise ValueError("size cannot be negative, and size_divisor must be at least 1.")
+        require_feasible("size", max(*self.sides, self.size_divisor))
+
+    @property
+    def sides(self) -> tuple[int, int]:
+        return (self.size, self.size) if isinstance(self.size, int) else self.size
+
+    def __call__(self, sample: Sample) -> Sample:
+        image, colour = _interleaved(sample, self), colour_of(self.fill_value)
+        below, right = (
+            wanted - side if side <= wanted else -side % self.size_divisor
+            for side, wanted in zip(image.shape, self.sides, strict=False)
+        )
+        if any(value % 1 for value in colour):
+            image = image.astype(np.float32)
+        sample["image"] = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT, value=colour)
+        return move_labels(sample, Affine(), sample["image"].shape[:2])
+
+
 @register
 @dataclass(frozen=True)
 class NormalizeImage:

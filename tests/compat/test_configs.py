@@ -7,6 +7,7 @@ import pytest
 
 import ppcore
 from ppcore.config.loader import shipped_configs
+from ppcore.data.augment import Context
 from ppcore.engine.schedule import RunLength
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import CheckedConfig
@@ -62,6 +63,24 @@ def test_a_shipped_config_is_upstreams_model_and_recipe(shared, ours, theirs):
             sample = transform(sample)
         seen.append(np.asarray(sample["image"]))
     np.testing.assert_array_equal(*seen)
+
+
+def test_yolox_fine_tunes_upstreams_model_and_its_sizes_move_to_the_reader(shared):
+    theirs = ppcore.load_config(shared / "upstream-configs/yolox/yolox_s_300e_coco.yml")
+    assert outline(ppcore.load_config("yolox_s_finetune", {"num_classes": 80}))[0] == outline(theirs)[0]
+
+    crowds = ppcore.load_config(shared / "upstream-configs/mot/bytetrack/bytetrack_yolox.yml")
+    reader = CheckedConfig.of(crowds).parts["TrainReader"]
+    fit, scale, sizes = reader.sample_transforms[3], reader.batch_transforms[0], set()
+    for seed in range(40):
+        context = Context(np.random.default_rng(seed), 0, 1, dict)
+        white = {"image": np.full((40, 36, 3), 255, np.uint8), "gt_bbox": np.float32([[0, 0, 36, 40]])}
+        (sample,) = scale([fit(white, context)], context)
+        height, width = sample["image"].shape[:2]
+        sizes.add((height // 32, width // 32))
+        np.testing.assert_allclose(sample["gt_bbox"], [[0, 0, width / 2, height]], atol=0.5)
+        assert sample["image"][0, width // 2 - 1 : width // 2 + 1, 0].tolist() == [255, 114]
+    assert sizes == {(18, 32), (19, 34), (20, 36), (21, 37), (22, 39)}
 
 
 def test_every_other_upstream_model_file_builds(shared):

@@ -20,6 +20,7 @@ from tests.support.bundles import (
     POST_PROCESSES,
     SCENE,
     assert_same_boxes,
+    with_letterbox,
     with_masks,
     with_processor,
 )
@@ -82,6 +83,10 @@ def test_other_preprocessing_names_and_turned_photos(program, tmp_path):
     exif[0x0112] = 6
     Image.open(SCENE).crop((0, 0, 160, 120)).save(tmp_path / "turned.jpg", exif=exif)
     assert_agrees_with_python(program, bundle, [SCENE, tmp_path / "turned.jpg"], threshold=0.05)
+
+
+def test_it_pads_with_a_colour(program, photos, tmp_path):
+    assert_agrees_with_python(program, with_letterbox(tmp_path / "bundle"), photos[:4], threshold=0.1)
 
 
 def test_a_static_bundle_fits_tall_and_wide_photos_into_its_size(program, bundle, tmp_path):

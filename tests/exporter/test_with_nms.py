@@ -11,7 +11,14 @@ from ppcore.exporter.with_nms import build_with_nms, run_with_nms
 from ppcore.media.image import read_image
 from ppcore.runtime.backends import Runtime, onnx_session
 from ppcore.runtime.bundle import Bundle
-from tests.support.bundles import FIXTURE, POST_PROCESSES, SCENE, assert_same_boxes, with_processor
+from tests.support.bundles import (
+    FIXTURE,
+    POST_PROCESSES,
+    SCENE,
+    assert_same_boxes,
+    with_letterbox,
+    with_processor,
+)
 
 
 def session_for(folder, threshold=0.0):
@@ -32,6 +39,13 @@ def test_the_graph_gives_pythons_boxes(name, images, tmp_path):
     for expected, actual in zip(ppcore.load(folder).predict(list(images), 0), found, strict=True):
         assert len(expected) > 1
         assert_same_boxes(expected, actual)
+
+
+def test_the_graph_pads_with_a_colour(tmp_path):
+    folder, image = with_letterbox(tmp_path / "bundle"), read_image(SCENE)[:128, :120]
+    (found,) = run_with_nms(session_for(folder), image[None])
+    assert len(found) > 1
+    assert_same_boxes(ppcore.load(folder).predict(image, 0), found)
 
 
 def test_images_with_none_one_and_many_boxes_share_a_batch():

@@ -6,7 +6,7 @@ import pytest
 from ppcore.errors import UserError
 from ppcore.kernels import fast_kernels, to_device
 from ppcore.processors.collate import PackedImages, collate, make_batch
-from ppcore.processors.transforms import Decode, NormalizeImage, PadBatch, Permute, Resize
+from ppcore.processors.transforms import Decode, NormalizeImage, Pad, PadBatch, Permute, Resize
 
 
 def noise(height, width):
@@ -80,3 +80,13 @@ def test_packed_images_become_the_normalised_batch_on_either_path(size, fast):
 def test_transforms_in_the_wrong_order_say_so(steps, advice):
     with pytest.raises(UserError, match=advice):
         make_batch([{"image": noise(8, 8)}], [], steps)
+
+
+@pytest.mark.parametrize(("size", "padded"), [((30, 64), (32, 64)), ((40, 20), (64, 64))])
+def test_pad_fills_below_and_right_and_never_cuts(size, padded):
+    image = noise(*size)
+    batch = make_batch([{"image": image}], [Decode(), Pad((32, 64), fill_value=(1, 2.5, 3))], [])
+    expected = np.full((*padded, 3), (1, 2.5, 3))
+    expected[: size[0], : size[1]] = image
+    np.testing.assert_array_equal(batch["image"][0], expected)
+    np.testing.assert_array_equal(batch["im_shape"], [size])

@@ -10,6 +10,7 @@ import ppcore
 from ppcore.ops.nms import MatrixNMS, MultiClassNMS
 from ppcore.processors.postprocess import BBoxPostProcess, DensePostProcess, DETRPostProcess, YOLOBox
 from ppcore.processors.shapes import MaskPostProcess
+from ppcore.processors.transforms import Decode, NormalizeImage, Pad, Permute, Resize
 from ppcore.runtime.bundle import Bundle
 from ppcore.structures import Detections
 from tests.support.objects import every_field
@@ -47,6 +48,18 @@ def with_processor(folder, **changes):
     description = Bundle.open(shutil.copytree(FIXTURE, folder)).description
     replace(description, processor=replace(description.processor, **changes)).write(folder)
     return folder
+
+
+def with_letterbox(folder):
+    """It pads with a colour, as YOLOX's readers do: to a height that fits, and a width that does not."""
+    steps = [
+        Decode(),
+        Resize(128, True),
+        Pad((160, 32), fill_value=(114, 60, 9)),
+        NormalizeImage(),
+        Permute(),
+    ]
+    return with_processor(folder, sample_transforms=steps, batch_transforms=[])
 
 
 def with_masks(folder, **changes):

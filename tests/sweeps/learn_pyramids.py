@@ -1,4 +1,4 @@
-"""Can the R-CNNs, RetinaNet, FCOS, GFL and SSD learn six photos by heart, and then be shipped?
+"""Can the R-CNNs, RetinaNet, FCOS, GFL, SSD and YOLOX learn six photos by heart, and then be shipped?
 
     python -m tests.sweeps.learn_pyramids "$PPCORE_TEST_DATA" [--slim] [FAMILY ...]
 
@@ -25,6 +25,7 @@ REGIONS = {
 }
 TOWERS = {"feat_in": 32, "feat_out": 32, "num_convs": 1}
 C4 = {"Res5Head.depth": 18, "BBoxHead.roi_extractor.resolution": 2}
+LETTERBOX = {f"{split}Reader.sample_transforms.Pad.size": SIZE for split in ("Train", "Eval", "Test")}
 
 # By family: the file, steps, learning rate and overrides.
 RECIPES: dict[str, tuple[str, int, float, dict[str, Any]]] = {
@@ -54,6 +55,7 @@ RECIPES: dict[str, tuple[str, int, float, dict[str, Any]]] = {
     "fcos": ("fcos/fcos_r50_fpn_1x_coco.yml", 80, 2e-3, {**PYRAMID, "FCOSHead.fcos_feat": TOWERS}),
     "gfl": ("gfl/gflv2_r50_fpn_1x_coco.yml", 80, 2e-3, {**PYRAMID, "GFLHead.conv_feat": TOWERS}),
     "ssd": ("ssd/ssd_mobilenet_v1_300_120e_voc.yml", 80, 1e-3, {"MobileNet.scale": 0.25}),
+    "yolox": ("yolox/yolox_s_300e_coco.yml", 300, 4e-3, {"width_mult": 0.125, **LETTERBOX}),
 }
 
 

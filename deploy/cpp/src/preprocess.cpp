@@ -7,10 +7,12 @@
 namespace ppcore {
 namespace {
 
+cv::Size size_of(const YAML::Node& size) {
+  return size.IsSequence() ? cv::Size(size[1].as<int>(), size[0].as<int>()) : cv::Size(size.as<int>(), size.as<int>());
+}
+
 Transform resize(const YAML::Node& settings, bool turns_with_image) {
-  const YAML::Node size = settings["target_size"];
-  const cv::Size target = size.IsSequence() ? cv::Size(size[1].as<int>(), size[0].as<int>())
-                                            : cv::Size(size.as<int>(), size.as<int>());
+  const cv::Size target = size_of(settings["target_size"]);
   const bool keep_ratio = settings["keep_ratio"].as<bool>();
   const int interpolation = settings["interp"].as<int>();
   return [=](Sample& sample) {
@@ -47,9 +49,22 @@ Transform normalize(const YAML::Node& settings) {
   };
 }
 
-void pad_to(Sample& sample, int height, int width) {
+void pad_to(Sample& sample, int height, int width, cv::Scalar colour = {}) {
   cv::copyMakeBorder(sample.image, sample.image, 0, height - sample.image.rows, 0, width - sample.image.cols,
-                     cv::BORDER_CONSTANT | cv::BORDER_ISOLATED, cv::Scalar::all(0));
+                     cv::BORDER_CONSTANT | cv::BORDER_ISOLATED, colour);
+}
+
+Transform pad(const YAML::Node& settings) {
+  const cv::Size least = size_of(settings["size"]);
+  const int stride = settings["size_divisor"].as<int>();
+  const YAML::Node fill = settings["fill_value"];
+  cv::Scalar colour;
+  for (int channel = 0; channel < 3; ++channel) colour[channel] = (fill.IsSequence() ? fill[channel] : fill).as<double>();
+  return [=](Sample& sample) {
+    const auto padded = [=](int side, int wanted) { return side <= wanted ? wanted : (side + stride - 1) / stride * stride; };
+    sample.image.convertTo(sample.image, CV_32F);
+    pad_to(sample, padded(sample.image.rows, least.height), padded(sample.image.cols, least.width), colour);
+  };
 }
 
 Transform pad_to_size(const YAML::Node& settings) {
@@ -70,6 +85,7 @@ Transform make_transform(const YAML::Node& settings) {
   const auto name = settings["name"].as<std::string>();
   if (name == "Resize" || name == "ResizeToFit") return resize(settings, /*turns_with_image=*/name == "Resize");
   if (name == "NormalizeImage") return normalize(settings);
+  if (name == "Pad") return pad(settings);
   if (name == "PadBatch") return pad_to_stride(settings);
   if (name == "PadToSize") return pad_to_size(settings);
   // Decoding comes before any slicing, and the channels are moved first once all the transforms are done.

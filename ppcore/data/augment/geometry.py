@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 
 from ppcore.config import register
@@ -11,7 +12,7 @@ from ppcore.data.augment.base import Augmentation, Context, check_probability, c
 from ppcore.data.augment.picture import Picture
 from ppcore.ops.boxes import pairwise_iou
 from ppcore.ops.labels import labels_of, store_labels
-from ppcore.processors.transforms import Interpolation, Resize, record_resize
+from ppcore.processors.transforms import Interpolation, Resize, colour_of, record_resize
 from ppcore.structures import Affine, Array, Sample
 
 
@@ -36,12 +37,7 @@ class RandomExpand(Augmentation):
         check_probability("prob", self.prob)
         if self.ratio <= 1:
             raise ValueError(f"ratio is {self.ratio}. It must be above 1.")
-        if len(self._fill) != 3 or not all(0 <= value <= 255 for value in self._fill):
-            raise ValueError(f"fill_value is {self.fill_value}. Give one or three numbers from 0 to 255.")
-
-    @property
-    def _fill(self) -> tuple[float, ...]:
-        return tuple(self.fill_value) if isinstance(self.fill_value, Sequence) else (self.fill_value,) * 3
+        colour_of(self.fill_value)
 
     def __call__(self, sample: Sample, context: Context) -> Sample:
         rng = context.rng
@@ -53,7 +49,8 @@ class RandomExpand(Augmentation):
         if height == picture.height or width == picture.width:
             return sample
         top, left = int(rng.integers(height - picture.height)), int(rng.integers(width - picture.width))
-        return picture.expanded(height, width, top, left, self._fill).store(sample, Affine.shift(left, top))
+        canvas = picture.expanded(height, width, top, left, colour_of(self.fill_value))
+        return canvas.store(sample, Affine.shift(left, top))
 
 
 @register
@@ -227,3 +224,61 @@ class RandomResize(BatchRandomResize):
 
     def __call__(self, sample: Any, context: Context) -> Any:
         return super().__call__([sample], context)[0]
+
+
+@register
+@dataclass(frozen=True)
+class BatchRandomScale(Augmentation):
+    """Resize each batch to a height picked at random, and a width to match, as YOLOX does.
+
+    Args:
+        input_size: The [height, width] whose shape is kept.
+        size_stride: Both sides are multiples of this.
+        size_range: The least and the greatest height, in those strides.
+    """
+
+    lazy = True
+    whole_batch = True
+
+    input_size: tuple[int, int] = (640, 640)
+    size_stride: int = 32
+    size_range: tuple[int, int] = (15, 25)
+
+    def __post_init__(self) -> None:
+        check_range("size_range", self.size_range)
+        if min(*self.input_size, self.size_stride) < 1:
+            raise ValueError("input_size and size_stride must be at least 1.")
+
+    def __call__(self, samples: list[Sample], context: Context) -> list[Sample]:
+        rows = int(context.rng.integers(self.size_range[0], self.size_range[1] + 1))
+        columns = max(rows * self.input_size[1] // self.input_size[0], 1)
+        size = [rows * self.size_stride, columns * self.size_stride]
+        return BatchRandomResize(size, keep_ratio=False, interp=1, random_size=False)(samples, context)
+
+
+@register
+@dataclass(frozen=True)
+class PadResize(Augmentation):
+    """Fit the image into a canvas of one size, at its top left corner, and keep its shape.
+
+    Args:
+        target_size: The canvas's [height, width], or one number for both.
+        fill_value: Its grey, from 0 to 255.
+    """
+
+    lazy = True
+
+    target_size: int | tuple[int, int]
+    fill_value: float = 114
+
+    def __post_init__(self) -> None:
+        Resize(self.target_size, keep_ratio=False)  # checks the size
+        colour_of(self.fill_value)
+
+    def __call__(self, sample: Sample, context: Context) -> Sample:
+        picture = Picture.of(sample)
+        height, width = Resize(self.target_size, keep_ratio=False).size_for(picture.height, picture.width)
+        scale = min(height / picture.height, width / picture.width)
+        size = max(round(picture.height * scale), 1), max(round(picture.width * scale), 1)
+        pixels, affine = picture.resized(*size, cv2.INTER_LINEAR)
+        return Picture(pixels, height, width, fill=colour_of(self.fill_value)).store(sample, affine)

@@ -22,7 +22,7 @@ _PAGE = Path(__file__).with_name("page")
 
 # The classes that page/model.js has too.
 _PROCESSORS = ("DetectionProcessor", "ImageClassProcessor")
-_TRANSFORMS = ("Decode", "Resize", "ResizeToFit", "NormalizeImage", "Permute", "PadBatch", "PadToSize")
+_TRANSFORMS = ("Decode", "Resize", "ResizeToFit", "NormalizeImage", "Permute", "Pad", "PadBatch", "PadToSize")
 _POST_PROCESSES = (
     "DensePostProcess",
     "BBoxPostProcess",

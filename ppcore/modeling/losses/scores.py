@@ -87,7 +87,7 @@ class FocalLoss:
         return (background + ((as_positive - as_negative) * positive).sum()) * self.loss_weight
 
 
-def cross_entropy(scores: Tensor, targets: Tensor) -> Tensor:
+def cross_entropy(scores: Tensor, targets: Tensor | float) -> Tensor:
     """Binary cross-entropy on probabilities. Unlike Paddle's, it passes a NaN on instead of aborting."""
     return -(targets * scores.clip(min=1e-30).log() + (1 - targets) * _log_of_rest(scores))
 

@@ -16,10 +16,10 @@ from ppcore.modeling.transformers.layers import MapEncoder, TransformerLayer, fa
 from ppcore.structures import ShapeSpec
 
 
-def silu_conv(inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> ConvNorm:
+def silu_conv(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1) -> ConvNorm:
     """A convolution, a norm and SiLU, which start as PyTorch's do."""
-    attr = ParamAttr(initializer=fan_in_uniform(inputs * kernel**2))
-    return ConvNorm(inputs, outputs, kernel, stride, act="silu", conv_attr=attr)
+    attr = ParamAttr(initializer=fan_in_uniform(inputs // groups * kernel**2))
+    return ConvNorm(inputs, outputs, kernel, stride, groups=groups, act="silu", conv_attr=attr)
 
 
 class _Fusion(nn.Layer):

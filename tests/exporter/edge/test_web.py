@@ -22,7 +22,14 @@ from ppcore.processors.slicing import Slicing
 from ppcore.processors.transforms import Decode, NormalizeImage, Permute, Resize
 from ppcore.structures import Detections
 from tests.support import lacking, run
-from tests.support.bundles import POST_PROCESSES, SCENE, assert_same_boxes, with_masks, with_processor
+from tests.support.bundles import (
+    POST_PROCESSES,
+    SCENE,
+    assert_same_boxes,
+    with_letterbox,
+    with_masks,
+    with_processor,
+)
 
 pytestmark = pytest.mark.long
 
@@ -147,10 +154,12 @@ def in_page(page, site, processor, outputs, image, threshold=0.1):
     return found, np.reshape(seen, shape)
 
 
-@pytest.mark.parametrize("name", ["masks", "static", "few", "unlimited", "yolo", "detr", "rtdetr"])
+@pytest.mark.parametrize("name", ["masks", "static", "padded", "few", "unlimited", "yolo", "detr", "rtdetr"])
 def test_the_script_processes_as_python_does(name, page, site):
     model, image = ppcore.load(site), cv2.resize(read_image(SCENE)[:120], (211, 150))
     processor = model.processor.with_static_size((160, 96)) if name == "static" else model.processor
+    if name == "padded":
+        processor = ppcore.load(with_letterbox(site.parent / name)).processor
     if name in POST_PROCESSES:
         processor = ppcore.load(with_processor(site.parent / name, find_boxes=POST_PROCESSES[name])).processor
     batch = processor.preprocess([{"image": image}])

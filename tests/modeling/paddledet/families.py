@@ -99,6 +99,11 @@ CASES = {
         (128, 192),
         shape="large",
     ),
+    "yolox_s": Case("yolox/yolox_s_300e_coco.yml", _NARROW, (128, 192), epochs=(0, 290), shape="large"),
+    "yolox_nano": Case("yolox/yolox_nano_300e_coco.yml", _WIDER, (128, 192), shape="large"),
+    "yolox_p5": Case(
+        "yolox/yolox_cdn_tiny_300e_coco.yml", {**_NARROW, "depth_mult": 0.67}, (128, 192), shape="large"
+    ),
 }
 
 # Too large to run in a test: only the names and shapes of their tensors are recorded.
@@ -110,6 +115,8 @@ OUTLINED = (
     "rtdetr/rtdetr_hgnetv2_x_6x_coco.yml",
     "smalldet/ppyoloe_plus_sod_crn_l_80e_coco.yml",
     "yolov3/yolov3_mobilenet_v3_large_270e_coco.yml",
+    "yolox/yolox_crn_s_300e_coco.yml",
+    "yolox/yolox_x_300e_coco.yml",
 )
 SCHEDULED = "picodet/picodet_s_416_coco_npu.yml"
 

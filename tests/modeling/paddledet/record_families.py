@@ -2,7 +2,7 @@
 
 With that source on the path, in an environment with its requirements, shapely and paddlepaddle 3.2.2:
 
-    python tests/modeling/paddledet/record_families.py "$PPCORE_TEST_DATA/upstream-configs"
+    python tests/modeling/paddledet/record_families.py "$PPCORE_TEST_DATA/upstream-configs" [CASE ...]
 """
 
 import sys
@@ -39,6 +39,10 @@ def build(path, overrides):
     model = create(config["architecture"])
     if config.get("reset_norm_param_attr"):
         model = object.__new__(Trainer).reset_norm_param_attr(model, weight_attr=None, bias_attr=None)
+    if config["architecture"] == "YOLOX":
+        model._preprocess = lambda: None  # it would draw a size
+        for norm in (each for each in model.sublayers() if isinstance(each, paddle.nn.BatchNorm2D)):
+            norm._epsilon = 1e-3  # as its trainer sets it
     return config, model
 
 
@@ -100,6 +104,7 @@ def record(name):
     for epoch in case.epochs:
         model.clear_gradients()
         losses = model({**batch, "epoch_id": epoch})
+        losses.pop("size", None)  # YOLOX logs its input's
         losses["loss"].backward()
         recorded |= {f"{epoch}.{term}": np.float32(value.item()) for term, value in losses.items()}
         recorded[f"gradients{epoch}"] = cases.gradient_norms(model, described)
@@ -110,4 +115,5 @@ def record(name):
 
 if __name__ == "__main__":
     every = [*families.CASES, *families.OUTLINED, families.SCHEDULED]
-    np.savez_compressed(cases.HERE / "families.npz", **record_each(record, every))
+    earlier = dict(np.load(cases.HERE / "families.npz")) if sys.argv[2:] else {}
+    np.savez_compressed(cases.HERE / "families.npz", **earlier | record_each(record, sys.argv[2:] or every))

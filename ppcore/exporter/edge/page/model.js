@@ -64,22 +64,29 @@ const loadModel = (() => {
   }
 
   function preprocess(photo) {
-    let image = photo, padded = null, gain = [1, 1, 1], shift = [0, 0, 0];
+    let image = photo, padded = null, fill = null, gain = [1, 1, 1], shift = [0, 0, 0];
     for (const step of steps) {
       if (step.name.startsWith("Resize")) image = resized(image, sizeFor(step, image.height, image.width), step.interp);
+      if (step.name === "Pad") {
+        const stride = step.size_divisor, least = Array.isArray(step.size) ? step.size : [step.size, step.size];
+        padded = [image.height, image.width].map((side, n) => side <= least[n] ? least[n] : Math.ceil(side / stride) * stride);
+        fill = Array.isArray(step.fill_value) ? step.fill_value : Array(3).fill(step.fill_value);
+      }
       if (step.name === "PadToSize") padded = step.size;
       if (step.name === "PadBatch") {
         const stride = step.pad_to_stride || 1;
-        padded = [image.height, image.width].map(side => Math.ceil(side / stride) * stride);
+        padded = (padded ?? [image.height, image.width]).map(side => Math.ceil(side / stride) * stride);
       }
       if (step.name === "NormalizeImage") {
         const [mean, std] = step.norm_type === "mean_std" ? [step.mean, step.std] : [[0, 0, 0], [1, 1, 1]];
         gain = std.map(each => 1 / each / (step.is_scale ? 255 : 1));
         shift = mean.map((each, channel) => -each / std[channel]);
+        fill = fill?.map((each, channel) => each * gain[channel] + shift[channel]);
       }
     }
     const [height, width] = padded ?? [image.height, image.width], values = new Float32Array(3 * height * width);
     for (let channel = 0; channel < 3; channel++) {
+      if (fill) values.fill(fill[channel], channel * height * width, (channel + 1) * height * width);
       for (let y = 0; y < image.height; y++) {
         for (let x = 0; x < image.width; x++) {
           values[(channel * height + y) * width + x] = image.data[4 * (y * image.width + x) + channel] * gain[channel] + shift[channel];
