@@ -184,16 +184,16 @@ def _provider(name: str, available: Sequence[str]) -> str:
 
 def _onnxruntime(bundle: Bundle, runtime: Runtime) -> Network:
     is_int8 = bundle.description.checks.get(ONNX, "").startswith("INT8")
-    if is_int8 and any("tensorrt" in name.lower() for name in runtime.providers):
+    on_tensorrt = short_name(TENSORRT) in map(short_name, runtime.providers)
+    if is_int8 and on_tensorrt:
         log.warning(
             "%s: is in INT8 for CPUs, with zero points that TensorRT rejects, so ONNX Runtime runs those "
             "layers on the next provider. Give TensorRT the float bundle.",
             bundle.folder,
         )
-    session, outputs = onnx_session(bundle.file(ONNX), runtime), list(bundle.description.outputs)
-    if TENSORRT in session.get_providers():  # that session has shown that the provider starts
-        open_session = partial(onnx_session, bundle.file(ONNX), runtime)
-        session = TensorRTSessions(bundle.file(ONNX), bundle.description.inputs, open_session)
+    model, described = bundle.file(ONNX), bundle.description
+    open_session, outputs = partial(onnx_session, model, runtime), list(described.outputs)
+    session = TensorRTSessions(model, described.inputs, open_session) if on_tensorrt else open_session()
     return lambda feed: session.run(outputs, feed)
 
 

@@ -37,7 +37,10 @@ class TensorRTSessions:
         self._inputs, self._open_session = inputs, open_session
         with model.open("rb") as file:  # ONNX Runtime's own key leaves out the weights
             self._cache = cache_dir() / "tensorrt" / hashlib.file_digest(file, "sha256").hexdigest()[:32]
-        self._sessions: list[tuple[Profile, Any]] = []
+        # This shows that the provider starts. For a graph of one shape, it also builds the only engine.
+        first = open_session(self._options({}))
+        is_static = not any(isinstance(length, str) for spec in inputs.values() for length in spec["shape"])
+        self._sessions: list[tuple[Profile, Any]] = [({}, first)] if is_static else []
         self._lock = threading.Lock()
 
     def run(self, outputs: Sequence[str], feed: dict[str, Array]) -> Sequence[Array]:
@@ -54,6 +57,7 @@ class TensorRTSessions:
                 f"{name}:{'x'.join(str(axis[place]) for axis in axes)}" for name, axes in profile.items()
             )
             for place, bound in enumerate(("min", "opt", "max"))
+            if profile
         }
         folder = self._cache / hashlib.sha256(str(shapes).encode()).hexdigest()[:16]
         folder.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import pytest
 import ppcore
 from ppcore.runtime.backends import Runtime, import_onnxruntime
 from ppcore.runtime.bundle import Bundle
-from ppcore.runtime.providers import CUDA, TENSORRT
+from ppcore.runtime.providers import CUDA, TENSORRT, TensorRTSessions
 from tests.support.stored import STORED_QUICK
 
 BUNDLE = STORED_QUICK / "bundles/quick"
@@ -53,7 +54,8 @@ def calls(monkeypatch):
 
 
 def engines(calls):
-    return [call[TENSORRT] for call in calls if call != "preload" and call[TENSORRT]]
+    options = (call[TENSORRT] for call in calls if call != "preload")
+    return [each for each in options if "trt_profile_max_shapes" in each]
 
 
 def feed(folder, *shapes):
@@ -85,3 +87,11 @@ def test_an_engine_is_kept_for_the_next_run_but_not_for_other_weights(calls, tmp
     first, again, retrained = (Path(each["trt_engine_cache_path"]) for each in engines(calls))
     assert first.is_dir() and first == again != retrained
     assert all(each["trt_engine_cache_enable"] for each in engines(calls))
+
+
+def test_a_graph_of_one_shape_builds_one_engine_and_keeps_it():
+    open_session, shape = Mock(), [1, 3, 64, 96]
+    sessions = TensorRTSessions(BUNDLE / "model.onnx", {"image": {"shape": shape}}, open_session)
+    assert sessions.run([], {"image": np.zeros(shape)}) is open_session.return_value.run.return_value
+    open_session.assert_called_once()
+    assert open_session.call_args.args[0].keys() == {"trt_engine_cache_enable", "trt_engine_cache_path"}
