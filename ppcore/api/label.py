@@ -6,10 +6,11 @@ from typing import Literal, get_args
 
 from ppcore.api.request import require_choice, verb
 from ppcore.config import Config
-from ppcore.config.overrides import Overrides
+from ppcore.config.overrides import Overrides, partition
 from ppcore.errors import UserError
 from ppcore.experiment.compose import Paths, as_paths
 from ppcore.experiment.request import Request
+from ppcore.experiment.settings import DEVICE_KEYS
 from ppcore.processors.options import SHARES, Threshold, thresholds_by_class
 from ppcore.report.review import LabelResult
 from ppcore.tasks.detection.prompted import parse_prompts
@@ -73,18 +74,20 @@ def label(
         raise UserError("--mask_weights has no effect without --masks. Add that.")
     if masks and format == "voc":
         raise UserError("Pascal VOC cannot hold outlines. Use --format coco, yolo or labelme.")
+    device, for_boxes = partition(overrides, DEVICE_KEYS)
     if not (described or examples or weights or config):
-        if masks and (thresholds or overrides):
-            raise UserError("--threshold and -o are for drawing boxes. Leave them out, or add --prompt.")
+        if masks and (thresholds or for_boxes):
+            raise UserError(
+                "--threshold and -o, but for device, are for drawing boxes. Leave them out, or add --prompt."
+            )
         if masks:
-            return SetOutlining(source, folder, format, ask).run(mask_weights)
+            return SetOutlining(source, folder, format, ask).run(mask_weights, device)
         raise UserError('Name what to find, as in --prompt cone "cube=a purple cube", or pass --examples.')
     request = Request(
         config or (None if weights else DEFAULT_CONFIG), weights, None, overrides, plugin=plugin
     )
-    job = Labelling(
-        source, folder, format, thresholds, ask, frame_gap, as_paths(examples or ()), masks, mask_weights
-    )
+    known = as_paths(examples or ())
+    job = Labelling(source, folder, format, thresholds, ask, frame_gap, known, masks, mask_weights, device)
     return job.run(request, described)
 
 

@@ -183,6 +183,7 @@ def test_what_cannot_be_done_is_refused_before_anything_is_written(tmp_path, ask
     for options, message in [
         ({"format": "voc"}, "cannot hold outlines"),
         ({"threshold": 0.3}, "for drawing boxes"),
+        ({"overrides": ["device=npu"]}, "device is npu, but Paddle has only"),
     ]:
         with pytest.raises(ppcore.UserError, match=message):
             outline(tmp_path, **options)

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ppcore.config.overrides import Overrides
 from ppcore.console import show_progress
 from ppcore.data.checking.checked import CheckedSet
 from ppcore.data.dataset import LabelledImage
@@ -36,10 +37,11 @@ class SetOutlining:
     label_format: LabelFormat
     ask: int
 
-    def run(self, weights: str | Path | None) -> OutlineResult:
+    def run(self, weights: str | Path | None, device: Overrides) -> OutlineResult:
+        """`device` has the settings that choose one."""
         checked = self._read()
         whole, splits = checked.split("all"), _own_splits(checked)
-        outlining, folder = Outlining(weights, self.label_format), self.folder
+        outlining, folder = Outlining(weights, self.label_format, device), self.folder
         photos = [each for split, images in splits.items() for each in _named(images, IMAGES / split)]
         done = [
             (photo, outlining.add_to(photo, image)) for photo, image in show_progress(photos, "outlining")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppcore.config.overrides import Overrides
 from ppcore.data.checking.checked import log_once
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.loaded_model import CheckpointModel
@@ -59,8 +60,8 @@ class Outliner:
             self._network.warm_up()
 
     @classmethod
-    def open(cls, weights: str | Path | None = None) -> "Outliner":
-        request = Request(CONFIG)
+    def open(cls, weights: str | Path | None = None, overrides: Overrides | None = None) -> "Outliner":
+        request = Request(CONFIG, overrides=overrides)
         with request.as_guest():
             config = request.compose().with_flags({"weights": weights})
             return cls(open_checkpoint(CheckedConfig.of(config)))

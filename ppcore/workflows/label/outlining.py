@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppcore.config.overrides import Overrides
 from ppcore.data.dataset import LabelledImage, LabelledImages
 from ppcore.data.detection.geometry import ring_area
 from ppcore.data.detection.pre_labels import LabelFormat
@@ -46,8 +47,8 @@ def require_room_for_points(images: LabelledImages, label_format: LabelFormat) -
 class Outlining:
     """The outlines are cached too. They are small, so a run of any length continues where it stopped."""
 
-    def __init__(self, weights: str | Path | None, label_format: LabelFormat) -> None:
-        self._outliner, self._format = Outliner.open(weights), label_format
+    def __init__(self, weights: str | Path | None, label_format: LabelFormat, device: Overrides) -> None:
+        self._outliner, self._format = Outliner.open(weights, device), label_format
         self._cache = FeatureCache(self._outliner.files, type(self).__name__)
 
     def add_to(self, photo: Photo, image: LabelledImage) -> Outlined:

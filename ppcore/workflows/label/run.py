@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ppcore.config.overrides import Overrides
 from ppcore.console import show_progress
 from ppcore.data.checking.checked import with_classes
 from ppcore.data.classes import listed
@@ -57,6 +58,7 @@ class Labelling:
     examples: Sequence[Path]
     masks: bool = False
     mask_weights: str | Path | None = None
+    mask_device: Overrides = ()  # the settings that choose it
 
     def run(self, request: Request, prompts: Mapping[str, str]) -> LabelResult:
         """`prompts` has each class's description by its name."""
@@ -86,7 +88,7 @@ def _label_photos(
     folder = job.folder
     names = tuple(dict.fromkeys([*labeller.class_names, *(examples.class_names if examples else ())]))
     fixed = _by_class_id(job.thresholds, names)
-    outlining = Outlining(job.mask_weights, job.label_format) if job.masks else None
+    outlining = Outlining(job.mask_weights, job.label_format, job.mask_device) if job.masks else None
     known: dict[str, tuple[Photo, LabelledImage]] = {}
     for image in with_classes(examples, names, "the examples").images if examples else ():
         example = Photo.of(Path(image.path.name), image.path)
