@@ -1,6 +1,7 @@
 """Does each job on the CPU and on the stand-in, all in this one process, and writes what came of them."""
 
 import json
+import os
 import traceback
 from dataclasses import asdict
 from functools import partial
@@ -15,12 +16,16 @@ from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
 from ppcore.experiment.resolving import join_ranks, resolve_for_training
 from ppcore.kernels import device as sending
+from ppcore.kernels import switch
 from ppcore.kernels.capabilities import Device
 from ppcore.modeling.heads.quick import PointHead
 from ppcore.workflows.slim import finetune
+from tests.modeling.paddledet import pyramids
 from tests.stored_formats.answers import as_plain
 from tests.support import ROOT, metric_lines
 from tests.support.counting import counting_reads, noting_places
+from tests.support.parts import SPOT, fit_tiny, part, write_parts
+from tests.support.sam import TINY_SAM
 from tests.support.stored import STORED, STORED_QUICK
 
 DEVICE = "standin:1"
@@ -61,6 +66,35 @@ def whole_task(name, device):
         **ppcore.evaluate(run.final, data, where).metrics,
         **as_plain(ppcore.load(run.final, overrides=where).predict(question)),
     }
+
+
+def anomalies(device):
+    """It is fitted without steps, so it has nothing to resume. Both devices get the CPU's random backbone."""
+    write_parts(Path("parts/train/good"), range(10))
+    write_parts(Path("parts/test/good"), range(10, 12))
+    write_parts(Path("parts/test/spot"), range(12, 14), SPOT)
+    start = None if device == "cpu" else "cpu/quick_anomaly_n/model_final.pdparams"
+    run = fit_tiny("parts", device[:3], {"device": device, "pretrain_weights": start})
+    where = {"device": device, "fast_kernels": False}
+    found = ppcore.load(run.final, overrides=where).predict(part(20, SPOT))
+    return {"score": found.score, "heat_map": found.heat_map[::8, ::8].tolist(), **run.metrics}
+
+
+def outlines(device):
+    own_cache = patch.dict(os.environ, PPCORE_CACHE=str(Path(device[:3], "cache").absolute()))
+    with own_cache, patch.object(switch, "_can_compile", lambda: False):
+        return as_plain(ppcore.outliner(TINY_SAM, device).outline(BAR, [[4, 4, 40, 30]]))
+
+
+def two_stages(device):
+    """Mask R-CNN, whose regions have a kernel of their own on the CPU."""
+    small = pyramids.CASES["mask_resnext_dcn"].overrides | {"ResNet": {"depth": 18, "ch_in": 8}}
+    small |= {"pretrain_weights": None, "TrainReader.batch_transforms.BatchRandomResize.target_size": [64]}
+    if device == "cpu":
+        own = settings(device, 1) | small
+        ppcore.train("mask_rcnn_r50_finetune", BARS, own, name="untrained", evaluate=False)
+    own = settings(device) | small | {"pretrain_weights": "cpu/untrained/model_final.pdparams"}
+    return outcome(ppcore.train("mask_rcnn_r50_finetune", BARS, own, name="regions", evaluate=False))
 
 
 def outcome(run):
@@ -148,8 +182,8 @@ def read_back_in_a_loss(device):
         return outcome(short_run(device, "reading"))
 
 
-VERBS = {job.__name__: job for job in (prune, distill, quantize, label, export, scaled_loss)}
-JOBS = {name: partial(whole_task, name) for name in TASKS} | VERBS
+OTHERS = (anomalies, two_stages, prune, distill, quantize, label, outlines, export, scaled_loss)
+JOBS = {name: partial(whole_task, name) for name in TASKS} | {job.__name__: job for job in OTHERS}
 PLANTED = {job.__name__: job for job in (batch_left_on_the_host, read_back_in_a_loss)}
 
 

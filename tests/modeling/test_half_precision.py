@@ -11,7 +11,7 @@ import ppcore
 from ppcore.engine.objective import Supervised
 from ppcore.kernels.capabilities import Device
 from ppcore.modeling.model import Model
-from tests.modeling.paddledet import families
+from tests.modeling.paddledet import families, pyramids
 from tests.support import metric_lines, synthetic
 from tests.support.counting import operators_of
 from tests.support.half import WHITE, half_precision
@@ -118,12 +118,23 @@ def test_a_detectors_loss_is_exact_for_its_outputs_and_its_gradients_are_finite(
     check_step(build(name), objects())
 
 
-@pytest.mark.parametrize("name", ["ppyoloe_tiny_relu", "ppyoloe_seg", "ppyoloe_r", "picodet_shufflenet"])
+@pytest.mark.parametrize(
+    "name", ["ppyoloe_tiny_relu", "ppyoloe_seg", "ppyoloe_r", "picodet_shufflenet", "yolox_s"]
+)
 def test_so_are_those_of_the_heads_with_no_shipped_config(shared, name):
     case = families.CASES[name]
     config = ppcore.load_config(shared / "upstream-configs" / case.path, case.overrides | {"num_classes": 3})
     masks = paddle.randint(0, 2, [2, 2, 16, 24]).astype("uint8")
     check_step(ppcore.build_model(config), objects() | {"gt_segm": masks, "epoch": 200})
+
+
+@pytest.mark.parametrize("name", ["faster", "cascade_mask_gn", "retina", "fcos", "gflv2", "ssdlite"])
+def test_so_are_those_of_the_two_stage_and_anchor_heads(shared, name):
+    case = pyramids.CASES[name]
+    narrow = {"MobileNet.scale": 0.25} if name == "ssdlite" else {"ResNet.ch_in": 8}
+    overrides = case.overrides | narrow | {"num_classes": 3}
+    config = ppcore.load_config(shared / "upstream-configs" / case.path, overrides)
+    check_step(ppcore.build_model(config), objects())
 
 
 @pytest.mark.parametrize("name", TRAINED)
