@@ -42,9 +42,8 @@ def timed(name: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
 def rapidocr() -> Callable[[Path], Detections]:
     from rapidocr import RapidOCR
 
-    engine = RapidOCR(
-        params={"EngineConfig.onnxruntime.intra_op_num_threads": 1, "Global.log_level": "error"}
-    )
+    settings = {"EngineConfig.onnxruntime.intra_op_num_threads": 1, "Global.log_level": "error"}
+    engine = RapidOCR(params=settings | {"Global.use_cls": False})  # so that it runs the same two networks
 
     def predict(path: Path) -> Detections:
         result: Any = engine(str(path))
@@ -102,12 +101,9 @@ def main() -> None:
     for name, total in seconds.items():
         print(f"{name}: {1000 * total / len(images):.1f} ms a photo, {total / seconds['networks']:.3f} times")
     for name, own in counts.items() if arguments.rapidocr else ():
-        scores = (hmean_scores(own[key], own["predicted"], own["true"])["hmean"] for key in ("found", "read"))
-        print(
-            "{}: H-mean {:.4f} for finding, and {:.4f} with the letters and digits right".format(
-                name, *scores
-            )
-        )
+        for key in ("found", "read"):
+            scores = hmean_scores(own[key], own["predicted"], own["true"])
+            print(f"{name}: H-mean {scores['hmean']:.4f}, with {own[key]} of {own['true']} words {key}")
 
 
 if __name__ == "__main__":

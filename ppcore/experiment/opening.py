@@ -124,16 +124,12 @@ def _open_pipeline(
         stage_request(each).bundle for each in stages
     ):
         raise UserError(_RUNTIME_IS_FOR_BUNDLES)
-    shared = replace(
-        runtime or Runtime(), shares_cores=True
-    )  # or each engine would spin while the next works
+    shared = replace(runtime or Runtime(), shares_cores=True)  # or one engine spins while the next works
     given = {name: value for name, value in options.items() if value is not None}
     models: dict[str, LoadedModel] = {}
     for stage in stages:
-        own, own_flags = (
-            stage_request(stage),
-            {"prompt": stage.settings.prompt, "device": flags.get("device")},
-        )
+        own = stage_request(stage)
+        own_flags = {"prompt": stage.settings.prompt, "device": flags.get("device")}
         own_options: Any = dict(stage.options)
         if stage is first:
             own = replace(request, config=own.config, weights=own.weights, overrides=overrides)

@@ -84,9 +84,8 @@ class PipelineModel(LoadedModel):
                 )
             settings, predictor = config.settings, self._predictors[config.name]
             predictor.batch_size = CROPS_PER_BATCH
-            every = settings.every or (
-                1 if predictor.keypoint_names else None
-            )  # limbs do not move with a box
+            # Limbs do not move with a box, so keypoints are found in every frame.
+            every = settings.every or (1 if predictor.keypoint_names else None)
             classes = _class_names(config, self._predictors[parent].class_names)
             later = self._stages_after(config.name)
             stages.append(

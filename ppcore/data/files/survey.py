@@ -117,13 +117,14 @@ def _is_icdar(content: bytes) -> bool:
 
 
 def _settle_icdar(found: Survey, disk: Disk) -> None:
-    """Under their images' own names, they differ from DOTA's files only in that texts seldom repeat."""
+    """Under their images' own names, they differ from DOTA's bare rows in that texts seldom repeat."""
     if not any(_ICDAR_ROW.search(_plain_bytes(file, disk)[:500]) for file in found.of_tools.get(ICDAR, ())):
         found.of_tools.pop(ICDAR, None)
     if found.descriptions or not (files := found.labels.get(".txt")):
         return
     texts = [text for file in files[:20] for text in _WORD_ROW.findall(_plain_bytes(file, disk))]
-    if b"###" in texts or len(set(texts)) > max(len(texts) / 2, 10):
+    has_difficulties = all(text.rstrip().endswith((b",0", b",1", b",2")) for text in texts)
+    if not has_difficulties and (b"###" in texts or len(set(texts)) > max(len(texts) / 2, 10)):
         found.of_tools.setdefault(ICDAR, []).extend(found.labels.pop(".txt"))
 
 

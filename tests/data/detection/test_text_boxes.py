@@ -70,9 +70,10 @@ def test_icdars_own_folders_give_the_splits(tmp_path):
     assert checked.format == "ICDAR" and checked.splits["test"].images[0].path.name == "img_1.jpg"
 
 
-def test_dota_with_commas_is_still_dota(tmp_path):
-    files = {"a.jpg": None, "a.txt": rows([(QUAD, "ship,0"), (OTHER, "car,0")])}
-    assert check_folder(write_files(tmp_path, files)).class_names == ("car", "ship")
+@pytest.mark.parametrize("names", [("car", "ship"), tuple("abcdefghijkl")])
+def test_dota_with_commas_is_still_dota(tmp_path, names):
+    files = {"a.jpg": None, "a.txt": rows([(QUAD, f"{name},0") for name in names])}
+    assert check_folder(write_files(tmp_path, files)).class_names == names
 
 
 @pytest.mark.parametrize(
