@@ -83,9 +83,9 @@ def main() -> None:
     def watched(each: Predictor) -> Predictor:
         return Predictor(each.processor, timed("networks", each.backend), each.batch_size)
 
-    programs: dict[str, Any] = {
-        "ppcore": ppcore.load(arguments.pipeline, threads=1).with_networks(watched).predict
-    }
+    model = ppcore.load(arguments.pipeline, threads=1).with_networks(watched)
+    from_pixels = timed("ppcore, once the photo is decoded", model.predict)
+    programs: dict[str, Any] = {"ppcore": lambda path: from_pixels(read_image(path))}
     if arguments.rapidocr:
         programs["RapidOCR"] = rapidocr()
     for predict in programs.values():
@@ -93,7 +93,6 @@ def main() -> None:
     seconds.clear()
     counts: dict[str, Counter[str]] = {name: Counter() for name in programs}
     for image in images:
-        timed("decoding the file", read_image)(image.path)
         for name, predict in programs.items():
             found = timed(name, predict)(image.path)
             if arguments.rapidocr:
