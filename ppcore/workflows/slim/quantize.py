@@ -23,6 +23,7 @@ from ppcore.runtime.backends import Runtime
 from ppcore.runtime.bundle import DESCRIPTION, ONNX, Bundle, is_made_from_onnx
 from ppcore.slim.int8 import Quantizer
 from ppcore.slim.scales import Learnt
+from ppcore.tasks.unseen import is_all_learnt
 from ppcore.workflows.slim.benchmark import BundleEvaluator, drawn, export_float
 from ppcore.workflows.slim.finetune import plan_fine_tuning, start_from
 from ppcore.workflows.train.run import train
@@ -37,6 +38,7 @@ _CHECKED_SAMPLES = 200
 class Quantized:
     bundle: Bundle
     details: dict[str, Any]  # for the report
+    drop: float  # the most that any of the task's `slim_scores` lost in its trial; 0 if there was none
 
 
 def quantize(
@@ -95,7 +97,7 @@ def quantize(
     details["always_in_float"] = quantizer.passed_over
     if drops:
         details["trials"] = [{"in_float": count, "drop": drop} for count, drop in drops.items()]
-    return Quantized(write(in_float, target), details)
+    return Quantized(write(in_float, target), details, drops.get(in_float, 0.0))
 
 
 def write_bundle(source: Bundle, target: Path, network: bytes | None = None, check: str = "") -> Bundle:
@@ -131,6 +133,10 @@ class Quantizing:
         if target.resolve() == bundle.folder.resolve():
             target = target.with_name(f"{target.name}_int8")
         validation = model.dataset("EvalDataset") if model.given_sets.get("EvalDataset") else None
+        if validation and is_all_learnt(
+            model.task, model.find_source("EvalDataset"), validation, model.facts
+        ):
+            validation = None  # the report must not call those a validation set
         evaluator = BundleEvaluator(model.task, model.facts, self.runtime)
         self._write(evaluator, bundle, bundle, (), examples, validation, target)
         return target
@@ -187,10 +193,12 @@ class Quantizing:
                 judged_on=dataset,
             )
             report = evaluator.compare("quantize", {"float": original, "INT8": int8.bundle}, dataset, split)
-            if not report.drop <= self.max_drop:
+            if not (drop := max(report.drop, int8.drop)) <= self.max_drop:
                 remedy = "train for longer" if learnt else "quantize the checkpoint with --qat"
+                if evaluator.task.fitter():  # such a model cannot be trained
+                    remedy = "deploy the float bundle"
                 raise UserError(
-                    f"{target}: was not written. INT8 loses {report.drop:.4f} on the {split} set, "
+                    f"{target}: was not written. INT8 loses {drop:.4f} on the {split} set, "
                     f"and --max_drop is {self.max_drop:g}. Raise that, or {remedy}."
                 )
             write_bundle(int8.bundle, target)

@@ -14,6 +14,7 @@ import ppcore
 from ppcore import UserError
 from ppcore.tasks.anomaly import fitter
 from ppcore.weights.files import read_weights
+from ppcore.workflows.slim.benchmark import BundleEvaluator
 from tests.support.parts import SPOT, TINY, fit_tiny, part, write_parts
 from tests.support.serving import serving
 
@@ -158,10 +159,22 @@ def test_tiles_find_a_tiny_defect_in_a_large_photo(tmp_path):
             ppcore.infer(run.best, None, TINY | change, config="quick_anomaly_n", infer_img="unread.png")
 
 
-@pytest.mark.parametrize("data", [".", "train/good"])
-def test_int8_keeps_the_verdicts(bundle, parts, tmp_path, data):
-    model = ppcore.load(ppcore.quantize(bundle, parts / data, output_dir=tmp_path, max_drop=0.2))
+@pytest.mark.parametrize(("data", "split"), [(".", "validation"), ("train/good", "training")])
+def test_int8_keeps_the_verdicts(bundle, parts, tmp_path, data, split):
+    folder = ppcore.quantize(bundle, parts / data, output_dir=tmp_path, max_drop=0.2)
+    assert json.loads((folder / "slim_report.json").read_text())["split"] == split
+    model = ppcore.load(folder)
     assert [model.predict(part(60, spot)).is_anomalous for spot in (None, SPOT)] == [False, True]
+
+
+def test_int8_that_raises_the_scores_is_refused_though_the_auroc_holds(bundle, parts, tmp_path, monkeypatch):
+    def scores(self, scored, dataset):
+        return [1, 0.7 if scored.folder == bundle else 0.6]
+
+    monkeypatch.setattr(BundleEvaluator, "scores", scores)
+    with pytest.raises(UserError, match=r"loses 0\.1000 .* deploy the float bundle"):
+        ppcore.quantize(bundle, parts, output_dir=tmp_path, calibration_samples=1)
+    assert not list(tmp_path.rglob("*.onnx"))
 
 
 def test_what_cannot_be_fitted_is_refused_and_nothing_is_written(parts, tmp_path):
