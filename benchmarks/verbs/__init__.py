@@ -1,0 +1,1 @@
+"""The time and memory of each verb of each task, beside its floor."""

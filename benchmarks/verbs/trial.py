@@ -1,0 +1,94 @@
+"""One task's verbs on one input, each beside the least that it could cost."""
+
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import ppcore
+from benchmarks.verbs import costs
+from benchmarks.verbs.costs import Cost
+from benchmarks.verbs.inputs import Inputs, clip
+from ppcore.media.image import read_image
+from ppcore.media.video import VideoReader
+from ppcore.workflows.slim.quantize import CALIBRATION_SAMPLES
+
+_TIMED_ITEMS = 20  # for the bare network
+
+
+class Timing(NamedTuple):
+    verb: str
+    cost: Cost
+    floor: float  # seconds
+
+
+class Trial:
+    def __init__(self, config: str, inputs: Inputs, work: Path) -> None:
+        self.config, self.inputs, self.work = config, inputs, work
+        self.weights = work / "output/run/model_final.pdparams"
+        self.bundle = work / "output_inference/run"
+        self.paddle_import = self._import("paddle")
+        self.runtime_import = self._import("cv2, onnxruntime")
+
+    def core_verbs(self, is_fitted: bool) -> Iterator[Timing]:
+        """`is_fitted` is for a model that has no epochs."""
+        data, items = self.inputs.data, self.inputs.items
+        decoding = costs.of_call(lambda: [read_image(each).size for each in items if isinstance(each, Path)])
+        yield self._command(self.runtime_import + decoding.seconds, "check", data)
+
+        length = () if is_fitted else ("-o", "epoch=1")
+        training = self._command(0, "train", "-c", self.config, "--data", data, "--name", "run", *length)
+        export = self._command(self.paddle_import, "export", "--weights", self.weights)
+        model = ppcore.load(self.bundle, threads=1)
+        batches = [
+            model.processor.preprocess([model.processor.sample(item)]) for item in items[:_TIMED_ITEMS]
+        ]
+        model.predict(items[0])
+        some = costs.of_call(lambda: deque(map(model.backend, batches), 0))
+        network = some.seconds / len(batches) * len(items)
+        one_pass = network + decoding.seconds
+        # A backward pass has twice the multiplications of a forward one.
+        yield training._replace(floor=self.paddle_import + one_pass + 2 * network * (not is_fitted))
+        yield export
+
+        flag, source = self.inputs.to_infer
+        inferring = ("--weights", self.bundle, f"--{flag}", source, "--output_dir", "drawn", "--threads", 1)
+        yield self._command(self.runtime_import + one_pass, "infer", *inferring)
+        yield Timing("predict", costs.of_call(lambda: model.predict(list(items))), one_pass)
+        yield Timing("serve", costs.of_serving(self.bundle, items), one_pass)
+        if not is_fitted:  # it would have nothing bad to find
+            held_out = self.paddle_import + one_pass / 5
+            yield self._command(held_out, "eval", "--weights", self.weights, "--output_eval", "scores")
+        calibration = self.paddle_import + one_pass * min(CALIBRATION_SAMPLES / len(items), 1)
+        quantizing = ("--weights", self.weights, "--output_dir", "int8", "--max_drop", 0.99, "--threads", 1)
+        yield self._command(calibration, "quantize", *quantizing)
+
+    def video_verbs(self) -> Iterator[Timing]:
+        """Their floor is `predict` on the same frames, from memory."""
+        video, model = (
+            clip(self.work / "clip.mp4", len(self.inputs.items)),
+            ppcore.load(self.bundle, threads=1),
+        )
+        frames = list(VideoReader(video))
+        model.predict(frames[0])
+        floor = costs.of_call(lambda: model.predict(frames)).seconds
+        yield Timing("stream", costs.of_call(lambda: deque(model.stream(video), 0)), floor)
+        tracking = (
+            "--weights",
+            self.bundle,
+            "--infer_video",
+            video,
+            "--output_dir",
+            "tracks",
+            "--threads",
+            1,
+        )
+        yield self._command(self.runtime_import + floor, "track", *tracking)
+
+    def _command(self, floor: float, verb: str, *flags: object) -> Timing:
+        return Timing(
+            verb, costs.of_python("-m", "ppcore", verb, *flags, log=self.work / f"{verb}.log"), floor
+        )
+
+    def _import(self, modules: str) -> float:
+        return costs.of_python("-c", f"import {modules}", log=self.work / "import.log").seconds
