@@ -34,7 +34,8 @@ class Trial:
         """`is_fitted` is for a model that has no epochs."""
         data, items = self.inputs.data, self.inputs.items
         decoding = costs.of_call(lambda: [read_image(each).size for each in items if isinstance(each, Path)])
-        yield self._command(self.runtime_import + decoding.seconds, "check", data)
+        told = () if data.is_dir() else ("-c", self.config)  # a file alone does not say what it is for
+        yield self._command(self.runtime_import + decoding.seconds, "check", data, *told)
 
         length = () if is_fitted else ("-o", "epoch=1")
         training = self._command(0, "train", "-c", self.config, "--data", data, "--name", "run", *length)

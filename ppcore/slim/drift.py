@@ -14,7 +14,7 @@ _EPSILON = 1e-9
 def drift(before: Mapping[str, Array], after: Mapping[str, Array]) -> float:
     """Compare two results of `decode` on one batch: 0 if they are equal, and about 1 if unrelated."""
     if before.keys() >= {"boxes", "scores"}:
-        return _box_drift(before, after)
+        return _object_drift(before, after)
     return sum(_relative_error(before[name], after[name]) for name in before)
 
 
@@ -23,15 +23,18 @@ def _relative_error(before: Array, after: Array) -> float:
     return float(error) if np.isfinite(error) else 1.0
 
 
-def _box_drift(before: Mapping[str, Array], after: Mapping[str, Array]) -> float:
-    """Neither part depends on the predictions' order, which a top-k inside a model may change."""
+def _object_drift(before: Mapping[str, Array], after: Mapping[str, Array]) -> float:
+    """No part depends on the predictions' order, which a top-k inside a model may change."""
     ranked = [np.sort(side["scores"], axis=1)[:, -_SLOTS:] for side in (before, after)]
-    (sureness, boxes), (_, others) = _surest(before), _surest(after)
-    misfit = 1 - np.nan_to_num(box_iou(boxes[:, :, None], others[:, None])).max(axis=2)
-    return _relative_error(*ranked) + float(np.average(misfit**2, weights=sureness**2 + _EPSILON))
-
-
-def _surest(decoded: Mapping[str, Array]) -> tuple[Array, Array]:
-    sureness = decoded["scores"].max(axis=2)
-    images, rows = np.arange(len(sureness))[:, None], sureness.argsort(axis=1)[:, -_SLOTS:]
-    return sureness[images, rows].astype(float), decoded["boxes"][images, rows].astype(float)
+    images = np.arange(len(before["scores"]))[:, None]
+    rows, others = (side["scores"].max(axis=2).argsort(axis=1)[:, -_SLOTS:] for side in (before, after))
+    boxes, candidates = before["boxes"][images, rows].astype(float), after["boxes"][images, others]
+    overlaps = np.nan_to_num(box_iou(boxes[:, :, None], candidates[:, None].astype(float)))
+    sureness = before["scores"][images, rows].max(axis=2).astype(float)
+    misfit = np.average((1 - overlaps.max(axis=2)) ** 2, weights=sureness**2 + _EPSILON)
+    moved = _relative_error(*ranked) + float(misfit)
+    if "codes" in before:  # of masks, rotated boxes or keypoints
+        partners = others[images, overlaps.argmax(axis=2)]
+        codes = before["codes"][images, rows], after["codes"][images, partners]
+        moved += _relative_error(*(each.reshape(*rows.shape, -1) * sureness[..., None] for each in codes))
+    return moved + (_relative_error(before["maps"], after["maps"]) if "maps" in before else 0)

@@ -39,6 +39,7 @@ class Quantized:
     bundle: Bundle
     details: dict[str, Any]  # for the report
     drop: float  # the most that any of the task's `slim_scores` lost in its trial; 0 if there was none
+    scores: dict[str, float] | None  # in `float` and `INT8`, on the examples that judged it
 
 
 def quantize(
@@ -78,13 +79,15 @@ def quantize(
         check = f"INT8 ({method}) in {len(layers) - in_float} of {total} layers; see slim_report.json"
         return write_bundle(source, folder, quantizer.quantized(layers[in_float:]), check)
 
-    in_float, drops = 0, dict[int, float]()  # what is lost, by the number of layers in float
+    in_float, judged = 0, None
+    reached, drops = dict[int, float](), dict[int, float]()  # by the number of layers in float
     if not learnt:
         checked = judged_on or evaluator.task.subset(examples, drawn(examples, _CHECKED_SAMPLES))
         reference = evaluator.scores(source, checked)
         while True:
             with TemporaryDirectory() as trial:
                 scores = evaluator.scores(write(in_float, Path(trial, "int8")), checked)
+            reached[in_float] = scores[0]
             drop = drops[in_float] = max(map(evaluator.drop, reference, scores))
             log.info("With %d of %d layers in float, INT8 loses %.4f.", in_float, len(layers), drop)
             if drop <= max_drop or 2 * max(2 * in_float, 1) > len(layers):
@@ -93,11 +96,12 @@ def quantize(
                 layers = quantizer.by_sensitivity()
             in_float = max(2 * in_float, 1)
         in_float = min(drops, key=drops.__getitem__)
+        judged = {"float": reference[0], "INT8": reached[in_float]}
     details = {"int8": method, "layers": len(layers), "left_in_float": layers[:in_float]}
     details["always_in_float"] = quantizer.passed_over
     if drops:
         details["trials"] = [{"in_float": count, "drop": drop} for count, drop in drops.items()]
-    return Quantized(write(in_float, target), details, drops.get(in_float, 0.0))
+    return Quantized(write(in_float, target), details, drops.get(in_float, 0.0), judged)
 
 
 def write_bundle(source: Bundle, target: Path, network: bytes | None = None, check: str = "") -> Bundle:
@@ -192,7 +196,9 @@ class Quantizing:
                 learnt=learnt,
                 judged_on=dataset,
             )
-            report = evaluator.compare("quantize", {"float": original, "INT8": int8.bundle}, dataset, split)
+            bundles = {"float": original, "INT8": int8.bundle}
+            known = int8.scores if bundle is original else None
+            report = evaluator.compare("quantize", bundles, dataset, split, known)
             if not (drop := max(report.drop, int8.drop)) <= self.max_drop:
                 remedy = "train for longer" if learnt else "quantize the checkpoint with --qat"
                 if evaluator.task.fitter():  # such a model cannot be trained
