@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from ppcore.console import show_progress
 from ppcore.runtime.backends import Runtime, onnx_session, simplified_graph
 from ppcore.slim.drift import drift
 from ppcore.slim.scales import WEIGHT_LIMIT, Learnt, Scale, rounded_by_kernel, weight_steps
@@ -74,7 +75,10 @@ class Quantizer:
     def by_sensitivity(self) -> list[str]:
         """The layers, starting with the one that alone moves the predictions most."""
         whole = self._outputs(self.model.SerializeToString())
-        moved = {name: sum(map(drift, whole, self._outputs(self.quantized([name])))) for name in self.layers}
+        moved = {
+            name: sum(map(drift, whole, self._outputs(self.quantized([name]))))
+            for name in show_progress(self.layers, "ranking the layers")
+        }
         return sorted(moved, key=moved.__getitem__, reverse=True)
 
     def _outputs(self, model: bytes) -> list[dict[str, Array]]:

@@ -63,11 +63,12 @@ class BundleEvaluator:
         return before - after if self.task.higher_is_better else (after - before) / max(before, 1e-12)
 
     def latencies(self, bundles: Sequence[Bundle], dataset: Dataset) -> list[float]:
-        """Milliseconds from one input, as a file where it is one, to its prediction.
+        """Milliseconds from one input, as a file where it is one, to what `predict` returns.
 
         The models take turns and each input counts with its best time, so other work disturbs little.
         """
-        predictors, indices = list(map(self.runtime.predictor, bundles)), drawn(dataset, _TIMED_SAMPLES)
+        predictors = [self.runtime.predictor(bundle).for_selection() for bundle in bundles]
+        indices = drawn(dataset, _TIMED_SAMPLES)
         # On one thread, processor time is the latency, less any wait for a busy machine.
         clock = time.process_time if self.runtime.threads == 1 else time.perf_counter
         seconds = np.zeros((_ROUNDS, len(bundles), len(indices)))
