@@ -1,9 +1,10 @@
 """One task's verbs on one input, each beside the least that it could cost."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ppcore
 from benchmarks.verbs import costs
@@ -11,9 +12,8 @@ from benchmarks.verbs.costs import Cost
 from benchmarks.verbs.inputs import Inputs, clip
 from ppcore.media.image import read_image
 from ppcore.media.video import VideoReader
+from ppcore.runtime.predictor import Predictor
 from ppcore.workflows.slim.quantize import CALIBRATION_SAMPLES
-
-_TIMED_ITEMS = 20  # for the bare network
 
 
 class Timing(NamedTuple):
@@ -41,15 +41,8 @@ class Trial:
         training = self._command(0, "train", "-c", self.config, "--data", data, "--name", "run", *length)
         export = self._command(self.paddle_import, "export", "--weights", self.weights)
         model = ppcore.load(self.bundle, threads=1)
-        batches = [
-            model.processor.preprocess([model.processor.sample(item)]) for item in items[:_TIMED_ITEMS]
-        ]
-        model.predict(items[0])
-        some = costs.of_call(lambda: deque(map(model.backend, batches), 0))
-        network = some.seconds / len(batches) * len(items)
-        one_pass = network + decoding.seconds
-        # A backward pass has twice the multiplications of a forward one.
-        yield training._replace(floor=self.paddle_import + one_pass + 2 * network * (not is_fitted))
+        one_pass = decoding.seconds + _network_seconds(model, items)
+        yield training._replace(floor=self.paddle_import + one_pass)
         yield export
 
         flag, source = self.inputs.to_infer
@@ -66,10 +59,8 @@ class Trial:
 
     def video_verbs(self) -> Iterator[Timing]:
         """Their floor is `predict` on the same frames, from memory."""
-        video, model = (
-            clip(self.work / "clip.mp4", len(self.inputs.items)),
-            ppcore.load(self.bundle, threads=1),
-        )
+        video = clip(self.work / "clip.mp4", len(self.inputs.items))
+        model = ppcore.load(self.bundle, threads=1)
         frames = list(VideoReader(video))
         model.predict(frames[0])
         floor = costs.of_call(lambda: model.predict(frames)).seconds
@@ -93,3 +84,13 @@ class Trial:
 
     def _import(self, modules: str) -> float:
         return costs.of_python("-c", f"import {modules}", log=self.work / "import.log").seconds
+
+
+def _network_seconds(model: Predictor, items: Sequence[Any]) -> float:
+    """For all the items, in the batches that `predict` would make."""
+    model.predict(items[0])
+    samples, size, seconds = list(map(model.processor.sample, items)), model.batch_size, 0.0
+    for start in range(0, len(samples), size):
+        batch = model.processor.preprocess(samples[start : start + size])
+        seconds += costs.of_call(partial(model.backend, batch)).seconds
+    return seconds
