@@ -43,7 +43,7 @@ class Inputs:
 
 def objects(folder: Path, count: int) -> Inputs:
     """A COCO set whose objects have a box, an outline of four corners and keypoints."""
-    images, annotations = [], []
+    images, annotations = [], list[dict[str, Any]]()
     for index, (image, outlines) in enumerate(_scenes(count)):
         write_image(folder / f"images/{index}.jpg", image)
         images.append({"id": index, "file_name": f"{index}.jpg", "width": WIDTH, "height": HEIGHT})

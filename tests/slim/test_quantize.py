@@ -205,7 +205,7 @@ def test_a_bundle_can_teach_and_can_be_quantized(mlp, table, tmp_path):
 
 def test_a_model_that_is_over_the_budget_is_not_written(mlp, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(
-        BundleEvaluator, "score", lambda _, bundle, __: 1.044 if bundle.folder.name == "int8" else 1
+        BundleEvaluator, "scores", lambda _, bundle, __: [1.044 if bundle.folder.name == "int8" else 1]
     )
     assert command("quantize", "--weights", mlp, "--output_dir", "out") == 2
     assert "loses 0.0440 on the validation set" in capsys.readouterr().err
