@@ -11,7 +11,8 @@ import numpy as np
 from ppcore.data.sides import sided_names
 from ppcore.ops.boxes import box_areas
 from ppcore.ops.labels import as_entries
-from ppcore.structures import Affine, Array, Detections, Sample, Size
+from ppcore.ops.run_lengths import fill_rings
+from ppcore.structures import Affine, Array, Detections, Masks, Sample, Size
 
 ShapeKind = Literal["box", "mask", "rotated", "keypoints"]
 """What a model learns of each object."""
@@ -51,7 +52,7 @@ class LabelledImage:
     packed_shapes: tuple[bytes, ...] = field(default=(), kw_only=True, repr=False)  # all that its file gives
     attributes: tuple[Mapping[str, str], ...] = field(default=(), kw_only=True)  # each object's, or none
     is_model_labelled: bool = field(default=False, kw_only=True)  # and no person has corrected it
-    doubtful: Array | None = field(default=None, kw_only=True)  # [K, 4]: what that model was unsure of
+    doubtful: Array | None = field(default=None, kw_only=True)  # [K, 4]: neither objects nor background
     part: int | None = field(default=None, kw_only=True)  # which of several joined sets it is from
 
     @classmethod
@@ -133,11 +134,8 @@ class LabelledImages:
         objects = image.objects[~image.crowd]
         if self.has_crowd_masks and objects.compact_masks is not None:
             objects = replace(objects, compact_masks=None)
-        if image.doubtful is not None and not image.shapes:  # with a score of 0, they teach nothing
-            zeros = np.zeros(len(image.doubtful), np.float32)
-            objects = Detections.concatenate(
-                [objects, Detections(image.doubtful, zeros, zeros.astype(np.int64))]
-            )
+        if image.doubtful is not None and len(image.doubtful):
+            objects = Detections.concatenate([objects, _as_ignored(image.doubtful, objects)])
         sample = {"im_file": image.path, "labelled_size": (image.height, image.width), **as_entries(objects)}
         if self.why_not_mirrored:
             sample["is_sided"] = True
@@ -149,3 +147,21 @@ class LabelledImages:
     @cached_property
     def _has_doubts(self) -> bool:
         return any(image.doubtful is not None and len(image.doubtful) for image in self.images)
+
+
+def _as_ignored(boxes: Array, like: Detections) -> Detections:
+    """Rows with a score of 0, which teach nothing. Their boxes stand in for the shapes that `like` has."""
+    count, corners = len(boxes), boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
+    masks = like.compact_masks
+    if masks is not None:
+        masks = Masks(tuple(fill_rings([ring], masks.size) for ring in corners), masks.size)
+    return Detections(
+        boxes,
+        np.zeros(count, np.float32),
+        np.zeros(count, np.int64),
+        masks=masks,
+        polygons=None if like.polygons is None else corners[:, None],
+        corners=None if like.corners is None else corners,
+        keypoints=None if like.keypoints is None else np.zeros((count, *like.keypoints.shape[1:])),
+        flip_order=like.flip_order,
+    )

@@ -1,5 +1,8 @@
 """No detector is punished for a class that its image's set lacks, or for a doubtful object."""
 
+import json
+from dataclasses import replace
+
 import numpy as np
 import paddle
 import pytest
@@ -9,9 +12,16 @@ from ppcore.data.augment.collage import Collage
 from ppcore.data.detection.labelled import LabelledFolder
 from ppcore.data.loader import Loader
 from ppcore.data.reader import TrainReader
+from ppcore.experiment.request import Request
+from ppcore.experiment.resolving import resolve_for_training
+from ppcore.kernels import to_device
+from ppcore.modeling.heads.ppyoloe_rotated import PPYOLOERHead, RotatedTaskAlignedAssigner
 from ppcore.modeling.losses.detr import DETRLoss, HungarianMatcher, Predictions, QueryOutputs, SetTruth
+from ppcore.ops.nms import MultiClassNMS
+from ppcore.ops.rotated import corners_of, hulls
 from ppcore.processors.transforms import Decode
-from tests.support import TINY_DETECTOR
+from ppcore.structures import ShapeSpec
+from tests.support import ROOT, TINY_DETECTOR
 from tests.support.datasets import picture, write_files
 from tests.support.synthetic import on_device, small_batch
 
@@ -87,3 +97,51 @@ def test_a_query_is_not_punished_for_seeing_what_is_ignored(is_focal, more, seen
 
     assert loss(5, {}) > loss(-9, {}) + 0.5
     assert loss(5, more) == pytest.approx(loss(-9, more), abs=1e-3)
+
+
+@pytest.mark.parametrize("config", ["quick_seg", "quick_obb", "quick_pose"])
+def test_doubtful_boxes_reach_a_model_of_any_shape(config):
+    settings = {"pretrain_weights": None, "TrainReader.batch_size": 4}
+    request = Request(config, data=ROOT / "tests/stored_formats/123bae8/data/bars", overrides=settings)
+    experiment, examples = resolve_for_training(request.check(), {})
+    doubting = [replace(i, doubtful=np.float32([[0, 0, i.width, i.height]]) * 0.6) for i in examples.images]
+    loader = Loader(replace(examples, images=doubting), experiment.parts["TrainReader"], seed=0, epochs=1)
+    batch = next(loader.batches())
+    assert batch["gt_bbox"][batch["gt_score"] == 0].any() and batch["gt_has_doubts"].all()
+    model, tensors = ppcore.build_model(experiment.config), to_device(batch) | {"epoch": 0}
+    outputs = model(tensors)
+    spared = model.loss(outputs, tensors)
+    del tensors["gt_has_doubts"]
+    assert np.isfinite(float(spared["loss"]))
+    assert float(spared["loss_cls"]) < float(model.loss(outputs, tensors)["loss_cls"])
+
+
+@pytest.mark.parametrize(
+    "outline", [[[2, 2, 20, 2, 9, 20]], {"size": [30, 40], "counts": [62, 9, 21, 9, 1099]}]
+)
+def test_an_object_with_no_mask_is_not_background_to_a_model_of_masks(tmp_path, outline):
+    rows = [{"bbox": [2, 2, 18, 18], "segmentation": outline}, {"bbox": [25, 5, 10, 20]}]
+    labels = {
+        "images": [{"id": 1, "file_name": "a.png", "width": 40, "height": 30}],
+        "categories": [{"id": 1, "name": "a"}],
+        "annotations": [{"id": n, "image_id": 1, "category_id": 1, **row} for n, row in enumerate(rows)],
+    }
+    write_files(tmp_path, {"a.png": picture(0, (40, 30)), "labels.json": json.dumps(labels)})
+    sample = LabelledFolder(str(tmp_path), "all").load(shape="mask")[0]
+    assert sample["gt_score"].tolist() == [1, 0] and sample["gt_bbox"][1].tolist() == [25, 5, 35, 25]
+
+
+def test_a_rotated_head_spares_a_doubtful_object():
+    head = PPYOLOERHead([ShapeSpec(8, 16)], 1, assigner=RotatedTaskAlignedAssigner(), nms=MultiClassNMS())
+    batch = one_sure_and_one_doubtful()
+    outputs = head([paddle.randn([1, 8, 4, 6])])
+    rectangles = np.float32([[[8, 8, 9, 9, 0]] * 23 + [[70, 40, 40, 6, 1.2]]])
+    batch["gt_bbox"][0, 1] = hulls(corners_of(rectangles[0, -1:]))[0]
+    batch["gt_corners"] = batch["gt_bbox"][..., [0, 1, 2, 1, 2, 3, 0, 3]].reshape(1, 2, 4, 2)
+
+    def slope(more):
+        scores = paddle.to_tensor(np.full((1, 24, 1), 0.5, np.float32), stop_gradient=False)
+        changed = outputs._replace(scores=scores, rectangles=paddle.to_tensor(rectangles))
+        return paddle.grad(head.loss(changed, on_device(batch | more))["loss"], scores)[0].numpy()[0, -2:, 0]
+
+    assert slope({}).all() and (slope(DOUBTS) > 0).tolist() == [True, False]

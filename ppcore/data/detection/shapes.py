@@ -143,7 +143,10 @@ def _with_masks(image: LabelledImage, as_pixels: bool) -> LabelledImage:
         fields["polygons"] = Polygons.of(outlines)
     if as_pixels or any(patch.runs for patch in patches):
         fields["masks"] = Masks(tuple(patches), size)
-    return replace(image, shapes=fields, crowd=image.crowd | ~holding(image, _ANY_AREA))
+    is_bare, doubtful = ~(image.crowd | holding(image, _ANY_AREA)), image.doubtful
+    if is_bare.any():
+        doubtful = np.vstack([image.boxes[is_bare], *([] if doubtful is None else [doubtful])])
+    return replace(image, shapes=fields, crowd=image.crowd | is_bare, doubtful=doubtful)
 
 
 def with_corners(image: LabelledImage) -> LabelledImage:

@@ -27,7 +27,7 @@ from ppcore.modeling.heads.ppyoloe import (
 )
 from ppcore.modeling.layers import Activation, flatten_levels, prior_bias
 from ppcore.modeling.losses.boxes import DistributionFocalLoss, gaussian_distance
-from ppcore.modeling.losses.ignore_regions import labelled_only
+from ppcore.modeling.losses.ignore_regions import without_ignored
 from ppcore.modeling.losses.scores import VarifocalLoss, normaliser
 from ppcore.ops.nms import MultiClassNMS
 from ppcore.ops.rotated import corners_of, pairwise_rotated_iou
@@ -157,7 +157,9 @@ class PPYOLOERHead(nn.Layer):
         """The terms are reported unweighted."""
         found = self.assigner(outputs.scores, outputs.rectangles, outputs.grid, batch)
         quality, positive, total = found.quality, found.positive, normaliser(found.quality.sum())
-        scores = labelled_only(outputs.scores, batch)
+        scores = without_ignored(
+            outputs.scores, lambda: _upright(outputs.rectangles), found.anchors, positive, batch
+        )
         picked = found.pick_labelled(scores)
         misses = gaussian_distance(gather_rows(outputs.rectangles, found.anchors), found.boxes)
         steps = (found.boxes[..., 4:] * (self.angle_max / _RIGHT_ANGLE)).clip(max=self.angle_max - 0.01)
@@ -171,3 +173,10 @@ class PPYOLOERHead(nn.Layer):
 
     def class_rows(self, class_names: Sequence[str]) -> dict[str, ClassRows]:
         return {f"pred_cls.{name}": ClassRows(0, class_names) for name in self.pred_cls.state_dict()}
+
+
+def _upright(rectangles: Tensor) -> Tensor:
+    """[..., 4]: the xyxy box around each."""
+    centres, sides, angles = rectangles.split([2, 2, 1], axis=-1)
+    reach = (sides * angles.cos().abs() + sides.flip(-1) * angles.sin().abs()) / 2
+    return paddle.concat([centres - reach, centres + reach], axis=-1)

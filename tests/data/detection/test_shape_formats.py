@@ -411,7 +411,7 @@ def test_a_shape_that_the_set_lacks_is_refused(tmp_path, files, shape, words):
 )
 def test_a_broken_shape_is_named_and_its_object_ignored(tmp_path, changes, words):
     dataset = load(tmp_path, "mask", outlined(**changes))
-    assert dataset.images[0].crowd.tolist() == [False, True] and len(dataset[0]["gt_polygons"]) == 1
+    assert dataset.images[0].crowd.tolist() == [False, True] and dataset[0]["gt_score"].tolist() == [1, 0]
     named = read_back(tmp_path)[1]["broken_shape"]
     assert "x.json: annotation 1: 'dog'" in named and words in named
 
