@@ -87,6 +87,18 @@ def test_infer_answers_in_the_files_order(run, tmp_path, capsys):
         assert [row["prediction"] for row in csv.DictReader(file)] == ["坏", "好", "坏"]
 
 
+def test_the_answers_so_far_are_on_disk_while_infer_runs(run, tmp_path, monkeypatch):
+    def cells(self, prediction):
+        on_disk.append(table.is_file() and "answered" in table.read_text("utf-8"))
+        return ["answered", "1"]
+
+    on_disk, table = [], tmp_path / "new_predictions.csv"
+    monkeypatch.setattr("ppcore.tasks.text.classification.TextClassificationTask.cells", cells)
+    (tmp_path / "new.txt").write_text("a film\nthe film\n")
+    ppcore.infer(run.final, infer_file=tmp_path / "new.txt", output_dir=tmp_path)
+    assert on_disk == [False, True]
+
+
 def test_resuming_changes_nothing(run, reviews, settings, tmp_path):
     checkpoint = min(run.folder.glob("[0-9]*.pdparams"), key=lambda path: int(path.stem))
     resumed = ppcore.train("bert_finetune", reviews, settings | {"save_dir": tmp_path}, resume=checkpoint)
