@@ -95,13 +95,11 @@ def _rows(result: LabelResult) -> list[list[object]]:
 def _outlook(result: LabelResult) -> str:
     if not any(each.tested for each in result.classes.values()):
         return (
-            "With no examples to test on, ppcore cannot know how good these labels are. "
+            "With no examples that are new to the model, ppcore cannot know how good these labels are. "
             "Label about five images of each class, and pass them as --examples."
         )
     if any(each.method == "trained model" for each in result.classes.values()):
-        text = (
-            "Precision and recall are those on the examples, and too high if the model was trained on them."
-        )
+        text = "Precision and recall are those on the examples that the model was not trained on."
     else:
         text = "Precision and recall are estimates, from examples that were held out in turn."
     is_rough = any(0 < each.tested < _FEW for each in result.classes.values())
@@ -118,7 +116,7 @@ def _warnings(result: LabelResult) -> Iterator[str]:
         elif not each.sure:
             yield f"No {name} was found. Describe it in other words, lower its --threshold, or add examples."
         elif result.examples > 1 and not each.tested:
-            yield f"No example shows {name}, so nothing is known of its labels."
+            yield f"No example that is new to the model shows {name}, so nothing is known of its labels."
 
 
 def _spread_of(row: int, labels: Sequence[ModelLabels], most: int) -> tuple[list[Card], int]:

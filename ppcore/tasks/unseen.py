@@ -46,7 +46,7 @@ def load_unseen(task: Task, source: Any, facts: Facts) -> Dataset:
         whole = "trainval" if isinstance(source, TextDataSet | CSVDataSet) else "all"  # test rows stay apart
         splits = [whole if split == "unseen" else split for split in as_list(source.split)]
         dataset = task.load(replace(source, split=one_or_list(splits)), facts)
-    learnt = _which_are_learnt(task, dataset, facts)
+    learnt = which_are_learnt(task, dataset, facts)
     if learnt.all() or not learnt.any():  # whoever would score it asks `is_all_learnt`
         return dataset
     new = f"{(~learnt).sum()} of {len(learnt)} examples that are new to the model"
@@ -57,7 +57,7 @@ def load_unseen(task: Task, source: Any, facts: Facts) -> Dataset:
 def is_all_learnt(task: Task, source: Any, dataset: Dataset, facts: Facts) -> bool:
     """Whether none of what `load_unseen` gave is new, although the user did not ask for learnt examples."""
     is_chosen = _leaves_choice(split_as_trained(source, facts), facts)
-    return is_chosen and bool(_which_are_learnt(task, dataset, facts).all())
+    return is_chosen and bool(which_are_learnt(task, dataset, facts).all())
 
 
 def require_unseen(task: Task, source: Any, dataset: Dataset, facts: Facts) -> None:
@@ -65,7 +65,8 @@ def require_unseen(task: Task, source: Any, dataset: Dataset, facts: Facts) -> N
         raise UserError(f"{ALL_LEARNT} Name other data, or pass -o EvalDataset.split=all to score these.")
 
 
-def _which_are_learnt(task: Task, dataset: Dataset, facts: Facts) -> Array:
+def which_are_learnt(task: Task, dataset: Dataset, facts: Facts) -> Array:
+    """[N] bool: by their contents or, for pictures, by their looks."""
     learnt, thumbnails = is_learnt(task.contents(dataset, facts), facts), task.thumbnails(dataset)
     return learnt | looks_learnt(thumbnails, facts) if thumbnails else learnt
 
@@ -73,7 +74,7 @@ def _which_are_learnt(task: Task, dataset: Dataset, facts: Facts) -> Array:
 def has_unseen(task: Task, source: Any, facts: Facts) -> bool:
     """Whether a set has any example that the model has not learnt."""
     dataset = task.load(split_as_trained(source, facts), facts)
-    return not (task.contents(dataset, facts) and _which_are_learnt(task, dataset, facts).all())
+    return not (task.contents(dataset, facts) and which_are_learnt(task, dataset, facts).all())
 
 
 def _leaves_choice(source: Any, facts: Facts) -> bool:

@@ -354,6 +354,21 @@ def test_a_trained_model_labels_as_it_predicts(tmp_path, weights):
     np.testing.assert_allclose([row["score"] for row in images["annotations"]], expected.scores, atol=1e-4)
 
 
+def test_a_trained_model_is_tested_only_on_examples_that_are_new_to_it(tmp_path):
+    draw(tmp_path / "photos", range(2))
+    draw(learnt := tmp_path / "learnt", range(2, 6), labelled=True)
+    draw(new := tmp_path / "new", range(6, 8), labelled=True)
+    settings = {"max_iters": 1, "save_dir": tmp_path, "TrainDataset.split": "all"}
+    weights = ppcore.train(TINY_DETECTOR, learnt, settings, evaluate=False).final
+
+    def label(*examples):
+        out = tmp_path / f"out{len(examples)}"
+        return ppcore.label(tmp_path / "photos", weights=weights, examples=examples, output_dir=out)
+
+    assert label(learnt).classes[RED].recall is None
+    assert label(learnt, new).classes[RED].tested == 4
+
+
 def test_a_video_is_thinned_to_the_frames_that_differ(tmp_path):
     writer = cv2.VideoWriter(str(tmp_path / "clip.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (128, 96))
     rng = np.random.default_rng(0)

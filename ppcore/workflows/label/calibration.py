@@ -4,8 +4,9 @@ Every example is scored by a probe that never saw it. The estimate goes one step
 labelled with the mix and the thresholds that the other folds chose.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -73,8 +74,12 @@ def calibrate(
     examples: Sequence[tuple[LabelledImage, Proposals]],
     count: int,
     fixed: Mapping[int, float],
+    trained_on: Set[Path],
 ) -> tuple[Policy, Tally | None]:
-    """The policy for `count` classes, and how it does. `fixed` has the thresholds that the user set."""
+    """The policy for `count` classes, and how it does on the examples that the model was not `trained_on`.
+
+    `fixed` has the thresholds that the user set.
+    """
     default = Policy(np.zeros(count), np.full(count, logit(labeller.threshold)))
     if len(examples) < 2:
         return _with_fixed(default, fixed), None
@@ -106,8 +111,8 @@ def calibrate(
         return _with_fixed(best, fixed)
 
     policies = {fold: chosen(fold) for fold in set(folds)}
-    tallies = [_tally(each, policies[each.fold]) for each in scored]
-    return replace(chosen(None), probe=probe), Tally(*np.sum(tallies, axis=0))
+    tallies = [_tally(each, policies[each.fold]) for each in scored if each.image.path not in trained_on]
+    return replace(chosen(None), probe=probe), Tally(*np.sum(tallies, axis=0)) if tallies else None
 
 
 def _folds(images: Sequence[LabelledImage], count: int) -> list[int]:

@@ -39,7 +39,7 @@ def read_examples(paths: Sequence[Path]) -> LabelledImages:
         log.info(
             "%s: %d of %d images are corrected, and are examples.", checked.place, len(images), len(whole)
         )
-    return replace(whole, images=images)
+    return replace(whole, images=images, digests=checked.digests(), thumbnails=checked.thumbnails())
 
 
 def require_fitting_format(examples: LabelledImages, label_format: str) -> None:

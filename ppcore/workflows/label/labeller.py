@@ -3,18 +3,21 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ppcore.console import show_progress
+from ppcore.data.dataset import LabelledImages
 from ppcore.errors import UserError, is_too_many
 from ppcore.experiment.loaded_model import CheckpointModel, LoadedModel
 from ppcore.media.image import read_image
 from ppcore.metrics.detection import DEFAULT_THRESHOLD
 from ppcore.runtime.bundle import as_plain
 from ppcore.structures import Array
+from ppcore.tasks.unseen import which_are_learnt
 from ppcore.workflows.label.feature_cache import FeatureCache
 from ppcore.workflows.label.objects import logit
 from ppcore.workflows.label.photos import Photo
@@ -42,7 +45,7 @@ class Labeller(ABC):
         self.class_names = self.predictor.class_names
         own = self.predictor.processor.threshold
         self.threshold = DEFAULT_THRESHOLD if own is None else own
-        self.files = model.files
+        self.files, self._task, self._facts = model.files, model.task, model.facts
         self.cache = FeatureCache(self.files, type(self).__name__, *identity)
 
     @staticmethod
@@ -61,6 +64,11 @@ class Labeller(ABC):
     @abstractmethod
     def logits(self, proposals: Proposals) -> Array:
         """[N, C], for each of `class_names`."""
+
+    def learnt_among(self, examples: LabelledImages) -> set[Path]:
+        """Those that the model was trained on."""
+        is_learnt = which_are_learnt(self._task, examples, self._facts)
+        return {examples.images[row].path for row in np.flatnonzero(is_learnt)}
 
     def look_at_all(self, photos: Sequence[Photo]) -> list[Photo]:
         """Fill the cache, and return the photos that can be read."""

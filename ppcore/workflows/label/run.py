@@ -96,7 +96,8 @@ def _label_photos(
     new = [photo for photo in photos if photo.digest not in known]
     readable = labeller.look_at_all([*(photo for photo, _ in known.values()), *new])
     seen = [(image, labeller.proposals(photo)) for photo, image in known.values()]
-    policy, tally = calibrate(labeller, seen, len(names), fixed)
+    trained_on = labeller.learnt_among(examples) if examples else set()
+    policy, tally = calibrate(labeller, seen, len(names), fixed, trained_on)
 
     if outlining:  # into the cache, as this takes long
         for photo in show_progress(readable, "outlining"):
