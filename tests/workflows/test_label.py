@@ -192,6 +192,35 @@ def test_every_edit_in_labelme_outlives_every_kind_of_rerun(scene, tmp_path):
         relabel(scene, out, format="yolo")
 
 
+@pytest.mark.parametrize("label_format", ["coco", "voc", "yolo", "labelme"])
+def test_the_pages_edits_outlive_every_kind_of_rerun(tmp_path, label_format):
+    draw(photos := tmp_path / "photos", range(6))
+    relabel([tmp_path], out := tmp_path / "out", format=label_format)
+    labels = ppcore.edit(out)
+    draft = labels.read("images/2.png").objects
+    labels.save("images/0.png", [{"label": "mine", "box": [1, 2, 30, 40]}])
+    labels.save("images/1.png", [])
+    labels.save("images/2.png", draft)
+    saved = {name: labels.read(name).objects for name in ("images/0.png", "images/1.png", "images/2.png")}
+
+    (photos / "0.png").unlink()  # and another takes its name
+    (photos / "5.png").rename(photos / "0.png")
+    (photos / "1.png").rename(photos / "moved.png")
+    edited_photo = (out / "images/0.png").read_bytes()
+    for options in ({"threshold": 0.7}, {"examples": out}, {"threshold": 0.4}):
+        relabel([tmp_path], out, **options)
+        labels.refresh()
+        reviewed = [each.name for each in labels.photos if each.status == "reviewed"]
+        assert {name: labels.read(name).objects for name in reviewed} == saved and len(labels.photos) == 6
+        assert (out / "images/0.png").read_bytes() == edited_photo and ppcore.check(out).usable
+    reverted = labels.revert("images/2.png")
+    assert (reverted.status, reverted.objects) == ("model-labelled", draft)
+
+    relabel([tmp_path], out, format="voc" if label_format == "coco" else "coco")
+    labels.refresh()
+    assert labels.read("images/0.png").objects == saved["images/0.png"] and ppcore.check(out).usable
+
+
 def test_check_counts_no_corrected_photo_as_model_labelled(scene, tmp_path):
     result = relabel(scene, tmp_path, format="labelme")
     for number in (0, 1):

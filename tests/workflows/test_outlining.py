@@ -119,6 +119,21 @@ def test_a_moved_vertex_survives_reruns_and_a_mere_save_is_no_correction(tmp_pat
         assert read(out, "val")["p4.png"].objects.polygons.tolist() == corrected
 
 
+def test_the_pages_edits_of_either_set_survive_reruns(tmp_path, asked):
+    draw_set(tmp_path / "set")
+    drawn = [{"label": "mine", "polygons": [np.reshape(TRIANGLE, (-1, 2)).tolist()]}]
+    source, outlined = ppcore.edit(tmp_path / "set"), ppcore.edit(outline(tmp_path).folder)
+    saved = outlined.save("images/val/p4.png", drawn).objects
+    source.save("val/p4.png", [])  # the edit of its copy comes first
+    source.save("train/p0.png", drawn)
+    for _ in range(2):
+        out = outline(tmp_path).folder
+        outlined.refresh()
+        assert outlined.photo("images/val/p4.png").status == "reviewed" and ppcore.check(out).usable
+        assert outlined.read("images/val/p4.png").objects == saved
+        assert outlined.read("images/train/p0.png").objects[0]["polygons"] == saved[0]["polygons"]
+
+
 def test_what_a_person_drew_stays_and_follows_the_source(tmp_path, asked):
     draw_set(tmp_path / "set", [("", 4)])
 

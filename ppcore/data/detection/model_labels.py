@@ -4,7 +4,7 @@
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -62,6 +62,13 @@ def write_record(folder: Path, labels: Sequence[ModelLabels]) -> None:
             if written.has_more_than_boxes(image.path):
                 line["fingerprint"] = written.fingerprint(image.path)
             file.write(json.dumps(line).encode() + b"\n")
+
+
+def copy_record(source: Path, folder: Path, images: Container[Path]) -> None:
+    """Add the lines that the set at `source` has for these of its images to the record in `folder`."""
+    lines = filter(str.strip, read_text(source / RECORD).split("\n"))
+    with (folder / RECORD).open("a", encoding="utf-8") as file:
+        file.writelines(f"{line}\n" for line in lines if source / json.loads(line)["image"] in images)
 
 
 def with_model_labels(checked: CheckedSet) -> CheckedSet:

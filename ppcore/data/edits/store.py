@@ -147,6 +147,12 @@ def last_task(folder: Path) -> Task | None:
     return newest.task if newest.revision else None
 
 
+def edited_photos(root: Path) -> set[Path]:
+    """Those that have an edit of any task, in the stores for the set at `root`."""
+    stores = (EditStore(folder, task) for folder in store_folders(root) for task in get_args(Task))
+    return {photo for store in stores for photo in store.edits}
+
+
 def store_folders(root: Path, photos: Iterable[Path] = ()) -> list[Path]:
     """Those that hold a store for the set at `root`: around it, or in it and around some of its photos.
 

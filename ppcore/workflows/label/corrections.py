@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ppcore.data.dataset import LabelledImage
-from ppcore.data.detection.model_labels import RECORD, untouched_images
+from ppcore.data.detection.model_labels import RECORD, copy_record, untouched_images
 from ppcore.data.detection.pre_labels import PreLabels
 from ppcore.data.detection.written_set import COCO_FILE, WrittenSet, label_path
+from ppcore.data.edits.store import edited_photos
 from ppcore.errors import UserError
 from ppcore.files import absolute, read_text
 from ppcore.media.image import read_image
@@ -36,10 +37,16 @@ def written_set(folder: Path) -> WrittenSet | None:
 
 
 def corrections_in(source: WrittenSet) -> list[Correction]:
-    folder, untouched = source.folder, untouched_images(source)
+    """An image that was edited in the page is one too. Its edit needs the same name, photo and label file."""
+    folder, edited = source.folder, edited_photos(source.folder)
+    untouched = untouched_images(source) - edited
     copies = set(read_text(folder / _COPIES).split()) if (folder / _COPIES).is_file() else ()
     return [
-        Correction(Photo.of(path.relative_to(folder), path), source, _hash_labels(source, path) in copies)
+        Correction(
+            Photo.of(path.relative_to(folder), path),
+            source,
+            is_copy=path not in edited and _hash_labels(source, path) in copies,
+        )
         for path in source.images
         if path not in untouched
     ]
@@ -99,7 +106,9 @@ def note_copies(folder: Path, images: Iterable[Path]) -> None:
 
 
 def copy_added_files(earlier: WrittenSet, folder: Path) -> None:
-    """Whatever else a person keeps in the set."""
+    """Whatever else a person keeps in the set, such as the page's edits."""
+    # Under an edit the draft stays the model's, in case the edit is taken back.
+    copy_record(earlier.folder, folder, edited_photos(earlier.folder) & {*earlier.images})
     images = [*earlier.images, *missing_images(earlier)]
     own = {*images, *map(earlier.file_of, images), earlier.folder / "data.yaml", earlier.folder / DELETED}
     for path in earlier.folder.rglob("*"):
