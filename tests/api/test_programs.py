@@ -21,6 +21,8 @@ from ppcore.experiment.checked_config import register_all
 from ppcore.media.image import read_image
 from ppcore.media.video import VideoWriter
 from tests.support import ROOT, TINY_DETECTOR
+from tests.support.parts import SPOT, part
+from tests.support.pipelines import photo_of
 from tests.support.sam import TINY_SAM
 from tests.support.serving import serving
 from tests.support.stored import STORED, STORED_QUICK
@@ -82,6 +84,12 @@ def test_export():
     assert sorted(run_page("export")["found"].labels) == ["blue", "red"]
 
 
+def test_inspection(inspector):
+    shutil.copytree(inspector / "bundle/quick_anomaly_n", "output_inference/quick_anomaly")
+    Image.fromarray(part(40, SPOT)).save("part.jpg", quality=100, subsampling=0)
+    assert run_page("inspection")["found"].is_anomalous and Image.open("judged.jpg").size == (96, 48)
+
+
 def test_labelling():
     stand_in("owlvit_b32", ROOT / "tests/tiny_owlvit.yml", weights=ROOT / "tests/modeling/vit/owlvit")
     stand_in("quick", TINY_DETECTOR, max_iters=1)
@@ -93,6 +101,19 @@ def test_labelling():
     assert names["boxed"].masks.shape == (1, 64, 96)
     assert (names["result"].photos, names["result"].examples) == (16, 4)
     assert ppcore.load(names["run"].best).class_names == ("red", "blue")
+
+
+def test_ocr(toys):
+    shutil.copytree(toys / "signs", "read")
+    Image.fromarray(photo_of(("RGB", 60, 80))).save("street.jpg", quality=100, subsampling=0)
+    assert run_page("ocr")["line"].text == "RGB"
+
+
+def test_pipelines(toys):
+    shutil.copytree(toys / "signs", "read")
+    Image.fromarray(photo_of(("RGB", 60, 80))).save("car.jpg", quality=100, subsampling=0)
+    names = run_page("pipelines", [("plates.yml", "read")])
+    assert [row["text"]["text"] for row in names["rows"]] == ["RGB"] and len(names["crops"]) == 1
 
 
 def test_recipes():
