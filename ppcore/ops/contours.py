@@ -11,8 +11,12 @@ from ppcore.structures.masks import Patch
 _TOLERANCE = 0.75  # pixels: just enough to straighten a slanted edge's steps
 
 
-def trace_outline(patch: Patch) -> list[Array]:
-    """A ring around each part, along its pixels' outer edges. A hole is part of its ring."""
+def trace_outline(patch: Patch, tolerance: float = 0.0) -> list[Array]:
+    """A ring around each part, along its pixels' outer edges. A hole is part of its ring.
+
+    Args:
+        tolerance: The pixels by which it may stray, for the sake of fewer points.
+    """
     import cv2
 
     if not patch.runs:
@@ -23,7 +27,7 @@ def trace_outline(patch: Patch) -> list[Array]:
     parts: dict[int, list[Array]] = {}
     for number, (contour, parent) in enumerate(zip(contours, tree[0, :, 3].tolist(), strict=True)):
         exact = (contour + 1) // 2
-        simple = cv2.approxPolyDP(exact, _TOLERANCE, closed=True)
+        simple = cv2.approxPolyDP(exact, max(tolerance, _TOLERANCE), closed=True)
         ring = (simple if len(simple) > 3 else exact).reshape(-1, 2) + np.array(
             [patch.left, patch.top], float
         )

@@ -25,6 +25,7 @@ from ppcore.structures import Array, Detections, Masks, Size
 from ppcore.structures.masks import Patch
 
 _FLAGS = ("crowd", "difficult")
+_ROUGHNESS = 1 / 2000  # of a photo's side; no model sees finer, and a person must drag each point
 _SEEN = 0.5  # the score from which a predicted keypoint is drafted
 
 
@@ -45,8 +46,8 @@ def objects_found(found: Detections, keypoint_names: Sequence[str] = ()) -> Obje
     objects = []
     for row in range(len(found)):
         shape = Shape()
-        if found.compact_masks is not None:
-            shape = Shape(tuple(trace_outline(found.compact_masks.patches[row])))
+        if (masks := found.compact_masks) is not None:
+            shape = Shape(tuple(trace_outline(masks.patches[row], max(masks.size) * _ROUGHNESS)))
         elif found.corners is not None:
             shape = Shape((found.corners[row],), is_rotated_box=True)
         if found.keypoints is not None:

@@ -234,6 +234,18 @@ def test_a_mask_and_the_flags_of_an_untouched_object_survive_a_save(tmp_path):
     assert (first["segmentation"], first["area"], second["iscrowd"]) == (encoded, pixels.sum(), 1)
 
 
+def test_a_models_outline_on_a_large_photo_has_few_enough_points_to_edit(tmp_path):
+    rows, columns = np.ogrid[:3000, :4000]
+    disc = np.hypot(rows - 1500, columns - 1500) < 400
+    found = ppcore.Detections(
+        np.array([[1100, 1100, 1900, 1900]]), np.ones(1), np.zeros(1, int), masks=disc[None]
+    )
+    editor = ppcore.edit(write_files(tmp_path, {"a.png": None}))
+    (ring,) = editor.as_objects(found)[0]["polygons"]
+    middles = (ring + np.roll(ring, 1, axis=0)) / 2
+    assert len(ring) < 70 and np.abs(np.hypot(*(middles - 1500.5).T) - 400).max() < 3
+
+
 def test_labels_lie_on_the_upright_photo(tmp_path):
     stored = picture("turned")
     stored.getexif()[0x0112] = 6
