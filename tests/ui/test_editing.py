@@ -178,7 +178,9 @@ def test_drafts_from_names_are_labels_only_once_they_are_accepted(visit, tmp_pat
         person.page.get_by_role("dialog").get_by_role("textbox").fill("cat")
         person.press("Enter")
         expect(person.page.locator(".draft").first).to_be_visible()
-        count = person.page.locator(".draft").count()
+        count = person.page.locator(".draft").count() - 1
+        person.press(",", ",", ".")
+        person.sees_shapes(count)
         person.press("Enter")
         person.sees_photo("b.png")
         expect(person.page.locator(".draft").first).to_be_visible()

@@ -54,7 +54,7 @@ function Header({ current }) {
 
 function App() {
   useEvent("popstate", () => update());
-  useEvent("focus", refresh); // label files may have been changed in another program
+  useEvent("focus", () => refresh()); // label files may have been changed in another program
   useEvent("beforeunload", (event) => unsaved().length && event.preventDefault());
   // What was clicked must not keep the keyboard, or Enter would press it again.
   useEvent("click", (event) => event.detail && event.target.closest("button, a")?.blur());

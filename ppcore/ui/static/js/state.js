@@ -38,8 +38,23 @@ export async function changeSet(path, body) {
   return Boolean(set);
 }
 
-/** Has the server read the set's files again. */
-export const refresh = () => changeSet("refresh");
+const LARGE = 5000; // photos
+const REST = 10; // times as long as a large set's last reading took
+let reading = Promise.resolve(), isQueued = false, restsUntil = 0;
+
+/** Has the server read the set's files again, one reading at a time. A large set rests between them, unless one `isNeeded`. */
+export function refresh(isNeeded = false) {
+  if (isQueued && !isNeeded) return;
+  isQueued = true;
+  reading = reading.then(async () => {
+    isQueued = false;
+    const start = performance.now();
+    if (start < restsUntil && !isNeeded) return;
+    await changeSet("refresh");
+    const length = performance.now() - start;
+    restsUntil = state.set.counts.all > LARGE ? start + length * (1 + REST) : 0;
+  });
+}
 
 /** A choice that the browser keeps for this set. */
 export const recall = (key, otherwise) => JSON.parse(localStorage.getItem(`${state.set.folder}:${key}`)) ?? otherwise;

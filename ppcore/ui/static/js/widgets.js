@@ -44,9 +44,12 @@ export function Entry({ label, onEnter, ...rest }) {
 
 export function Dialog({ title, onClose, isWide, children }) {
   const ref = useRef();
-  useLayoutEffect(() => ref.current.showModal(), []);
+  useLayoutEffect(() => {
+    ref.current.showModal();
+    if (!document.activeElement.matches("input")) ref.current.focus(); // or a stray Enter would press its first button
+  }, []);
   const cancel = (event) => (event.preventDefault(), onClose());
-  return html`<dialog ref=${ref} class=${isWide ? "wide" : ""} aria-label=${title} onCancel=${cancel}>
+  return html`<dialog ref=${ref} class=${isWide ? "wide" : ""} aria-label=${title} tabindex="-1" onCancel=${cancel}>
     <h2>${title}</h2>
     ${children}
     <div class="corner"><${IconButton} icon="close" label=${t("Close")} onClick=${onClose} /></div>

@@ -37,7 +37,7 @@ export function Canvas({ editing, label }) {
     const [x, y] = hasGuides ? inPhoto(pointer, photo) : [];
     const shapes = html`
       ${hasGuides && html`<path class="guides" d="M0 ${y}H${photo.width}M${x} 0V${photo.height}" />`}
-      ${editing.ghosts.map((object) => html`<${Shape} object=${object} pixel=${pixel} look="ghost" />`)}
+      ${editing.ghosts.map((object) => html`<${Shape} object=${object} pixel=${pixel} look="ghost ${pointer && contains(object, pointer) ? "hovered" : ""}" />`)}
       ${objects.map((object, row) => html`<${Shape} object=${(row === selected && preview) || object} pixel=${pixel} look=${look(row)} />`)}
       <g style=${{ color: colourOf(editing.object?.label ?? editing.label) }}>
         ${handles.map(({ kind, point }) => kind !== "keypoint" && mark(`handle ${kind}`, point, kind === "between" || kind === "vertex" ? 3 : 4.5))}

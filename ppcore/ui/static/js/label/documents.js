@@ -1,6 +1,6 @@
 // The labels of each opened photo: what is shown, what can be undone, and getting it saved.
 import { get, imageUrl, post, put } from "../api.js";
-import { refresh, toast, update } from "../state.js";
+import { loadSet, refresh, state, toast, update } from "../state.js";
 
 const RETRY = 3000; // milliseconds
 const documents = new Map();
@@ -125,10 +125,12 @@ export const documentOf = (id) => documents.get(id);
 export const unsaved = () => [...documents.values()].filter((each) => each.isDirty);
 
 /** Has the server read the set again, once it has all that is being saved. */
-export async function refreshWhenSaved() {
+export async function refreshWhenSaved(isNeeded) {
   const sending = () => unsaved().filter((each) => !each.fault && !each.conflict);
   while (sending().length) await Promise.all(sending().map((each) => each.attempt));
-  return refresh();
+  await loadSet(); // its counts need no reading
+  update({ edition: state.edition + 1 });
+  refresh(isNeeded);
 }
 
 export function forgetDocuments() {

@@ -4,7 +4,7 @@ import { html, useEffect, useState } from "../preact.js";
 import { recall, remember, state } from "../state.js";
 import { t } from "../text.js";
 import { Dialog, Notice, Select, Spinner, Swatch } from "../widgets.js";
-import { isSound, overlap, withArea } from "./geometry.js";
+import { isSound, nesting, overlap, withArea } from "./geometry.js";
 
 const BY_NAMES = ":names"; // no run can be called that
 
@@ -24,11 +24,17 @@ export function draftSource() {
   return newestThen === newest && sources().some(([name]) => name === chosen) ? chosen : newest;
 }
 
+/** Whether a box only repeats a better one, or is a faint part or surround of it. */
+function repeats(object, better) {
+  const isFaint = object.label === better.label && object.score < better.score / 2;
+  return overlap(object.box, better.box) >= 0.7 || (isFaint && nesting(object.box, better.box) > 0.9);
+}
+
 /** The objects from a score up, and of those in one place only the best. */
 export function above(objects, threshold, photo) {
   const kept = [];
   for (const each of objects.filter(({ score }) => score >= threshold)) {
-    if (!each.box || (isSound(each, photo) && kept.every((other) => overlap(each.box, other.box) < 0.7))) kept.push(each);
+    if (!each.box || (isSound(each, photo) && !kept.some((better) => repeats(each, better)))) kept.push(each);
   }
   return kept;
 }
@@ -78,21 +84,25 @@ function DescriptionsDialog({ onClose }) {
   <//>`;
 }
 
-export function DraftPanel({ source, prediction }) {
+const lastAnswers = new Map();
+
+export function DraftPanel({ source, prediction, onChange }) {
   const [isDescribing, setDescribing] = useState(false);
   const { found, error, isPending } = prediction;
-  const use = (name) => remember("drafts", [name, state.set.models[0] ?? ""]);
-  const slide = ({ target }) => remember(`threshold of ${source}`, target.valueAsNumber);
+  if (found) lastAnswers.set(source, found);
+  const scale = lastAnswers.get(source); // so the slider stays while the next photo is drafted
+  const use = (name) => (onChange(), remember("drafts", [name, state.set.models[0] ?? ""]));
+  const slide = ({ target }) => (onChange(), remember(`threshold of ${source}`, target.valueAsNumber));
   if (sources().length < 2) return null;
   return html`<section class="stack tight">
     <h3>${t("Drafts")}${isPending && html`<${Spinner} />`}</h3>
     <${Select} label=${t("Drafts")} options=${sources()} value=${source} onChange=${(name) => (name === BY_NAMES ? setDescribing(true) : use(name))} />
     ${!source && html`<p class="count wraps">${t("Have a model label each photo first, and only correct it.")}</p>`}
-    ${found?.threshold > 0 && html`<label class="row slider">
+    ${scale?.threshold > 0 && html`<label class="row slider">
       ${t("Least score")}
-      <input type="range" min=${(found.threshold / 3).toFixed(2)} max="0.95" step="0.01" value=${thresholdOf(source, found)} onInput=${slide}
+      <input type="range" min=${(scale.threshold / 3).toFixed(2)} max="0.95" step="0.01" value=${thresholdOf(source, scale)} onInput=${slide}
         onPointerUp=${({ target }) => target.blur()} />
-      <span class="count">${thresholdOf(source, found).toFixed(2)}</span>
+      <span class="count">${thresholdOf(source, scale).toFixed(2)}</span>
     </label>`}
     ${source === BY_NAMES && html`<button onClick=${() => setDescribing(true)}>${t("Describe the classes…")}</button>`}
     ${error && html`<${Notice} tone="bad">${error.message}<//>`}

@@ -20,6 +20,9 @@ export class Editing {
   isHidden = false;
   view = FITTED;
   drafts = []; // what a model would label
+  draftCount = null; // how many of its guesses are shown on this photo, if not those above the least score
+  hasGuesses = false;
+  awaitsDrafts = false;
   hasTakenDrafts = false;
 
   constructor(photoDocument) {

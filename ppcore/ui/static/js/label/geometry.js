@@ -19,10 +19,11 @@ export function boxAround(points) {
   return points.reduce(widen, [Infinity, Infinity, -Infinity, -Infinity]);
 }
 
-export function overlap(a, b) {
-  const shared = area([Math.max(a[0], b[0]), Math.max(a[1], b[1]), Math.min(a[2], b[2]), Math.min(a[3], b[3])]);
-  return shared / (area(a) + area(b) - shared || 1);
-}
+const shared = (a, b) => area([Math.max(a[0], b[0]), Math.max(a[1], b[1]), Math.min(a[2], b[2]), Math.min(a[3], b[3])]);
+export const overlap = (a, b) => shared(a, b) / (area(a) + area(b) - shared(a, b) || 1);
+
+/** The share of the smaller box that lies in the larger. */
+export const nesting = (a, b) => shared(a, b) / (Math.min(area(a), area(b)) || 1);
 
 const edgesOf = (ring) => ring.map((point, index) => [point, ring[(index + 1) % ring.length]]);
 

@@ -65,6 +65,7 @@ export function KeysDialog({ onClose }) {
     ["[  ]", t("Turn a rotated box")],
     ["Delete", t("Delete it, or what you point at; with Shift, all")],
     ["Esc", t("Deselect it, or stop drawing")],
+    [",  .", t("One draft fewer, or one more")],
     ["O", t("Outline every box")],
     ["X", t("Skip a keypoint")],
     ["M", t("In a review, take the model's answer")],

@@ -6,6 +6,7 @@ import { t } from "../text.js";
 import { Empty, IconButton, Key } from "../widgets.js";
 import { unsaved } from "./documents.js";
 import { above, DraftPanel, draftSource, thresholdOf, usePrediction } from "./drafts.js";
+import { clamp } from "./geometry.js";
 import { captionOf } from "./shapes.js";
 import { Unopened, useEditing, Workbench } from "./workbench.js";
 
@@ -52,9 +53,12 @@ function Photo({ id, queue }) {
   if (!editing) return html`<${Unopened} error=${error} move=${move} />`;
 
   const { found } = prediction, byClass = state.set.kind === "class";
-  editing.drafts = found ? above(found.objects, thresholdOf(source, found), editing.photo) : [];
+  const guesses = above(found?.objects ?? [], 0, editing.photo), sure = guesses.filter(({ score }) => score >= thresholdOf(source, found));
+  editing.drafts = guesses.slice(0, editing.draftCount ?? sure.length);
+  editing.hasGuesses = guesses.length > 0;
+  editing.awaitsDrafts = Boolean(prediction.isPending) && editing.document.isBlank;
   // Until its draft or its outline is there, a photo would be accepted as showing nothing.
-  const isEarly = () => (prediction.isPending && editing.document.isBlank) || editing.waiting.length > 0;
+  const isEarly = () => editing.awaitsDrafts || editing.waiting.length > 0;
   const accept = () => {
     if (isEarly()) return;
     if (byClass && !editing.objects.length) return toast(t("Press a class's number."));
@@ -71,9 +75,11 @@ function Photo({ id, queue }) {
     <button class="primary" disabled=${isEarly()} onClick=${accept}>
       ${editing.objects.length || byClass || isEarly() ? t("Accept") : t("Nothing here")}<${Key} name="Enter" />
     </button>`;
+  const step = (by) => () => found && !byClass && editing.set({ draftCount: clamp(editing.drafts.length + by, 0, guesses.length) });
+  const flow = { accept, move, keys: { ",": step(-1), ".": step(1) } };
   const [own] = byClass ? editing.objects : [];
-  return html`<${Workbench} editing=${editing} flow=${{ accept, move }} bar=${bar} label=${own && captionOf(own, editing.document.isBlank)}
-    panel=${html`<${DraftPanel} source=${source} prediction=${prediction} />`} />`;
+  return html`<${Workbench} editing=${editing} flow=${flow} bar=${bar} label=${own && captionOf(own, editing.document.isBlank)}
+    panel=${html`<${DraftPanel} source=${source} prediction=${prediction} onChange=${() => (editing.draftCount = null)} />`} />`;
 }
 
 export function LabelScreen() {

@@ -26,10 +26,11 @@ export function Shape({ object, pixel, look = "", isBare }) {
   const [x, y] = object.corners?.toSorted((a, b) => a[1] - b[1])[0] ?? object.box;
   const isPredicted = /draft|ghost/.test(look), isGhost = look.includes("ghost");
   return html`<g class="shape ${look}" style=${{ color: colourOf(object.label) }}>
+    <path class="halo" d=${areaOf(object)} />
     <path class="area" d=${areaOf(object)} />
     ${object.keypoints && html`<${Keypoints} points=${object.keypoints} pixel=${isBare ? pixel / 2 : pixel} isNamed=${look.includes("selected")} />`}
     ${!isBare && html`<text transform="translate(${x} ${isGhost ? object.box[3] : y}) scale(${pixel})" y=${isGhost || y < 16 * pixel ? 15 : -7}>
-      ${isGhost ? "+ " : ""}${captionOf(object, isPredicted)}
+      ${isGhost && "+ "}${(!isGhost || look.includes("hovered")) && captionOf(object, isPredicted)}
     </text>`}
   </g>`;
 }

@@ -13,6 +13,14 @@ export function zoomed(view, factor, photo, around) {
   return zoom === 1 ? FITTED : { zoom, centre: add(fixed, minus(centre, fixed), view.zoom / zoom) };
 }
 
+/** The view in which a box is large enough to judge, with some of what is around it. */
+export function viewOf([x1, y1, x2, y2], photo) {
+  const zoom = Math.min(photo.width / (x2 - x1) / 3, photo.height / (y2 - y1) / 3, 4);
+  if (zoom < 1.3) return FITTED;
+  const within = (middle, side) => clamp(middle, side / zoom / 2, side - side / zoom / 2);
+  return { zoom, centre: [within((x1 + x2) / 2, photo.width), within((y1 + y2) / 2, photo.height)] };
+}
+
 /**
  * `draw(pixel, pointer)` gives the shapes and the cursor. `onPress(point, event, pixel)` may return a gesture:
  * `drag(point)` follows the pointer, and then either `drop(point)` or, if it hardly moved, `click()` is called.

@@ -35,16 +35,19 @@ export function Unopened({ error, move }) {
   <//>`;
 }
 
-function hint({ tool, sketch, placing, object, ghosts, isHidden, waiting, drafts, document: { isBlank } }) {
+function hint({ tool, sketch, placing, object, ghosts, isHidden, waiting, drafts, awaitsDrafts, hasGuesses, document: { isBlank } }) {
   if (isHidden) return t("The labels are hidden. H shows them.");
+  if (!state.set.classes.length) return t("Press C and type the name of the first class.");
   if (waiting.length) return t("Outlining… The first time, this downloads SAM (156 MB).");
+  if (awaitsDrafts) return t("Drafting… The first photo takes longest, as the model must load. You can draw meanwhile.");
   if (placing) return t("Click “{name}”. Alt+click marks it as hidden, and X skips it.", { name: placing });
   if (sketch && tool === "mask") return t("Click the next point. Enter closes the outline, and Backspace takes a point back.");
   if (sketch?.[1]) return t("Click the opposite side.");
   if (object && tool === "wand") return t("Shift+click adds to this object, and Alt+click takes away. A number changes its class.");
   if (object?.polygons) return t("Drag its points, and Alt+click one to remove it. A number changes its class.");
   if (object) return t("Drag it or its handles. A number changes its class.");
-  if (isBlank && drafts[0]?.box) return t("Enter accepts the draft. Click a shape to correct it, or point at it and press Delete.");
+  if (isBlank && drafts[0]?.box) return t("Enter accepts the draft. Click a shape to correct it, or point at it and press Delete. Comma shows fewer.");
+  if (isBlank && hasGuesses && !drafts.length) return t("The model is sure of nothing here. Draw, or press the full stop for its best guess.");
   if (ghosts.length) return t("The model sees more. Click a dotted shape to add it.");
   return {
     box: t("Drag a box around each object. Click one to change it."),
@@ -69,7 +72,7 @@ function Tools({ editing, onDialog }) {
   </div>`;
 }
 
-/** `bar` goes above the photo, `beside` next to it, and `panel` under the lists. `flow` is for the keys. */
+/** `bar` goes above the photo, `beside` next to it, and `panel` under the classes. `flow` is for the keys. */
 export function Workbench({ editing, flow, bar, beside, panel, label }) {
   const [dialog, setDialog] = useState(null);
   const { kind } = state.set, { photo } = editing;
@@ -87,9 +90,9 @@ export function Workbench({ editing, flow, bar, beside, panel, label }) {
       ${editing.document.fault && html`<${Notice} tone="bad">${t("Not saved yet: {cause}", { cause: editing.document.fault })}<//>`}
       ${photo.problems.map((problem) => html`<${Notice} tone="warn">${t(problem)}<//>`)}
       <${ClassPanel} editing=${editing} onChoose=${chooseClass} />
+      ${panel}
       ${kind === "keypoints" && html`<${KeypointPanel} editing=${editing} />`}
       ${kind !== "class" && html`<${ObjectPanel} editing=${editing} />`}
-      ${panel}
     </aside>
     ${dialog === "keys" && html`<${KeysDialog} onClose=${close} />`}
     ${dialog === "history" && html`<${HistoryDialog} editing=${editing} onClose=${close} />`}

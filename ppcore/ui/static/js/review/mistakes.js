@@ -3,9 +3,9 @@ import { get, modelPath } from "../api.js";
 import { useAnswer } from "../hooks.js";
 import { Icon } from "../icons.js";
 import { above, usePrediction } from "../label/drafts.js";
-import { overlap } from "../label/geometry.js";
+import { nesting, overlap } from "../label/geometry.js";
 import { captionOf, Shape } from "../label/shapes.js";
-import { Stage } from "../label/stage.js";
+import { Stage, viewOf } from "../label/stage.js";
 import { Unopened, useEditing, Workbench } from "../label/workbench.js";
 import { html, useEffect, useLayoutEffect, useRef, useState } from "../preact.js";
 import { go } from "../state.js";
@@ -38,13 +38,14 @@ function Mistake({ model, mistake, following, move, onDone }) {
   const { editing, error } = useEditing(mistake.id, following);
   const { found } = usePrediction(mistake.id, model, []);
   useLayoutEffect(() => {
-    if (editing && mistake.label?.box) editing.select(doubtedRow(mistake, editing.objects));
+    const box = mistake.label?.box ?? mistake.found?.box;
+    if (editing && box) editing.set({ selected: doubtedRow(mistake, editing.objects), view: viewOf(box, editing.photo) });
   }, [editing]);
   if (!editing) return html`<${Unopened} error=${error} move=${move} />`;
 
   const sure = found ? above(found.objects, found.threshold, editing.photo) : [];
-  const isShown = !mistake.found?.box || sure.some((each) => overlap(each.box, mistake.found.box) > 0.99);
-  editing.drafts = isShown ? sure : [...sure, mistake.found];
+  const meant = mistake.found?.box; // it stands alone in its place, since that is what M takes
+  editing.drafts = meant ? [...sure.filter((each) => nesting(each.box, meant) < 0.3), mistake.found] : sure;
   const accept = () => (editing.document.edit(editing.objects), onDone());
   const take = () => editing.commit(withModelsAnswer(mistake, editing.objects), -1);
   const action = { "wrong class": t("Take its class"), "poor box": t("Take its shape"), "no label": t("Add it") }[mistake.kind] ?? t("Delete the label");
@@ -85,7 +86,7 @@ export function Mistakes({ model }) {
   const progress = t("Looking at the photos: {done} of {total}", answer);
   return html`<div class="mistakes">
     <aside class="list" aria-label=${t("Mistakes")}>
-      <h3>${isWorking ? html`${progress}<${Spinner} />` : t("The likeliest mistakes first")}</h3>
+      <h3>${isWorking ? html`${answer.done} / ${answer.total}<${Spinner} />` : t("The likeliest mistakes first")}</h3>
       ${rows.map((row, index) => html`<${Row} key=${row.id} mistake=${row} isCurrent=${index === place}
         isDone=${row.is_settled || done.includes(row.id)} onOpen=${() => setPlace(index)} />`)}
     </aside>
@@ -93,6 +94,7 @@ export function Mistakes({ model }) {
       ? html`<${Mistake} model=${model} mistake=${rows[place]} following=${rows.slice(place + 1, place + 3).map((row) => row.id)} move=${move}
           onDone=${() => (setDone([...done, rows[place].id]), move(1))} />`
       : html`<${Empty} title=${isWorking ? progress : rows.length ? t("That was the last photo") : t("The model agrees with every label")}>
+          ${isWorking && html`<progress max=${answer.total} value=${answer.done} />`}
           ${!isWorking && html`<div class="row">
             <button onClick=${() => go("review", model, "export")}>${t("Export this model")}</button>
             <button class="primary" onClick=${() => go("train")}>${t("Train again")}</button>

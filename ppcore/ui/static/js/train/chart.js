@@ -11,7 +11,7 @@ function ceiling(value) {
 }
 
 /** `points` of [seconds, value] over a run of `seconds`. */
-export function Chart({ title, points, seconds, top, hasDots }) {
+export function Chart({ title, points, seconds, top, hasDots, waiting }) {
   const [ref, { width, height }] = useSize();
   const high = top ?? ceiling(Math.max(...points.map(([, value]) => value), 0)), end = Math.max(seconds, points.at(-1)?.[0] ?? 0);
   const x = (time) => LEFT + (time / end) * (width - LEFT - RIGHT);
@@ -24,6 +24,7 @@ export function Chart({ title, points, seconds, top, hasDots }) {
         <path class="rule" d="M${LEFT} ${y(share * high)}H${width - RIGHT}" />
         <text x=${LEFT - 8} y=${y(share * high) + 4} text-anchor="end">${Number((share * high).toPrecision(3))}</text>
         <text x=${x(share * end)} y=${height - 4} text-anchor="middle">${clock(share * end)}</text>`)}
+      ${!points.length && html`<text x=${x(end / 2)} y=${y(0.75 * high)} text-anchor="middle">${waiting}</text>`}
       <polyline points=${line} />
       ${(hasDots || points.length === 1) && points.map(([time, value]) => html`<circle cx=${x(time)} cy=${y(value)} r="3" />`)}
     </svg>`}</div>

@@ -1,9 +1,9 @@
 // One run: how far it is, its curves, and what can be done with it.
 import { post } from "../api.js";
 import { html } from "../preact.js";
-import { go, told } from "../state.js";
+import { go, state, told } from "../state.js";
 import { clock, moment, t } from "../text.js";
-import { Command, Spinner } from "../widgets.js";
+import { Command, Notice, Spinner } from "../widgets.js";
 import { Chart } from "./chart.js";
 
 export const isBusy = (run) => ["running", "stopping"].includes(run.state);
@@ -42,8 +42,13 @@ export function Run({ run, onChange }) {
     </div>`}
     <div class="pair">
       <${Chart} title=${t("Loss")} points=${run.loss} seconds=${seconds} />
-      <${Chart} title=${t("{score} on photos that it does not learn", { score: scoreTitle(run.score_name) })} points=${run.score} seconds=${seconds} top=${1} hasDots />
+      <${Chart} title=${t("{score} on photos that it does not learn", { score: scoreTitle(run.score_name) })} points=${run.score} seconds=${seconds} top=${1} hasDots
+        waiting=${run.minutes < 10 ? t("A short run is scored at its end.") : t("Not scored yet.")} />
     </div>
+    ${isFinished && state.set.counts.unlabelled > 0 && html`<${Notice}>
+      <span class="grow">${t("{count} photo has no labels yet.|{count} photos have no labels yet.", { count: state.set.counts.unlabelled })}</span>
+      <button onClick=${() => go("label")}>${t("Label with a model's drafts")}</button>
+    <//>`}
     <${Command} text=${run.command} />
     ${isBusy(run) && html`<p class="muted">${t("The run goes on if you close this page or stop ppcore ui. You can label meanwhile.")}</p>`}
     <details open=${run.state === "failed"}><summary>${t("Log")}</summary><div class="log"><pre>${run.log}</pre></div></details>

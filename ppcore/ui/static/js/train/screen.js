@@ -28,7 +28,8 @@ function NewRun({ configs, runs, onStart }) {
   const isReady = labelled > 0 && !errors.length && minutes > 0 && !runs.some(isBusy) && !unsaved().length;
   return html`<section class="panel stack">
     <h2>${t("Train a model")}</h2>
-    <p class="muted">${t("It learns from {train} photos, and is scored on {val} others.", { train: splits.train ?? 0, val: splits.val ?? 0 })}</p>
+    <p class="muted">${t("It learns from {train} photos, and is scored on {val} others.", { train: splits.train ?? 0, val: splits.val ?? 0 })}
+      ${splits.val < FEW && ` ${t("So few give only a rough score.")}`}</p>
     ${labelled < FEW && counts.unlabelled > 0 && html`<${Notice} tone="warn">
       <span class="grow">${t("Label at least {count} photos for a first model.", { count: FEW })}</span>
       <button onClick=${() => go("label")}>${t("Label photos")}</button>
@@ -53,7 +54,7 @@ function NewRun({ configs, runs, onStart }) {
 }
 
 export function TrainScreen() {
-  useEffect(() => void refreshWhenSaved(), []);
+  useEffect(() => void refreshWhenSaved(true), []);
   const { answer, error, reload } = useAnswer(() => get("runs"), [state.set.kind], ({ runs }) => runs.some(isBusy) && 1000);
   const { runs = [], configs } = answer ?? {}, shown = runs.find((run) => run.name === route()[1]) ?? runs[0];
   useEffect(() => void loadSet(), [runs.some(isBusy)]); // a model may have become ready
