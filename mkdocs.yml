@@ -57,6 +57,7 @@ nav:
       - paddledetection.md
       - pytorch.md
   - Look it up:
+      - figures.md
       - reference/commands.md
       - reference/functions.md
       - reference/settings.md

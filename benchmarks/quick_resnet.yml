@@ -1,4 +1,4 @@
-# The quick detector on ResNet-18, which some of the figures in the manual were measured on.
+# The quick detector on ResNet-18, for those who start from a ResNet's weights. CHANGELOG.md points here.
 _BASE_: [quick]
 
 pretrain_weights: hf://timm/resnet18.a1_in1k

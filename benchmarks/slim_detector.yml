@@ -1,4 +1,4 @@
-# A student for `quick`, with a sixth of its FLOPs and no pretrained weights.
+# A student for `quick`, with a half-width MobileNet and no pretrained weights.
 _BASE_: [quick]
 
 pretrain_weights: null
@@ -11,11 +11,3 @@ MobileNet:
   scale: 0.5
   feature_maps: [5, 11]
 epoch: 5
-
-# The plain variant, as its teacher is.
-recipe: null
-PointHead:
-  {bins: 0, snap_to_edges: false, score_weight: 1.0, softmax_weight: 0.0, assigner: {topk: 6}}
-LearningRate: {base_lr: 0.003}
-OptimizerBuilder: {optimizer: {type: AdamW}}
-LightFPN: {out_channels: 64}
