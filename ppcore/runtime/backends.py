@@ -220,13 +220,10 @@ def _mnn(bundle: Bundle, runtime: Runtime) -> Network:
     except ModuleNotFoundError:
         raise missing_extra("MNN", "mobile") from None
     path, inputs, outputs = bundle.file(MNN), bundle.description.inputs, bundle.description.outputs
-    module = nn.load_module_from_file(
-        str(path),
-        list(inputs),
-        list(outputs),
-        precision_mode=expr.PrecisionMode.High,
-        thread_num=runtime.threads or os.cpu_count() or 1,
-    )
+    # Without a manager it takes four threads, whatever its `thread_num` says.
+    settings = {"precision": "high", "numThread": runtime.threads or os.cpu_count() or 1}
+    manager = nn.create_runtime_manager((settings,))
+    module = nn.load_module_from_file(str(path), list(inputs), list(outputs), runtime_manager=manager)
 
     def variable(value: Array) -> Any:
         kind, dtype = (expr.float, np.float32) if value.dtype.kind == "f" else (expr.int, np.int32)

@@ -81,6 +81,10 @@ def _for_pnnx(model: ModelProto) -> ModelProto:
         elif node.op_type == "Cast" and source in comparisons:  # ncnn has no booleans
             slope = graph.Mul(graph.Sub(*comparisons[source]), _STEEP)
             graph.name_as(graph.Clip(graph.Add(slope, 1.0), 0.0, 1.0), result)
+        elif node.op_type == "Resize" and attributes_of(node)["mode"] == b"linear":
+            # pnnx knows it only with this setting, which has no effect on it.
+            settings = attributes_of(node) | {"nearest_mode": "floor"}
+            graph.nodes.append(onnx.helper.make_node("Resize", node.input, node.output, **settings))
         else:
             graph.nodes.append(node)
         if node.op_type == "GreaterOrEqual":

@@ -1,6 +1,7 @@
 """ncnn and LiteRT, each run by its own engine and held to ONNX Runtime."""
 
 import shutil
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from ppcore.exporter.graph_builder import GraphBuilder
 from ppcore.exporter.rewriting import made_static, value_info
 from ppcore.runtime.backends import Runtime, onnx_session
 from ppcore.runtime.bundle import Bundle
+from tests.support import run
 from tests.support.bundles import FIXTURE, SCENE, assert_same_boxes
 from tests.support.lifelike_weights import write_lifelike_checkpoint
 
@@ -58,6 +60,21 @@ def test_a_damaged_file_is_named(backend, name, mobile, tmp_path):
     (copy / name).write_text("version https://git-lfs.github.com/spec/v1\n")
     with pytest.raises(UserError, match=f"{name}: cannot be loaded"):
         ppcore.load(copy, backend=backend)
+
+
+def test_mnn_starts_no_thread_when_it_is_given_one(bundle):
+    ppcore.export(bundle, format="mnn", no_verify=True)
+    program = f"""
+import MNN, numpy, psutil
+from ppcore.runtime.backends import Runtime
+from ppcore.runtime.bundle import Bundle
+before = psutil.Process().num_threads()
+network = Runtime("mnn", threads=1).open(Bundle.open({str(bundle)!r}))
+network({{"image": numpy.zeros((1, 3, 128, 128), "float32")}})
+assert psutil.Process().num_threads() == before
+"""
+    done = run([sys.executable, "-c", program])
+    assert done.returncode == 0, done.output
 
 
 def test_half_writes_a_bundles_formats_anew(mobile, tmp_path):
@@ -130,7 +147,7 @@ OPERATORS = {
     "mean pool": lambda g, x: g.AveragePool(x, kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1),
     "gate": lambda g, x: g.Mul(x, g.HardSigmoid(g.GlobalAveragePool(x), alpha=0.7, beta=0.5)),
     "per channel": lambda g, x: g.LeakyRelu(g.Sub(x, random(1, 3, 1, 1)), alpha=0.1),
-    "bilinear": lambda g, x: g.Resize(x, "", "", [1, 3, 18, 20], mode="linear"),
+    "bilinear": lambda g, x: g.Resize(g.Conv(x, random(3, 3, 1, 1)), "", "", [1, 3, 18, 20], mode="linear"),
     "slice": lambda g, x: g.Slice(x, [1, -5], [3, 11], [1, 3]),
     "softmax": lambda g, x: g.Softmax(cells(g, x), axis=-1),
     "sum": lambda g, x: g.ReduceSum(cells(g, x), [-1], keepdims=0),
@@ -146,8 +163,8 @@ def test_each_operator_gives_onnx_runtimes_result_in_litert(name, tmp_path):
     assert_same_result(OPERATORS[name], "litert", litert.write_litert, tmp_path)
 
 
-@pytest.mark.parametrize("name", ["softmax", "sum", "threshold"])
-def test_the_operators_of_decoding_give_onnx_runtimes_result_in_ncnn(name, tmp_path):
+@pytest.mark.parametrize("name", ["bilinear", "softmax", "sum", "threshold"])
+def test_what_pnnx_needs_help_with_gives_onnx_runtimes_result_in_ncnn(name, tmp_path):
     assert_same_result(OPERATORS[name], "ncnn", ncnn.write_ncnn, tmp_path)
 
 
