@@ -295,5 +295,5 @@ class _Tracer:
 
 
 def _kind(operator: Any) -> str:
-    """`pd_op.batch_norm_` is a `batch_norm`."""
-    return operator.name().partition(".")[2].rstrip("_")
+    """`pd_op.batch_norm_` is a `batch_norm`. A loop's variable comes from no operator."""
+    return "" if operator is None else operator.name().partition(".")[2].rstrip("_")

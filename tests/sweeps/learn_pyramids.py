@@ -3,7 +3,7 @@
     python -m tests.sweeps.learn_pyramids "$PPCORE_TEST_DATA" [--slim] [FAMILY ...]
 
 Each is one of PaddleDetection's files, made narrow, and starts from random weights (see learn_handful.py).
-Its export is held to the model on batches of one and three, and at another size.
+Its export is held to the model on batches of one and three, and at another size, and is then served.
 """
 
 import argparse
@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import ppcore
+from tests.support.bundles import assert_same_boxes, detections
+from tests.support.serving import serving
 from tests.sweeps.learn_handful import train_on_handful
 
 GOAL, SIZE = 0.95, 96
@@ -79,9 +81,15 @@ def learn_and_ship(family: str, shared: Path, work: Path, slim: bool) -> float:
         flush=True,
     )
     bundle = ppcore.export(run.final, output_dir=work / "float", with_nms=family != "mask")
+    photo = next((work / "photos").glob("*.jpg"))
+    with serving(bundle) as client:
+        [record] = client.post("/predict", content=photo.read_bytes()).json()["predictions"]
+    assert_same_boxes(ppcore.load(run.final).predict(photo), detections(record))
     if slim:
         ppcore.quantize(bundle, data=work / "photos", output_dir=work / "int8")
-        ppcore.prune(run.final, ratio=0.2, overrides={"epoch": 1, "save_dir": str(work / "pruned")})
+        one_small_step = {"epoch": 1, "LearningRate.base_lr": 1e-6, "save_dir": str(work / "pruned")}
+        ppcore.prune(run.final, ratio=0.2, overrides=one_small_step)
+    print(f"== {family}: shipped", flush=True)
     return score
 
 
