@@ -49,10 +49,6 @@ _NOT_HERE = _off("ppcore lacks it")
 _PRE_NORM = {"normalize_before": _off("layers normalise last")}
 _VARIFOCAL = {"use_varifocal_loss": Retired("the class loss is varifocal", only=(True,))}
 _WITH_MASK = {"with_mask": Retired("the head decides whether there are masks")}
-_NO_EXTRA_BLOCKS = {
-    "with_extra_blocks": _off("for SSD, ppcore has them on MobileNet only"),
-    "extra_block_filters": Retired("there are no extra blocks"),
-}
 _ON_DEVICE = {"assign_on_cpu": Retired("targets are built on the device")}
 _NO_CROWDS = {"ignore_thresh": Retired("crowd regions are not trained on", only=(-1,)), **_ON_DEVICE}
 _FROM_BACKBONE = Retired("they follow from the backbone")
@@ -167,7 +163,6 @@ RETIRED_KEYS: dict[str, dict[str, Retired]] = {
     **dict.fromkeys(["YOLOv3Loss", "YOLOBox", "DETRLoss", "DINOLoss", "DETRPostProcess"], _CLASS_COUNT),
     **dict.fromkeys(["TransformerLayer", "DETRTransformer"], _PRE_NORM),
     **{name: {"query_pos_head_inv_sig": _NOT_HERE} for name in ("RTDETRTransformer", "RTDETRTransformerv2")},
-    "MobileNetV3": {**_NO_EXTRA_BLOCKS, "multiplier": Retired("ppcore lacks it", only=(1,))},
     "PPHGNetV2": {"use_lab": _NOT_HERE},
     **{
         name: {
@@ -186,7 +181,7 @@ RETIRED_KEYS: dict[str, dict[str, Retired]] = {
     "RPNTargetAssign": _NO_CROWDS,
     "BBoxAssigner": {**_NO_CROWDS, **_CLASS_COUNT},
     "RoIAlign": {
-        "aligned": Retired("PaddleDetection ignores it too; half_pixel does what it did up to release 2.7"),
+        "aligned": Retired("PaddleDetection ignores it too; half_pixel does what it did in release 2.6"),
         "spatial_scale": _FROM_BACKBONE,
     },
     "BBoxHead": {**_L1, "with_pool": Retired("a head that gives maps is always pooled")},

@@ -93,6 +93,7 @@ class ConvNorm(nn.Sequential):
         norm_decay: The norm's weight decay; None leaves it to the optimizer.
         conv_attr: Replaces the convolution's attributes, `lr` included.
         names: What checkpoints call the convolution and the norm, which differs by family.
+        padding: `SAME` pads as TensorFlow does, which under a stride may be on the far sides only.
     """
 
     def __init__(
@@ -108,13 +109,14 @@ class ConvNorm(nn.Sequential):
         norm_decay: float | None = 0.0,
         conv_attr: ParamAttr | None = None,
         names: tuple[str, str] = ("conv", "bn"),
+        padding: Literal["SAME"] | None = None,
     ) -> None:
         conv = nn.Conv2D(
             in_channels,
             out_channels,
             kernel,
             stride,
-            padding=(kernel - 1) // 2,
+            padding=padding or (kernel - 1) // 2,
             groups=groups,
             weight_attr=conv_attr or ParamAttr(learning_rate=lr),
             bias_attr=False,

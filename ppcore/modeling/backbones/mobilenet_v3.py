@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from paddle import ParamAttr, nn
+from paddle import ParamAttr, Tensor, nn
 
 from ppcore.config import register
 from ppcore.modeling.backbones.stages import StagedBackbone, rounded_width
@@ -20,6 +20,11 @@ class _Run(NamedTuple):
     stride: int
     gated: bool
     act: Activation
+
+    def scaled(self, factor: float) -> "_Run":
+        """The first block's inner width stays, as it works at the stride before."""
+        inner = (self.inner[0], *(int(width * factor) for width in self.inner[1:]))
+        return self._replace(outputs=int(self.outputs * factor), inner=inner)
 
 
 _RUNS = {
@@ -55,6 +60,10 @@ class MobileNetV3(StagedBackbone):
         conv_decay: Weight decay of the convolutions, in place of the optimizer's.
         norm_decay: Weight decay of the batch norms.
         freeze_norm: Keep every batch norm as loaded.
+        multiplier: A further width multiplier for the blocks at stride 32.
+        with_extra_blocks: Go on with SSDLite's blocks: one that widens, and others that each halve the size.
+            Of the usual blocks, `feature_maps` may then name the first of a width, and gets its expansion.
+        extra_block_filters: The inner and outer width of each block that halves the size.
     """
 
     def __init__(
@@ -66,11 +75,17 @@ class MobileNetV3(StagedBackbone):
         conv_decay: float = 0.0,
         norm_decay: float = 0.0,
         freeze_norm: bool = False,
+        multiplier: float = 1.0,
+        with_extra_blocks: bool = False,
+        extra_block_filters: Sequence[Sequence[int]] = ((256, 512), (128, 256), (128, 256), (64, 128)),
     ) -> None:
         super().__init__()
         if not lr_mult_list:
             raise ValueError("lr_mult_list needs at least one number.")
         lr = lr_mult_list[0]  # that of the block being built
+
+        def rate_of(index: int) -> float:
+            return lr_mult_list[min(index // _BLOCKS_PER_RATE, len(lr_mult_list) - 1)]
 
         def attr() -> ParamAttr:
             return own_decay(conv_decay, lr)
@@ -82,6 +97,7 @@ class MobileNetV3(StagedBackbone):
             kernel: int = 1,
             stride: int = 1,
             groups: int = 1,
+            padding: Literal["SAME"] | None = None,
         ) -> ConvNorm:
             return ConvNorm(
                 *(inputs, outputs, kernel, stride),
@@ -90,13 +106,16 @@ class MobileNetV3(StagedBackbone):
                 lr=lr,
                 norm_decay=norm_decay,
                 conv_attr=attr(),
+                padding=padding,
             )
 
         shape, offered = ShapeSpec(rounded_width(16 * scale), 2), {}
         self.conv1 = conv(3, shape.channels, "hard_swish", 3, 2)
-        blocks = [(run, place) for run in _RUNS[model_name] for place in range(len(run.inner))]
+        *runs, last = _RUNS[model_name]
+        blocks = [(run, place) for run in (*runs, last.scaled(multiplier)) for place in range(len(run.inner))]
+        self._offer_expansions: list[str] = []
         for index, (run, place) in enumerate(blocks):
-            lr = lr_mult_list[min(index // _BLOCKS_PER_RATE, len(lr_mult_list) - 1)]
+            lr = rate_of(index)
             inner, stride = rounded_width(run.inner[place] * scale), 1 if place else run.stride
             before, shape = shape, ShapeSpec(rounded_width(run.outputs * scale), shape.stride * stride)
             block = Residual() if shape == before else nn.Sequential()
@@ -105,8 +124,36 @@ class MobileNetV3(StagedBackbone):
             if run.gated:
                 block.add_sublayer("mid_se", squeeze_excite(inner, slope=0.2, attr=attr))
             block.add_sublayer("linear_conv", conv(inner, shape.channels, None))
-            self.add_sublayer(f"conv{index + 2}", block)
-            offered[index + 2] = (f"conv{index + 2}", shape)
+            self.add_sublayer(name := f"conv{index + 2}", block)
+            if not with_extra_blocks:
+                offered[index + 2] = (name, shape)
+            elif shape != before:
+                offered[index + 2] = (name, ShapeSpec(inner, before.stride))
+                self._offer_expansions.append(name)
+        if with_extra_blocks:
+            lr, number = rate_of(len(blocks)), len(blocks) + 2
+            self.add_sublayer(f"conv{number}", conv(shape.channels, inner, "hard_swish"))
+            shape = ShapeSpec(inner, shape.stride)
+            offered[number] = (f"conv{number}", shape)
+            for inner, outer in extra_block_filters:
+                block = nn.Sequential(
+                    ("pointwise_conv", conv(shape.channels, inner, "relu6")),
+                    ("depthwise_conv", conv(inner, outer, "relu6", 3, 2, inner, "SAME")),
+                    ("normal_conv", conv(outer, outer, "relu6")),
+                )
+                number, shape = number + 1, ShapeSpec(outer, 2 * shape.stride)
+                self.add_sublayer(f"conv{number}", block)
+                offered[number] = (f"conv{number}", shape)
         self.tap("feature_maps", feature_maps, offered)
         if freeze_norm:
             freeze_norms(self)
+
+    def run_stage(self, name: str, x: Tensor) -> tuple[Tensor, Tensor]:
+        if name not in self._offer_expansions:
+            x = self._sub_layers[name](x)
+            return x, x
+        expand, *rest = self._sub_layers[name].children()
+        x = expansion = expand(x)
+        for layer in rest:
+            x = layer(x)
+        return x, expansion

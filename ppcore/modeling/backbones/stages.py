@@ -44,7 +44,12 @@ class StagedBackbone(nn.Layer):
     def forward(self, image: Tensor) -> list[Tensor]:
         features = []
         for name in self._needed:
-            image = self._sub_layers[name](image)
+            image, offered = self.run_stage(name, image)
             if name in self._tapped:
-                features.append(image)
+                features.append(offered)
         return features
+
+    def run_stage(self, name: str, x: Tensor) -> tuple[Tensor, Tensor]:
+        """What a sublayer passes on to the next, and what it offers to the neck."""
+        x = self._sub_layers[name](x)
+        return x, x

@@ -21,8 +21,8 @@ class RoIAlign(nn.Layer):
         canonical_size: The square root of that region's area, in pixels.
         start_level: The finest of the neck's levels that is read, from 0.
         end_level: The coarsest.
-        half_pixel: A cell's value lies at its centre, not at its top left corner. PaddleDetection's
-            releases up to 2.7 did this for `aligned: true`, so set it for weights that they trained.
+        half_pixel: A cell's value lies at its centre, not at its top left corner. PaddleDetection 2.6
+            did this for `aligned: true`, so set it for weights from that release or an earlier one.
     """
 
     def __init__(

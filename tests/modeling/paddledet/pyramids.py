@@ -100,6 +100,7 @@ CASES = {
         "ssd/ssd_mobilenet_v1_300_120e_voc.yml", {}, (160, 192), (0, 1), objects=(0, 2, 4, 5, 6, 8)
     ),
     "ssdlite": Case("ssd/ssdlite_mobilenet_v1_300_coco.yml", {}, (160, 192)),
+    "ssdlite_v3": Case("ssd/ssdlite_mobilenet_v3_small_320_coco.yml", {}, (160, 192)),
     "ssd_vgg": Case(
         "ssd/ssd_vgg16_300_240e_voc.yml",
         {"VGG": {"extra_block_filters": [[16, 512, 1, 2, 3], *[[16, 32, 1, 2, 3]] * 3]}},
@@ -117,6 +118,7 @@ OUTLINED = (
     "gn/mask_rcnn_r50_fpn_gn_2x_coco.yml",
     "mask_rcnn/mask_rcnn_r50_1x_coco.yml",
     "retinanet/retinanet_r101_fpn_2x_coco.yml",
+    "ssd/ssdlite_mobilenet_v3_large_320_coco.yml",
 )
 
 
