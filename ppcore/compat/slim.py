@@ -34,6 +34,15 @@ _FEATURE_TERMS: dict[str, dict[str, Any]] = {
     "mimic": {"name": "MeanSquare"},
     "pkd": {"name": "MeanSquare", "standardise": True},
 }
+# By `distill_loss`: which of those it is, and ppcore's name for each setting.
+_FEATURE_LOSSES = {
+    "CWDFeatureLoss": ("cwd", {"tau": "temperature", "weight": "weight"}),
+    "FGDFeatureLoss": (
+        "fgd",
+        {"temp": "temperature", "alpha_fgd": "objects", "beta_fgd": "background"}
+        | {"gamma_fgd": "attention", "lambda_fgd": "relation", "loss_weight": "weight"},
+    ),
+}
 
 
 def with_slim_config(config: Config, path: str | Path, *, trains: bool) -> Config:
@@ -126,10 +135,25 @@ def _terms(slim: Config) -> list[dict[str, Any]]:
         return [{"name": "YOLOPredictions", "weight": _section(slim, name, ("weight",)).get("weight", 1000)}]
     if name == "DistillPPYOLOELoss":
         return _ppyoloe_terms(slim, name)
+    if name in _FEATURE_LOSSES:
+        return [_feature_term(slim, name)]
+    key = "distill_loss" if "distill_loss" in slim else "slim_method"
     raise UserError(
-        f"{slim.origin('distill_loss')}: ppcore has no distill_loss {name}. It chooses terms for any two "
+        f"{slim.origin(key)}: ppcore has no {key} {slim.get(key)}. It chooses terms for any two "
         "models: ppcore distill -c STUDENT -t TEACHER_CONFIG --teacher_pretrained WEIGHTS"
     )
+
+
+def _feature_term(slim: Config, name: str) -> dict[str, Any]:
+    """There the levels' losses are summed, and here averaged."""
+    kind, settings = _FEATURE_LOSSES[name]
+    section = _section(slim, name, (*settings, "student_channels", "teacher_channels"))
+    term = {**_FEATURE_TERMS[kind], "student": "neck"}
+    term |= {settings[key]: value for key, value in section.items() if key in settings}
+    levels = slim.get("distill_loss_name") or [None]
+    if not isinstance(levels, list) or not isinstance(weight := term.get("weight", 1), int | float):
+        raise UserError(f"{slim.origin(name)}: weight takes a number, and distill_loss_name a list.")
+    return term | {"weight": weight * len(levels)}
 
 
 def _ppyoloe_terms(slim: Config, name: str) -> list[dict[str, Any]]:

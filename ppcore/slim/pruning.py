@@ -132,10 +132,10 @@ def _counts_by_layer(model: nn.Layer, groups: Sequence[Group], channels: Channel
     layers = {
         name.removesuffix(".weight"): TensorAxis(name, found.axis) for name, found in channels.filters.items()
     }
-    by_creation = _convolutions_by_creation(model)
+    by_number = numbered_convolutions(model)
     for written, share in (settings.layers or {}).items():
-        pattern = by_creation.get(written, written).removesuffix(".weight")
-        if written in by_creation:
+        pattern = by_number.get(written, written).removesuffix(".weight")
+        if written in by_number:
             log.info("%s is %s.", written, pattern)
         slots = {slot for path, slot in layers.items() if fnmatchcase(f"{path}.", f"{pattern}.*")}
         chosen = [index for index, group in enumerate(groups) if slots & group.places.keys()]
@@ -160,16 +160,12 @@ def _counts_by_layer(model: nn.Layer, groups: Sequence[Group], channels: Channel
     return counts
 
 
-def _convolutions_by_creation(model: nn.Layer) -> dict[str, str]:
-    """PaddleSlim calls the weight of the 28th convolution that was made `conv2d_27.w_0`."""
-    numbers = {
-        name: int(found[1])
-        for name, tensor in model.named_parameters()
-        if (found := re.fullmatch(r"conv2d_(\d+)\.w_0", tensor.name))
-    }
-    return {
-        f"conv2d_{place}.w_0": name for place, name in enumerate(sorted(numbers, key=numbers.__getitem__))
-    }
+def numbered_convolutions(model: nn.Layer) -> dict[str, str]:
+    """PaddleSlim calls the weight of a model's 28th convolution `conv2d_27.w_0`."""
+    names = [
+        name for name, tensor in model.named_parameters() if re.fullmatch(r"conv2d_\d+\.w_0", tensor.name)
+    ]
+    return {f"conv2d_{place}.w_0": name for place, name in enumerate(names)}
 
 
 def _importance(group: Group, channels: Channels, arrays: Mapping[str, Array], criterion: str) -> Array:

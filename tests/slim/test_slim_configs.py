@@ -1,5 +1,6 @@
 """PaddleDetection's own slim files, unmodified."""
 
+import paddle
 import pytest
 
 import ppcore
@@ -7,8 +8,13 @@ from ppcore.compat.slim import with_slim_config
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.compose import compose_config
-from ppcore.slim.pruning import prune
+from ppcore.slim.focal import FocalGlobal
+from ppcore.slim.pruning import numbered_convolutions, prune
+from ppcore.slim.terms import ChannelWise
 from ppcore.workflows.train.teacher import teacher_config
+from tests.modeling.paddledet import cases
+from tests.modeling.paddledet.checks import recording
+from tests.modeling.paddledet.slim_files import MODEL_OF, PRUNING
 from tests.support import tensors
 from tests.support.slim import command, image_batch
 
@@ -61,6 +67,33 @@ def test_numbered_names_cut_the_layers_that_paddleslim_would(opened):
     assert len(filters) == 18 and all(name.startswith("neck.yolo_block.") for name in filters)
     assert filters["neck.yolo_block.0.conv_module.conv0.conv.weight"] == 464  # 512 less a tenth
     assert filters["neck.yolo_block.2.tip.conv.weight"] == 176  # 256 less three tenths
+
+
+@pytest.mark.parametrize("stem", PRUNING)
+def test_numbered_names_are_the_layers_that_they_are_upstream(shared, stem):
+    root = shared / "upstream-configs"
+    config = with_slim_config(
+        compose_config(root / MODEL_OF[stem]), root / f"slim/prune/{stem}.yml", trains=True
+    )
+    with paddle.LazyGuard():
+        names = numbered_convolutions(CheckedConfig.of(config).build_model())
+    expected = recording(cases.HERE / "slim_files.npz", stem)["layers"].astype(str).tolist()
+    assert [names[number] for number in config["Prune"]["layers"]] == expected
+
+
+@pytest.mark.parametrize(
+    ("stem", "term"),
+    [
+        ("retinanet_resnet101_coco_distill", FocalGlobal(weight=5, attention=0.0005)),
+        ("retinanet_resnet101_coco_distill_cwd", ChannelWise(weight=25)),
+    ],
+)
+def test_a_feature_loss_is_summed_over_the_necks_five_levels(shared, stem, term):
+    root = shared / "upstream-configs"
+    config = with_slim_config(
+        compose_config(root / MODEL_OF[stem]), root / f"slim/distill/{stem}.yml", trains=True
+    )
+    assert list(CheckedConfig.of(config).parts["Distill"].terms) == [term]
 
 
 @pytest.mark.parametrize(

@@ -102,10 +102,11 @@ class Bottleneck(nn.Layer):
     ) -> None:
         super().__init__()
         early_stride, late_stride = (stride, 1) if style.variant == "a" else (1, stride)
-        self.short = style.projection(inputs, outputs, stride) if first else nn.Identity()
+        short = style.projection(inputs, outputs, stride) if first else nn.Identity()
         self.branch2a = style.conv(inputs, width, 1, early_stride, "relu")
         self.branch2b = style.middle(width, late_stride)
         self.branch2c = style.conv(width, outputs, 1)
+        self.short = short  # last, as PaddleSlim's files number the convolutions in this order
 
     def forward(self, x: Tensor) -> Tensor:
         return F.relu(self.branch2c(F.relu(self.branch2b(self.branch2a(x)))) + self.short(x))

@@ -66,23 +66,23 @@ class _TopDown(nn.Layer):
         freeze_norm: bool = False,
     ) -> None:
         super().__init__()
-        self.yolo_block, self.yolo_transition = nn.LayerList(), nn.LayerList()
         self.out_shape = []
+        # Blocks and transitions take turns, as PaddleSlim's files number the convolutions in this order.
         for level, (shape, width) in enumerate(zip(reversed(input_shape), widths, strict=True)):
             inputs = shape.channels + (widths[level - 1].handed_down if level else 0)
-            self.yolo_block.append(make_block(level, inputs, width.route))
+            self.add_sublayer(f"yolo_block.{level}", make_block(level, inputs, width.route))
             self.out_shape.append(ShapeSpec(width.tip, shape.stride))
             if level < len(input_shape) - 1:
-                self.yolo_transition.append(dark_conv(width.route, width.handed_down, 1))
+                self.add_sublayer(f"yolo_transition.{level}", dark_conv(width.route, width.handed_down, 1))
         if freeze_norm:
             freeze_norms(self)
 
     def forward(self, features: Sequence[Tensor]) -> list[Tensor]:
-        route, tip = self.yolo_block[0](features[-1])
+        route, tip = self._sub_layers["yolo_block.0"](features[-1])
         tips = [tip]
         for level in range(1, len(features)):
-            from_above = self.yolo_transition[level - 1](route)
-            route, tip = self.yolo_block[level](join(from_above, features[-1 - level]))
+            from_above = self._sub_layers[f"yolo_transition.{level - 1}"](route)
+            route, tip = self._sub_layers[f"yolo_block.{level}"](join(from_above, features[-1 - level]))
             tips.append(tip)
         return tips
 
