@@ -55,7 +55,6 @@ _FAMILIES = {
         "SwinTransformer": "Swin backbones",
         "FocalNet": "FocalNet backbones",
     },
-    ("detr_r50_finetune", ""): {"RandomSelect": "the transforms of PaddleDetection's DETR reader"},
     ("quick", ""): {"SniperCOCODataSet": "SNIPER"},
     ("quick", "distill"): dict.fromkeys(["SemiCOCODataSet", "ARSL_FCOS"], "semi-supervised training"),
     ("ppyoloe_plus_s_finetune", "distill"): {"LDGFLHead": "GFL's distilling head"},
@@ -65,14 +64,16 @@ _FAMILIES = {
         "JDEBBoxPostProcess": "JDE",
     },
     ("quick_seg", ""): {
-        "MaskRTDETR": "Mask RT-DETR",
         **{name: name for name in ("QueryInst", "SOLOv2")},
         "CLRNet": "CLRNet",
     },
     ("quick_obb", ""): {"S2ANet": "S2ANet", "FCOSRHead": "FCOSR"},
+    ("tinypose_finetune", ""): {
+        "KeypointTopDownMPIIDataset": "a reader for MPII's files",
+        "KeypointTopDownCocoWholeBodyHandDataset": "a reader for COCO-WholeBody's hands",
+    },
     ("quick_pose", ""): {
         **{name: name for name in ("HigherHRNet", "PETR")},
-        "TopDownHRNet": "top-down HRNet and TinyPose",
         "VitPose_TopDown": "ViTPose",
         **dict.fromkeys(["METRO_Body", "TinyPose3DHRNet", "TinyPose3DHRHeatmapNet"], "3D pose"),
     },

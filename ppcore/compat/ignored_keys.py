@@ -63,6 +63,8 @@ _IN_STRIDES = {
     "norm_reg_targets": Retired("distances are in strides", only=(True,)),
     "multiply_strides_reg_targets": _off("distances are in strides"),
 }
+_WINDOW = dict.fromkeys(["trainsize", "pixel_std"], Retired("TopDownAffine fits the window to the input"))
+_FLIP_PAIRS = Retired("the pairs are those of the top level's flip_perm, or else the data's")
 _CLASS_COUNT = {"num_classes": Retired("it follows from the head's outputs")}
 _EXPORT_SWITCHES = {
     "eval_size": Retired("models take any size; the reader's Resize sets it"),
@@ -92,6 +94,8 @@ RETIRED_KEYS: dict[str, dict[str, Retired]] = {
         **_EXPORT_SWITCHES,
         "reset_norm_param_attr": Retired("it is off", only=(False, None), setting=(True,)),
         **dict.fromkeys(["EvalMOTDataset", "TestMOTDataset"], Retired("`ppcore track` takes a video")),
+        "target_metrics": Retired("a model of masks is chosen by its masks' score", only=("mask",)),
+        "pixel_std": _WINDOW["pixel_std"],
         "keep_best_weight": Retired("--eval always keeps the best"),
         **_WITH_MASK,
     },
@@ -160,7 +164,8 @@ RETIRED_KEYS: dict[str, dict[str, Retired]] = {
         "random_interval": Retired("every batch draws its size"),
     },
     "Pad": {"pad_mode": Retired("the padding is below and to the right", only=(0,))},
-    **dict.fromkeys(["YOLOv3Loss", "YOLOBox", "DETRLoss", "DINOLoss", "DETRPostProcess"], _CLASS_COUNT),
+    **dict.fromkeys(["YOLOv3Loss", "YOLOBox", "DETRLoss", "DINOLoss", "MaskDINOLoss"], _CLASS_COUNT),
+    "DETRPostProcess": {**_CLASS_COUNT, "mask_stride": Retired("prototypes have stride 4", only=(4,))},
     **dict.fromkeys(["TransformerLayer", "DETRTransformer"], _PRE_NORM),
     **{name: {"query_pos_head_inv_sig": _NOT_HERE} for name in ("RTDETRTransformer", "RTDETRTransformerv2")},
     "PPHGNetV2": {"use_lab": _NOT_HERE},
@@ -205,6 +210,25 @@ RETIRED_KEYS: dict[str, dict[str, Retired]] = {
         "grid_cell_scale": Retired("it is passed on to GFLHead"),
         **dict.fromkeys(["downsample_ratios", "cell_offset", "num_classes"], _FROM_HEAD),
     },
+    **{name: {"freeze_at": Retired("use freeze", only=(-1,))} for name in ("HRNet", "LiteHRNet")},
+    "KeypointTopDownCocoDataset": {
+        **_WINDOW,
+        "num_joints": Retired("it follows from the labels"),
+        "use_gt_bbox": Retired("for a detector's boxes, run both models as a pipeline", only=(True,)),
+        **dict.fromkeys(["bbox_file", "image_thre"], Retired("the labelled boxes are used")),
+    },
+    "RandomFlipHalfBodyTransform": {**_WINDOW, "flip_pairs": _FLIP_PAIRS},
+    "TopDownRandomFlip": {"flip_perm": _FLIP_PAIRS},
+    "AugmentationbyInformantionDropping": _WINDOW,
+    **{
+        name: {"hmsize": Retired("heat maps have a quarter of the input's size")}
+        for name in ("ToHeatmapsTopDown", "ToHeatmapsTopDown_DARK")
+    },
+    "MaskRTDETR": {
+        "query_pos_head_inv_sig": _NOT_HERE,
+        "mask_enhanced": Retired("queries start from their masks' boxes", only=(True,)),
+    },
+    "PadBatch": {"return_pad_mask": Retired("the model works it out from the images' sizes")},
     "Poly2Array": {},
     "PadRGT": {},
     "NormalizeBox": {},

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ppcore.compat.families import model_parts
 from ppcore.compat.head_settings import TARGET_SETTINGS, moved_settings, without_dissolved
+from ppcore.compat.top_down import restate_top_down
 from ppcore.config import Config
 from ppcore.config.merge import set_path
 from ppcore.config.node import Node
@@ -12,7 +13,12 @@ from ppcore.config.registry import registered
 from ppcore.errors import UserError
 
 # Every transform here moves rotated boxes too.
-_TRANSFORMS = {"RResize": "Resize", "RandomRFlip": "RandomFlip"}
+_TRANSFORMS = {
+    "RResize": "Resize",
+    "RandomRFlip": "RandomFlip",
+    "TopDownEvalAffine": "TopDownAffine",
+    "PadMaskBatch": "PadBatch",
+}
 _READERS = ("TrainReader", "EvalReader", "TestReader")
 _TILE_OVERLAP = 0.25
 _RESIZING = {"BatchRandomResize", "BatchRandomScale"}
@@ -24,8 +30,8 @@ _MASK_CROP = 112  # four times the side of Mask R-CNN's masks
 def restate(config: Config) -> Config:
     """The config in ppcore's terms. A value keeps its origin, and yields to a later one in its new place."""
     for step in (
-        *(_rename_transforms, _respell_values, _move_anchor_threshold, _move_head_settings),
-        *(_tile_sliced_set, _state_shape, _add_mask_targets, _move_training_sizes),
+        *(restate_top_down, _rename_transforms, _respell_values, _move_anchor_threshold, _move_head_settings),
+        *(_tile_sliced_set, _state_shape, _add_mask_targets, _draw_masks_last, _move_training_sizes),
     ):
         config = step(config)
     return config
@@ -97,6 +103,24 @@ def _add_mask_targets(config: Config) -> Config:
     return _with(config, key, lists[key].with_items(steps))
 
 
+def _draw_masks_last(config: Config) -> Config:
+    """There Mask RT-DETR's reader draws the masks first, and moves them. Here outlines move, at less cost."""
+    lists, keys = _transform_lists(config), ("TrainReader.sample_transforms", "TrainReader.batch_transforms")
+    if "MaskRTDETR" not in dict(model_parts(config)) or not lists.keys() >= set(keys):
+        return config
+    first, then = (lists[key] for key in keys)
+    if not any("Poly2Mask" in step.entries for step in first.value):
+        return config
+    drawing, steps = Node.of({"Poly2Mask": {"stride": 1}}, first.origin), list(then.value)
+    steps.insert(
+        next((n for n, step in enumerate(steps) if "NormalizeImage" in step.entries), len(steps)), drawing
+    )
+    config = _with(
+        config, keys[0], first.with_items([s for s in first.value if "Poly2Mask" not in s.entries])
+    )
+    return _with(config, keys[1], then.with_items(steps))
+
+
 def _move_training_sizes(config: Config) -> Config:
     """There YOLOX resizes each batch itself. Here that is the reader's work, unless it does so already."""
     key, top = "TrainReader.batch_transforms", config.root.entries
@@ -143,7 +167,8 @@ def _tile_sliced_set(config: Config) -> Config:
 def _state_shape(config: Config) -> Config:
     """There the head implies what is learnt. RBOX is VOC's score, of rotated boxes."""
     for name, node in model_parts(config):
-        if (shape := getattr(registered.get(name), "predicts", None)) and "shape" not in config:
+        part = registered.get(name)  # a whole model that predicts a shape has a task that knows it
+        if (shape := getattr(part, "predicts", None)) and "shape" not in config and not hasattr(part, "task"):
             config = _with(config, "shape", Node(shape, node.origin))
     if config.get("metric") == "RBOX" and config.get("shape") == "rotated":
         config = _with(config, "metric", Node("VOC", config.origin("metric")))

@@ -11,8 +11,10 @@ from ppcore.modeling.feature_maps import check_stated
 from ppcore.modeling.geometry import corners
 from ppcore.modeling.layers import reset_norms
 from ppcore.modeling.losses.detr import QueryOutputs, SetTruth
+from ppcore.modeling.losses.query_masks import MaskDINOLoss
 from ppcore.modeling.model import Model
 from ppcore.processors.postprocess import DETRPostProcess
+from ppcore.processors.shapes import QueryMasks
 from ppcore.structures import Batch
 
 
@@ -51,11 +53,14 @@ class DETR(Model):
                 "one of transformer and detr_head must predict the classes. "
                 "Pair DETRTransformer with DETRHead, or RTDETRTransformer with DINOHead."
             )
+        has_masks = getattr(transformer, "predicts", None) == "mask"
+        if has_masks != isinstance(detr_head.criterion, MaskDINOLoss):
+            raise ValueError("the transformer MaskRTDETR and the loss MaskDINOLoss go together.")
         self.backbone = backbone
         self.neck = nn.Identity() if neck is None else neck
         self.transformer = transformer
         self.detr_head = detr_head
-        self.postprocess = post_process
+        self.postprocess = QueryMasks(post_process) if has_masks else post_process
         if reset_norm_param_attr:
             reset_norms(self)
 
@@ -66,9 +71,16 @@ class DETR(Model):
         return self.detr_head.criterion(outputs, SetTruth.of(batch, self.transformer.frame(batch)))
 
     def decode(self, outputs: QueryOutputs, batch: Batch) -> dict[str, Tensor]:
-        """`boxes` [B, Q, 4], xyxy in the input's pixels, and `scores` [B, Q, C]."""
+        """`boxes` [B, Q, 4], xyxy in the input's pixels, and `scores` [B, Q, C].
+
+        For masks, `codes` [B, Q, K] mix the `maps` [B, K, H, W].
+        """
         boxes, logits = outputs.found.boxes[-1], outputs.found.logits[-1]
-        return {
+        is_sigmoid = self.detr_head.criterion.use_focal_loss
+        decoded = {
             "boxes": corners(boxes) * self.transformer.frame(batch).tile([1, 2]).unsqueeze(1),
-            "scores": F.sigmoid(logits) if self.postprocess.use_focal_loss else F.softmax(logits)[:, :, :-1],
+            "scores": F.sigmoid(logits) if is_sigmoid else F.softmax(logits)[:, :, :-1],
         }
+        if outputs.found.codes is not None and outputs.prototypes is not None:
+            decoded |= {"codes": outputs.found.codes[-1], "maps": outputs.prototypes}
+        return decoded

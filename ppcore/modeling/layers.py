@@ -13,6 +13,7 @@ from paddle.regularizer import L2Decay
 Activation: TypeAlias = Literal[
     "relu", "relu6", "leaky", "leaky_relu", "swish", "silu", "hard_swish", "hardswish", "mish", "gelu"
 ]
+Resampling: TypeAlias = Literal["nearest", "bilinear"]
 NormKind: TypeAlias = Literal["bn", "sync_bn", "gn"]
 
 _NORM_GROUPS = 32
@@ -155,16 +156,16 @@ class Residual(nn.Sequential):
         return x + super().forward(x)
 
 
-def resize_like(x: Tensor, reference: Tensor) -> Tensor:
-    """Resize NCHW features to another map's height and width, by nearest neighbour."""
+def resize_like(x: Tensor, reference: Tensor, mode: Resampling = "nearest", corners: bool = False) -> Tensor:
+    """Resize NCHW features to another map's height and width. With `corners`, their outer cells coincide."""
     size = reference.shape[2:] if paddle.in_dynamic_mode() else paddle.shape(reference)[2:]
-    return F.interpolate(x, size=size, mode="nearest")
+    return F.interpolate(x, size=size, mode=mode, align_corners=corners)
 
 
-def doubled(x: Tensor) -> Tensor:
+def doubled(x: Tensor, mode: Resampling = "nearest") -> Tensor:
     """NCHW features at twice their height and width. Paddle 3.3.1 cannot export a `scale_factor`."""
     size = [2 * side for side in x.shape[2:]] if paddle.in_dynamic_mode() else 2 * paddle.shape(x)[2:]
-    return F.interpolate(x, size=size, mode="nearest")
+    return F.interpolate(x, size=size, mode=mode)
 
 
 def flatten_levels(levels: Sequence[Tensor]) -> Tensor:

@@ -102,17 +102,21 @@ class DETRPostProcess:
     def __call__(self, decoded: dict[str, Array], batch: Batch) -> list[Detections]:
         found = []
         for boxes, scores, size, scale in each_image(decoded, batch):
-            if self.use_focal_loss:
-                candidates = np.arange(scores.size)
-            else:
-                candidates = np.arange(len(scores)) * scores.shape[1] + scores.argmax(axis=1)
-            best = candidates[np.argsort(-scores.ravel()[candidates], kind="stable")[: self.num_top_queries]]
-            queries, class_ids = np.divmod(best, scores.shape[1])
+            queries, class_ids = self.best(scores)
             original = np.floor(size / scale + 0.5)
             found.append(
                 Detections(boxes[queries] * (original / size), scores[queries, class_ids], class_ids)
             )
         return found
+
+    def best(self, scores: Array) -> tuple[Array, Array]:
+        """The queries and the classes that are kept of [Q, C] scores, best first."""
+        if self.use_focal_loss:
+            candidates = np.arange(scores.size)
+        else:
+            candidates = np.arange(len(scores)) * scores.shape[1] + scores.argmax(axis=1)
+        best = candidates[np.argsort(-scores.ravel()[candidates], kind="stable")[: self.num_top_queries]]
+        return np.divmod(best, scores.shape[1])
 
 
 def each_image(decoded: dict[str, Array], batch: Batch) -> Iterator[tuple[Array, Array, Array, Array]]:

@@ -15,7 +15,7 @@ from ppcore.config import register
 from ppcore.errors import UserError
 from ppcore.ops.nms import MultiClassNMS
 from ppcore.ops.rotated import corners_of, hulls
-from ppcore.processors.postprocess import each_image
+from ppcore.processors.postprocess import DETRPostProcess, each_image
 from ppcore.structures import Array, Batch, Detections, Masks, Size
 from ppcore.structures.masks import Patch
 
@@ -158,6 +158,47 @@ class PastedMasks(ShapePostProcess):
         down = (np.arange(top, bottom) + 0.5 - box[1]) / (box[3] - box[1])
         framed = np.pad(code.reshape(side, side), 1)  # it fades to 0 beyond the box
         return Patch.of(_bilinear(framed, across * side + 1, down * side + 1) >= self.threshold, left, top)
+
+
+@register
+@dataclass(frozen=True)
+class QueryMasks:
+    """Mask RT-DETR's masks: a code mixes the `maps` into logits, which no box cuts off.
+
+    Args:
+        queries: Picks the best-scoring queries.
+        stride: The input's pixels for each cell of the maps.
+    """
+
+    __inject__ = ("queries",)
+
+    queries: DETRPostProcess
+    stride: int = 4
+
+    def __call__(self, decoded: dict[str, Array], batch: Batch) -> list[Detections]:
+        found = self.queries(decoded, batch)
+        for index, (_, scores, size, scale) in enumerate(each_image(decoded, batch)):
+            extent, rows = np.rint(size / scale)[:2].astype(int), self.queries.best(scores)[0].tolist()
+            codes, maps, steps = decoded["codes"][index], decoded["maps"][index], scale[:2] / self.stride
+            patches = {
+                row: _above_zero(np.einsum("k,kyx->yx", codes[row], maps), steps, extent) for row in {*rows}
+            }
+            masks = Masks(tuple(patches[row] for row in rows), (int(extent[1]), int(extent[0])))
+            found[index] = replace(found[index], compact_masks=masks)
+        return found
+
+
+def _above_zero(logits: Array, steps: Array, extent: Array) -> Patch:
+    """Where [H, W] logits are positive in an image of (width, height). A pixel is `steps` cells long."""
+    columns, rows = (np.flatnonzero(logits.max(axis=axis) > 0) for axis in (0, 1))
+    if not len(rows):
+        return Patch()
+    reach = np.array([[columns[0] - 0.5, rows[0] - 0.5], [columns[-1] + 1.5, rows[-1] + 1.5]])
+    (left, top), (right, bottom) = np.rint(reach / steps).clip(0, extent).astype(int).tolist()
+    if left >= right or top >= bottom:
+        return Patch()
+    x, y = np.arange(left, right) + 0.5, np.arange(top, bottom) + 0.5
+    return Patch.of(_bilinear(logits, x * steps[0], y * steps[1]) > 0, left, top)
 
 
 @register

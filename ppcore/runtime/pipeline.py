@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ppcore.media.frames import Frame
+from ppcore.processors.top_down import TopDownAffine, object_at
 from ppcore.processors.transforms import image_of
 from ppcore.runtime.predictor import Predictor
 from ppcore.runtime.wrappers import Tracked
@@ -54,17 +55,17 @@ class Stage:
 
     def answer(self, photos: Sequence[Photo]) -> list[Array]:
         """For each photo, a column with an answer for each object, or None where this stage did not run."""
-        places: list[tuple[int, int, Cut]] = []
-        for number, (image, found, wanted) in enumerate(photos):
-            rows = np.flatnonzero(wanted & self.takes(found))
-            cuts = found[rows].cuts(image.shape[:2], self.margin)
-            places += [(number, row, cut) for row, cut in zip(rows.tolist(), cuts, strict=True)]
-        images = [photos[number].image for number, _, _ in places]
-        crops = (cut.pixels(image) for image, (_, _, cut) in zip(images, places, strict=True))
-        answers = [
-            moved_answer(answer, cut.to_image, image.shape[:2], turns=cut.is_rotated)
-            for answer, image, (_, _, cut) in zip(self._predict(crops), images, places, strict=True)
+        places = [
+            (number, row)
+            for number, (_, found, wanted) in enumerate(photos)
+            for row in np.flatnonzero(wanted & self.takes(found)).tolist()
         ]
+        images = [photos[number].image for number, _ in places]
+        objects = [photos[number].found[row] for number, row in places]
+        cuts_itself = any(
+            isinstance(step, TopDownAffine) for step in self.predictor.processor.sample_transforms
+        )
+        answers = (self._answer_in_photos if cuts_itself else self._answer_on_crops)(images, objects)
         if self.later:  # they cut from the photo too, so that a margin may reach beyond this crop
             inner = [
                 Photo(image, each, np.ones(len(each), bool))
@@ -72,7 +73,7 @@ class Stage:
             ]
             answers = with_answers(self.later, inner)
         columns = [np.full(len(photo.found), None, object) for photo in photos]
-        for (number, row, _), answer in zip(places, answers, strict=True):
+        for (number, row), answer in zip(places, answers, strict=True):
             columns[number][row] = answer
         return columns
 
@@ -86,9 +87,25 @@ class Stage:
         """With this stage and all the later ones changed."""
         return change(replace(self, later=[stage.with_each(change) for stage in self.later]))
 
-    def _predict(self, crops: Iterable[Array]) -> list[Any]:
+    def _answer_on_crops(self, images: Sequence[Array], objects: Sequence[Detections]) -> list[Any]:
+        cuts = [
+            each.cuts(image.shape[:2], self.margin)[0] for image, each in zip(images, objects, strict=True)
+        ]
+        answers = self._predict(map(self.predictor.processor.sample, map(Cut.pixels, cuts, images)))
+        return [
+            moved_answer(answer, cut.to_image, image.shape[:2], turns=cut.is_rotated)
+            for answer, image, cut in zip(answers, images, cuts, strict=True)
+        ]
+
+    def _answer_in_photos(self, images: Sequence[Array], objects: Sequence[Detections]) -> list[Any]:
+        """A top-down keypoint model looks around each box, as it did in training."""
+        pairs = zip(images, objects, strict=True)
+        return self._predict(
+            {"image": image, **object_at(each.boxes[0], self.margin)} for image, each in pairs
+        )
+
+    def _predict(self, samples: Iterable[Sample]) -> list[Any]:
         model = self.predictor.for_selection()
-        samples = map(model.processor.sample, crops)
         whole = model.run(samples) if model.slicing else _run_alike_together(model, samples)
         return list(map(model.processor.select, whole))
 

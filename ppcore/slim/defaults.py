@@ -33,7 +33,7 @@ def default_terms(student: nn.Layer, teacher: Teacher, batch: Batch) -> list[Ter
 
 def _term_for(output: str) -> Term:
     tap = f"{DECODED}.{output}"
-    if output == "values":
+    if output in ("values", "heat_maps"):
         return MeanSquare(student=tap)
     return SoftLabels(student=tap, temperature=_TEMPERATURE, probabilities=output != "logits")
 

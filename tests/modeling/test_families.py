@@ -31,19 +31,21 @@ def shape_targets(case, boxes):
         return {"gt_corners": families.outlines(boxes, "rotated")}
     polygons = Polygons.of([ring] for ring in families.outlines(boxes, "mask"))
     sample = {"gt_bbox": boxes, "gt_polygons": polygons, "im_shape": np.float32(case.size)}
-    return {"gt_segm": Poly2Mask()(sample, None)["gt_segm"]}
+    return {"gt_segm": Poly2Mask(1 if "MaskRTDETR" in case.overrides else 4)(sample, None)["gt_segm"]}
 
 
 @pytest.mark.parametrize("name", families.CASES)
-def test_tensors_losses_gradients_features_and_detections_match(shared, name):
+def test_tensors_losses_gradients_features_and_detections_match(shared, name, monkeypatch):
     case, expected = families.CASES[name], recording(RECORDINGS, name)
+    if "MaskRTDETR" in case.overrides:
+        monkeypatch.setattr(paddle, "rand", lambda shape: paddle.to_tensor(families.fixed_draws(shape)))
     overrides = {**case.overrides, "num_classes": families.CLASSES}
     model = ppcore.build_model(ppcore.load_config(shared / "upstream-configs" / case.path, overrides))
     names = check_parameters(model, expected)
     assert families.outline(model) == expected["outline"]
     model.set_state_dict(cases.weights(arrays_of(model)))
 
-    scene = families.adapt(cases.scene(*case.size, families.CLASSES), case.shape)
+    scene = families.adapt(cases.scene(*case.size, families.CLASSES), case)
     batch = scene_batch(scene)
     if case.shape in ("mask", "rotated"):
         batch |= collate([shape_targets(case, boxes) for boxes in scene[1]])

@@ -1,4 +1,4 @@
-"""Can the R-CNNs, RetinaNet, FCOS, GFL, SSD and YOLOX learn six photos by heart, and then be shipped?
+"""Can the R-CNNs and the other later families learn six photos by heart, and then be shipped?
 
     python -m tests.sweeps.learn_pyramids "$PPCORE_TEST_DATA" [--slim] [FAMILY ...]
 
@@ -28,6 +28,15 @@ REGIONS = {
 TOWERS = {"feat_in": 32, "feat_out": 32, "num_convs": 1}
 C4 = {"Res5Head.depth": 18, "BBoxHead.roi_extractor.resolution": 2}
 LETTERBOX = {f"{split}Reader.sample_transforms.Pad.size": SIZE for split in ("Train", "Eval", "Test")}
+QUERY_MASKS = {
+    "DETR.backbone": {"name": "MobileNetV4", "return_idx": [0, 1, 2, 3]},
+    "MaskHybridEncoder": {"hidden_dim": 64, "depth_mult": 0.34, "mask_feat_channels": [16, 16]},
+    "MaskHybridEncoder.encoder_layer": {"d_model": 64, "dim_feedforward": 96},
+    "MaskRTDETR": {"num_queries": 10, "num_denoising": 4, "num_decoder_layers": 2, "dim_feedforward": 96},
+    "DETRPostProcess.num_top_queries": 10,
+    "TrainReader.batch_transforms": [{"Poly2Mask": {"stride": 1}}],
+    **{"hidden_dim": 64, "num_prototypes": 16, "num_sample_points": 256},
+}
 
 # By family: the file, steps, learning rate and overrides.
 RECIPES: dict[str, tuple[str, int, float, dict[str, Any]]] = {
@@ -58,6 +67,7 @@ RECIPES: dict[str, tuple[str, int, float, dict[str, Any]]] = {
     "gfl": ("gfl/gflv2_r50_fpn_1x_coco.yml", 80, 2e-3, {**PYRAMID, "GFLHead.conv_feat": TOWERS}),
     "ssd": ("ssd/ssd_mobilenet_v1_300_120e_voc.yml", 80, 1e-3, {"MobileNet.scale": 0.25}),
     "yolox": ("yolox/yolox_s_300e_coco.yml", 300, 4e-3, {"width_mult": 0.125, **LETTERBOX}),
+    "mask_rtdetr": ("mask_rtdetr/mask_rtdetr_hgnetv2_s_6x_coco.yml", 200, 1e-3, QUERY_MASKS),
 }
 
 
@@ -75,12 +85,12 @@ def learn_and_ship(family: str, shared: Path, work: Path, slim: bool) -> float:
     }
     started = time.process_time()
     run = train_on_handful(config, shared / "data/roadsign", work, steps, rate, settings, size=SIZE)
-    score = run.metrics["mask_AP50" if family == "mask" else "AP50"]
+    score = run.metrics["mask_AP50" if "mask" in family else "AP50"]
     print(
         f"== {family}: AP50 {score:.3f} after {steps} steps, {time.process_time() - started:.0f} CPU s",
         flush=True,
     )
-    bundle = ppcore.export(run.final, output_dir=work / "float", with_nms=family != "mask")
+    bundle = ppcore.export(run.final, output_dir=work / "float", with_nms="mask" not in family)
     photo = next((work / "photos").glob("*.jpg"))
     with serving(bundle) as client:
         [record] = client.post("/predict", content=photo.read_bytes()).json()["predictions"]

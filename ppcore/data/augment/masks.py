@@ -1,6 +1,7 @@
 """Each object's mask as a small array, which is what a batch can hold."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -16,7 +17,7 @@ CROP_OVER_BOX = 1.2
 """How much larger than its box a crop is, so that a loose box is not filled."""
 
 MASK_STRIDE = 4
-"""The image's pixels for each cell of `Poly2Mask`'s targets."""
+"""The image's pixels for each cell of `Poly2Mask`'s targets, by default."""
 
 _SAMPLES = 4  # along each side of a crop's pixel
 
@@ -56,19 +57,24 @@ class CropMasks(Augmentation):
 @register
 @dataclass(frozen=True)
 class Poly2Mask(Augmentation):
-    """Give `gt_segm`: each object's mask at every fourth pixel of the image.
+    """Give `gt_segm`: each object's mask in the whole image.
 
     List it after the last transform that moves objects.
+
+    Args:
+        stride: Take only every nth pixel. PP-YOLOE's mask head needs 4.
     """
 
     lazy = True
 
+    stride: Literal[1, 2, 4] = 4
+
     def __call__(self, sample: Sample, context: Context) -> Sample:
         labels, (height, width) = masked_labels(sample, self), sample["im_shape"].astype(int).tolist()
-        masks = np.zeros((len(labels), -(-height // MASK_STRIDE), -(-width // MASK_STRIDE)), np.uint8)
+        masks = np.zeros((len(labels), -(-height // self.stride), -(-width // self.stride)), np.uint8)
         outlined = (fill_rings(rings, (height, width)) for rings in labels.polygons or ())
         for row, patch in enumerate(outlined if labels.polygons else labels.compact_masks or ()):
-            masks[row] = patch.within(0, 0, width, height)[::MASK_STRIDE, ::MASK_STRIDE]
+            masks[row] = patch.within(0, 0, width, height)[:: self.stride, :: self.stride]
         sample["gt_segm"] = masks
         return sample
 

@@ -32,7 +32,7 @@ def _depthwise(width: int, stride: int = 1, act: Activation | None = None) -> Co
     return _conv(width, width, act, 3, stride, groups=width)
 
 
-def _interleaved(first: Tensor, second: Tensor) -> Tensor:
+def interleave(first: Tensor, second: Tensor) -> Tensor:
     """The channel shuffle: a channel of each map in turn."""
     return paddle.stack([first, second], axis=2).flatten(1, 2)
 
@@ -56,7 +56,7 @@ class _Halver(nn.Layer):
         long = self._conv_linear_2(self._se(self._conv_dw_2(self._conv_pw_2(x))))
         if self.enhanced:
             return self._conv_pw_mv1(self._conv_dw_mv1(paddle.concat([short, long], axis=1)))
-        return _interleaved(short, long)
+        return interleave(short, long)
 
 
 class _Unit(nn.Layer):
@@ -74,7 +74,7 @@ class _Unit(nn.Layer):
         after = self._conv_dw(before)
         if self._se is not None:
             after = self._se(paddle.concat([before, after], axis=1))
-        return _interleaved(kept, self._conv_linear(after))
+        return interleave(kept, self._conv_linear(after))
 
 
 class _ShuffleBackbone(StagedBackbone):

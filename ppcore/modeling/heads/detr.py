@@ -10,6 +10,7 @@ from paddle import Tensor, nn
 
 from ppcore.config import register
 from ppcore.modeling.losses.detr import DETRLoss, Predictions, QueryOutputs
+from ppcore.modeling.losses.query_masks import MaskDINOLoss
 from ppcore.modeling.transformers.layers import LinearStack, linear
 from ppcore.structures import ShapeSpec
 from ppcore.weights.class_rows import ClassRows
@@ -68,3 +69,11 @@ class DINOHead(nn.Layer):
 
     def forward(self, outputs: QueryOutputs) -> QueryOutputs:
         return outputs
+
+
+@register
+class MaskDINOHead(DINOHead):
+    """Holds the loss for `MaskRTDETR`."""
+
+    def __init__(self, loss: MaskDINOLoss = "MaskDINOLoss") -> None:
+        super().__init__(loss)

@@ -3,9 +3,9 @@
 # A slot's default is the name of a class, which the builder replaces by an instance.
 # mypy: disable-error-code="assignment"
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import paddle
@@ -19,7 +19,14 @@ from ppcore.modeling.losses.ignore_regions import beyond_doubt, has_doubts, with
 from ppcore.modeling.losses.scores import VarifocalLoss, focal_terms, normaliser
 from ppcore.structures import Batch
 
-_COEFFICIENTS: dict[Any, float] = {"class": 1.0, "bbox": 5.0, "giou": 2.0, "no_object": 0.1}
+_COEFFICIENTS: dict[Any, float] = {
+    "class": 1.0,
+    "bbox": 5.0,
+    "giou": 2.0,
+    "no_object": 0.1,
+    "mask": 5.0,
+    "dice": 5.0,
+}
 
 
 class Predictions(NamedTuple):
@@ -27,6 +34,18 @@ class Predictions(NamedTuple):
 
     boxes: Tensor  # [S, B, Q, 4] (cx, cy, w, h) from 0 to 1
     logits: Tensor  # [S, B, Q, C], with one more for "no object" under a softmax
+    codes: Tensor | None = None  # [S, B, Q, K], for masks: the weight of each prototype
+
+    @staticmethod
+    def of(stages: Sequence["Predictions"]) -> "Predictions":
+        """From stages that each lack the first axis."""
+        boxes, logits = paddle.stack([s.boxes for s in stages]), paddle.stack([s.logits for s in stages])
+        codes = [stage.codes for stage in stages if stage.codes is not None]
+        return Predictions(boxes, logits, paddle.stack(codes) if codes else None)
+
+    def each(self, change: Callable[[Tensor], Tensor]) -> "Predictions":
+        codes = None if self.codes is None else change(self.codes)
+        return Predictions(change(self.boxes), change(self.logits), codes)
 
 
 class QueryOutputs(NamedTuple):
@@ -34,6 +53,18 @@ class QueryOutputs(NamedTuple):
 
     found: Predictions
     denoised: Predictions | None  # the denoising queries', in training
+    prototypes: Tensor | None = None  # [B, K, H, W], for masks
+
+
+class Stages(NamedTuple):
+    """Some of the `Predictions`, with their stages folded into the batch."""
+
+    boxes: Tensor
+    logits: Tensor
+    codes: Tensor | None
+    prototypes: Tensor | None
+    number: int
+    is_last: bool
 
 
 class SetTruth(NamedTuple):
@@ -43,6 +74,7 @@ class SetTruth(NamedTuple):
     labels: Tensor  # [B, M]
     real: Tensor  # [B, M] float32, 0 on padding
     ignored: Batch  # the batch's entries that say what is not taught, with boxes from 0 to 1
+    masks: Tensor | None = None  # [B, M, H, W]; they are never repeated
 
     @classmethod
     def of(cls, batch: Batch, frame: Tensor) -> "SetTruth":
@@ -52,13 +84,15 @@ class SetTruth(NamedTuple):
         ignored = {"gt_labelled": batch["gt_labelled"]} if "gt_labelled" in batch else {}
         if has_doubts(batch):
             ignored |= {"gt_has_doubts": real, "gt_bbox": corners(boxes), "gt_score": real}
-        return cls(boxes * real.unsqueeze(2), batch["gt_class"], real, ignored)
+        return cls(boxes * real.unsqueeze(2), batch["gt_class"], real, ignored, batch.get("gt_segm"))
 
     def repeated(self, stages: int = 1, copies: int = 1) -> "SetTruth":
         """As [stages * B, copies * M]."""
         grid = [stages, copies]
         ignored = {key: paddle.concat([value] * stages) for key, value in self.ignored.items()}
-        return SetTruth(self.boxes.tile([*grid, 1]), self.labels.tile(grid), self.real.tile(grid), ignored)
+        return SetTruth(
+            self.boxes.tile([*grid, 1]), self.labels.tile(grid), self.real.tile(grid), ignored, self.masks
+        )
 
 
 @register
@@ -67,7 +101,7 @@ class HungarianMatcher:
     """Match objects to queries one to one, at the least total cost.
 
     Args:
-        matcher_coeff: Weights of the `class`, `bbox` (L1) and `giou` costs.
+        matcher_coeff: Weights of the `class`, `bbox` (L1) and `giou` costs, and of `mask` and `dice`.
         use_focal_loss: Scores are sigmoids with a focal cost, not a softmax.
         alpha: The focal cost's weight of positives.
         gamma: The focal cost's power.
@@ -75,18 +109,25 @@ class HungarianMatcher:
 
     __shared__ = ("use_focal_loss",)
 
-    matcher_coeff: Mapping[Literal["class", "bbox", "giou"], float] | None = None
+    matcher_coeff: Mapping[Literal["class", "bbox", "giou", "mask", "dice"], float] | None = None
     use_focal_loss: bool = False
     alpha: float = 0.25
     gamma: float = 2.0
 
     @paddle.no_grad()
-    def __call__(self, boxes: Tensor, logits: Tensor, truth: SetTruth) -> tuple[Tensor, Tensor]:
-        """For `boxes` [B, Q, 4] and their `logits`: each object's query [B, M], and whether it has one."""
+    def __call__(
+        self, boxes: Tensor, logits: Tensor, truth: SetTruth, **further: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """For `boxes` [B, Q, 4] and their `logits`: each object's query [B, M], and whether it has one.
+
+        Any `further` costs are [B, M, Q], under the names of their weights.
+        """
         from scipy.optimize import linear_sum_assignment
 
         # A NaN must reach the loss, where the trainer explains it, and not stop the solver.
-        costs = np.nan_to_num(self._costs(boxes, logits, truth).numpy(), nan=1e9, posinf=1e9, neginf=-1e9)
+        costs = np.nan_to_num(
+            self._costs(boxes, logits, truth, further).numpy(), nan=1e9, posinf=1e9, neginf=-1e9
+        )
         real = truth.real.numpy() > 0
         queries, matched = np.zeros(real.shape, np.int64), np.zeros(real.shape, np.float32)
         for image, objects in enumerate(map(np.flatnonzero, real)):
@@ -94,7 +135,7 @@ class HungarianMatcher:
             queries[image, objects[rows]], matched[image, objects[rows]] = columns, 1
         return paddle.to_tensor(queries), paddle.to_tensor(matched)
 
-    def _costs(self, boxes: Tensor, logits: Tensor, truth: SetTruth) -> Tensor:
+    def _costs(self, boxes: Tensor, logits: Tensor, truth: SetTruth, further: Mapping[str, Tensor]) -> Tensor:
         """[B, M, Q]"""
         scores = F.sigmoid(logits) if self.use_focal_loss else F.softmax(logits)
         scores = gather_rows(scores.transpose([0, 2, 1]), truth.labels)
@@ -109,6 +150,7 @@ class HungarianMatcher:
             weights["class"] * class_cost
             + weights["bbox"] * (wanted - boxes).abs().sum(axis=3)
             - weights["giou"] * giou(corners(wanted), corners(boxes))
+            + sum(weights[name] * cost for name, cost in further.items())
         )
 
 
@@ -129,7 +171,7 @@ class DETRLoss:
     __shared__ = ("use_focal_loss",)
 
     matcher: HungarianMatcher = "HungarianMatcher"
-    loss_coeff: Mapping[Literal["class", "bbox", "giou", "no_object"], float] | None = None
+    loss_coeff: Mapping[Literal["class", "bbox", "giou", "no_object", "mask", "dice"], float] | None = None
     aux_loss: bool = True
     use_focal_loss: bool = False
     use_vfl: bool = False
@@ -141,10 +183,12 @@ class DETRLoss:
     def __call__(self, outputs: QueryOutputs, truth: SetTruth) -> dict[str, Tensor]:
         objects = normaliser(truth.real.sum())
         terms: dict[str, Tensor] = {}
-        for suffix, (boxes, logits, stages) in self._last_and_earlier(outputs.found).items():
-            wanted = truth.repeated(stages)
-            queries, matched = self.matcher(boxes, logits, wanted)
-            losses = self._terms(boxes, logits, queries, wanted._replace(real=matched), objects, stages)
+        for suffix, found in self._last_and_earlier(outputs.found, outputs.prototypes).items():
+            wanted = truth.repeated(found.number)
+            queries, matched = self.matcher(
+                found.boxes, found.logits, wanted, **self._further_costs(found, wanted)
+            )
+            losses = self._terms(found, queries, wanted._replace(real=matched), objects)
             terms |= {name + suffix: value for name, value in losses.items()}
         terms |= self._extra_terms(outputs, truth, objects, list(terms))
         return {"loss": paddle.add_n(list(terms.values())), **terms}
@@ -156,31 +200,46 @@ class DETRLoss:
             raise UserError("DETRLoss cannot train denoising queries. Use DINOLoss, or set num_denoising: 0.")
         return {}
 
-    def _last_and_earlier(self, found: Predictions) -> dict[str, tuple[Tensor, Tensor, int]]:
-        """By the suffix of their terms: boxes and logits with the stages folded into the batch."""
-        groups = {"": (found.boxes[-1], found.logits[-1], 1)}
+    def _last_and_earlier(self, found: Predictions, prototypes: Tensor | None) -> dict[str, Stages]:
+        """By the suffix of their terms."""
+        groups = {"": Stages(*found.each(lambda part: part[-1]), prototypes, 1, True)}
         if self.aux_loss and (earlier := found.boxes.shape[0] - 1):
-            groups["_aux"] = (found.boxes[:-1].flatten(0, 1), found.logits[:-1].flatten(0, 1), earlier)
+            groups["_aux"] = Stages(
+                *found.each(lambda part: part[:-1].flatten(0, 1)), prototypes, earlier, False
+            )
         return groups
 
-    def _terms(
-        self, boxes: Tensor, logits: Tensor, queries: Tensor, truth: SetTruth, objects: Tensor, stages: int
-    ) -> dict[str, Tensor]:
+    def _further_costs(self, found: Stages, truth: SetTruth) -> dict[str, Tensor]:
+        """What counts in the matching besides classes and boxes."""
+        return {}
+
+    def _further_errors(self, found: Stages, queries: Tensor, truth: SetTruth) -> dict[str, Tensor]:
+        """The same for the loss, with a value for each of the `queries`."""
+        return {}
+
+    def _quality(self, found: Stages, queries: Tensor, truth: SetTruth) -> Tensor:
+        """What the score of each of the `queries` should be, with `use_vfl`."""
+        return iou(corners(gather_rows(found.boxes.detach(), queries)), corners(truth.boxes))
+
+    def _terms(self, found: Stages, queries: Tensor, truth: SetTruth, objects: Tensor) -> dict[str, Tensor]:
         """Summed over the stages, where `queries` [B, M] answer for the `truth`'s real rows."""
         weights = _COEFFICIENTS | dict(self.loss_coeff or {})
-        every_box, boxes = boxes, gather_rows(boxes, queries)
-        found, wanted = corners(boxes), corners(truth.boxes)
+        every_box, logits, boxes = found.boxes, found.logits, gather_rows(found.boxes, queries)
         if self.use_focal_loss:
-            quality = iou(found.detach(), wanted) if self.use_vfl else None
+            quality = self._quality(found, queries, truth) if self.use_vfl else None
             scores = without_ignored(
                 F.sigmoid(logits), lambda: corners(every_box), queries, truth.real, truth.ignored
             )
             loss_class = weights["class"] * _sigmoid_loss(scores, queries, truth, quality) / objects
         else:
-            loss_class = stages * _softmax_loss(
+            loss_class = found.number * _softmax_loss(
                 logits, every_box, queries, truth, weights["class"], weights["no_object"]
             )
-        errors = {"bbox": (boxes - truth.boxes).abs().sum(axis=2), "giou": 1 - giou(found, wanted)}
+        errors = {
+            "bbox": (boxes - truth.boxes).abs().sum(axis=2),
+            "giou": 1 - giou(corners(boxes), corners(truth.boxes)),
+        }
+        errors |= self._further_errors(found, queries, truth)
         return {
             "loss_class": loss_class,
             **{
@@ -194,6 +253,8 @@ class DETRLoss:
 class DINOLoss(DETRLoss):
     """`DETRLoss`, plus the same terms (`_dn`) on the denoising queries, which need no matching."""
 
+    copies_in_group: ClassVar[int] = 2  # of each object: a near one, and a far one
+
     def _extra_terms(
         self, outputs: QueryOutputs, truth: SetTruth, objects: Tensor, names: list[str]
     ) -> dict[str, Tensor]:
@@ -201,13 +262,11 @@ class DINOLoss(DETRLoss):
         if outputs.denoised is None:
             return terms
         numbers = paddle.arange(outputs.denoised.boxes.shape[2])
-        near_copies = numbers.reshape([-1, 2, truth.real.shape[1]])[:, 0]  # [groups, M]
+        near_copies = numbers.reshape([-1, self.copies_in_group, truth.real.shape[1]])[:, 0]  # [groups, M]
         groups = near_copies.shape[0]
-        for suffix, (boxes, logits, stages) in self._last_and_earlier(outputs.denoised).items():
-            queries = near_copies.reshape([1, -1]).tile([boxes.shape[0], 1])
-            losses = self._terms(
-                boxes, logits, queries, truth.repeated(stages, groups), objects * groups, stages
-            )
+        for suffix, found in self._last_and_earlier(outputs.denoised, outputs.prototypes).items():
+            queries = near_copies.reshape([1, -1]).tile([found.boxes.shape[0], 1])
+            losses = self._terms(found, queries, truth.repeated(found.number, groups), objects * groups)
             terms |= {f"{name}{suffix}_dn": value for name, value in losses.items()}
         return terms
 

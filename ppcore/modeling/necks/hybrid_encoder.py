@@ -93,6 +93,10 @@ class HybridEncoder(nn.Layer):
         self.pan_blocks = fusions()
 
     def forward(self, features: Sequence[Tensor]) -> list[Tensor]:
+        return self.encode(features)
+
+    def encode(self, features: Sequence[Tensor]) -> list[Tensor]:
+        """`forward`, for a subclass: an export does not trace a call through `super`."""
         maps = [self.input_proj[index](features[level]) for index, level in enumerate(self.levels)]
         for index, level in enumerate(self.attended):
             maps[level] = self.encoder[index](maps[level])

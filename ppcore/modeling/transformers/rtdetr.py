@@ -52,6 +52,7 @@ class RTDETRTransformer(nn.Layer):
     """
 
     __shared__ = ("hidden_dim",)
+    is_contrastive = True  # its denoising has far copies too
 
     def __init__(
         self,
@@ -77,7 +78,8 @@ class RTDETRTransformer(nn.Layer):
     ) -> None:
         super().__init__()
         self.levels = sorted(
-            at_strides(input_shape, feat_strides, "feat_strides"), key=lambda i: input_shape[i].stride
+            at_strides(self._maps_among(input_shape), feat_strides, "feat_strides"),
+            key=lambda i: input_shape[i].stride,
         )
         check_stated("num_levels", num_levels, len(self.levels))
         if not -num_decoder_layers <= eval_idx < num_decoder_layers:
@@ -92,7 +94,7 @@ class RTDETRTransformer(nn.Layer):
         self.eval_depth = eval_idx % num_decoder_layers + 1
         self.num_queries, self.num_denoising = num_queries, num_denoising
         self.label_noise_ratio, self.box_noise_scale = label_noise_ratio, box_noise_scale
-        width, depths = hidden_dim, range(num_decoder_layers)
+        width = hidden_dim
 
         def projection(level: int) -> ConvNorm:
             attr = ParamAttr(initializer=XavierUniform())
@@ -102,23 +104,32 @@ class RTDETRTransformer(nn.Layer):
             attention = self._attention(width, nhead, points, cross_attn_sampling_method == "discrete")
             return DecoderLayer(attention, width, nhead, dim_feedforward, dropout, activation, norm_decay=0.0)
 
-        def score_head() -> nn.Linear:
-            return linear(width, num_classes, bias=prior_bias())
-
-        def box_head() -> LinearStack:
-            return LinearStack([width, width, width, 4], start_at_zero=True)
-
         self.input_proj = nn.LayerList([projection(level) for level in self.levels])
-        self.decoder = Stack([decoder_layer() for _ in depths])
+        self.decoder = Stack([decoder_layer() for _ in range(num_decoder_layers)])
         self.denoising_class_embed = nn.Embedding(num_classes, width, weight_attr=Normal())
         self.tgt_embed = (
             nn.Embedding(num_queries, width, weight_attr=XavierUniform()) if learnt_init_query else None
         )
         self.query_pos_head = LinearStack([4, 2 * width, width], XavierUniform())
         self.enc_output = nn.Sequential(linear(width, width, XavierUniform()), layer_norm(width, 0.0))
+        self._add_predictors(input_shape, width, num_classes, num_decoder_layers)
+
+    def _maps_among(self, input_shape: Sequence[ShapeSpec]) -> Sequence[ShapeSpec]:
+        """Those of the neck's outputs that the queries attend to."""
+        return input_shape
+
+    def _add_predictors(
+        self, input_shape: Sequence[ShapeSpec], width: int, classes: int, layers: int
+    ) -> None:
+        def score_head() -> nn.Linear:
+            return linear(width, classes, bias=prior_bias())
+
+        def box_head() -> LinearStack:
+            return LinearStack([width, width, width, 4], start_at_zero=True)
+
         self.enc_score_head, self.enc_bbox_head = score_head(), box_head()
-        self.dec_score_head = nn.LayerList([score_head() for _ in depths])
-        self.dec_bbox_head = nn.LayerList([box_head() for _ in depths])
+        self.dec_score_head = nn.LayerList([score_head() for _ in range(layers)])
+        self.dec_bbox_head = nn.LayerList([box_head() for _ in range(layers)])
 
     def _attention(
         self, width: int, heads: int, points: Sequence[int], discrete: bool
@@ -130,70 +141,95 @@ class RTDETRTransformer(nn.Layer):
         return map_size(batch["image"]).unsqueeze(0)
 
     def forward(self, features: Sequence[Tensor], batch: Batch) -> QueryOutputs:
-        maps = [self.input_proj[index](features[level]) for index, level in enumerate(self.levels)]
-        queries, box_logits, class_logits = self._select_queries(maps)
-        if not self.training:
-            return QueryOutputs(self._refine(queries, box_logits, maps, None), None)
-
-        proposals = Predictions(F.sigmoid(box_logits).unsqueeze(0), class_logits.unsqueeze(0))
-        box_logits, count = box_logits.detach(), queries.shape[1]
-        if self.num_denoising > 0 and "gt_bbox" in batch:
-            noisy = self._denoising_queries(batch, count)
-            queries = paddle.concat([noisy.content, queries], axis=1)
-            both = self._refine(
-                queries, paddle.concat([noisy.box_logits, box_logits], axis=1), maps, noisy.mask
-            )
-            denoised = Predictions(*(part[:, :, :-count] for part in both))
-            refined = Predictions(*(part[:, :, -count:] for part in both))
-        else:
-            refined, denoised = self._refine(queries, box_logits, maps, None), None
-        return QueryOutputs(Predictions(*map(paddle.concat, zip(proposals, refined, strict=True))), denoised)
+        maps = self._projected(features)
+        tokens, class_logits, box_logits = self._best_tokens(maps, self.enc_score_head, self.enc_bbox_head)
+        proposals = Predictions(F.sigmoid(box_logits), class_logits) if self.training else None
+        return self._decode(self._first_queries(tokens), box_logits.detach(), proposals, maps, batch)
 
     def class_rows(self, class_names: Sequence[str]) -> dict[str, ClassRows]:
-        scores = {name: ClassRows(-1, class_names) for name in self.state_dict() if "_score_head." in name}
+        scores = {name: ClassRows(-1, class_names) for name in self.state_dict() if "score_head." in name}
         return {**scores, "denoising_class_embed.weight": ClassRows(0, class_names)}
 
-    def _select_queries(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        """The best tokens' queries [B, Q, C], box logits [B, Q, 4] and class logits."""
+    def _projected(self, features: Sequence[Tensor]) -> list[Tensor]:
+        return [self.input_proj[index](features[level]) for index, level in enumerate(self.levels)]
+
+    def _best_tokens(
+        self, maps: Sequence[Tensor], score_head: nn.Layer, box_head: nn.Layer
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The tokens [B, Q, C] that score best, their class logits, and their box logits [B, Q, 4]."""
         anchor_logits, usable = _anchors(maps)
         tokens = self.enc_output(flatten_levels(maps) * usable)
-        class_logits = self.enc_score_head(tokens).astype("float32")
+        class_logits = score_head(tokens).astype("float32")
         # A tiny input has fewer tokens than queries. An exported graph cannot know, and asks for all.
         count = min(self.num_queries, tokens.shape[1]) if paddle.in_dynamic_mode() else self.num_queries
         best = class_logits.detach().max(axis=2).topk(count)[1]
         tokens = gather_rows(tokens, best)
         anchor_logits = paddle.gather(anchor_logits, best.flatten()).reshape([-1, count, 4])
-        box_logits = self.enc_bbox_head(tokens).astype("float32") + anchor_logits
+        return tokens, gather_rows(class_logits, best), box_head(tokens).astype("float32") + anchor_logits
+
+    def _first_queries(self, tokens: Tensor) -> Tensor:
         if self.tgt_embed is None:
-            queries = tokens.detach()
-        else:
-            queries = self.tgt_embed.weight[:count].unsqueeze(0).tile([tokens.shape[0], 1, 1])
-        return queries, box_logits, gather_rows(class_logits, best)
+            return tokens.detach()
+        count = tokens.shape[1] if paddle.in_dynamic_mode() else self.num_queries
+        return self.tgt_embed.weight[:count].unsqueeze(0).tile([tokens.shape[0], 1, 1])
+
+    def _decode(
+        self,
+        queries: Tensor,
+        box_logits: Tensor,
+        proposals: Predictions | None,
+        maps: Sequence[Tensor],
+        batch: Batch,
+    ) -> QueryOutputs:
+        """In training, the tokens' own `proposals` are the first stage."""
+        first, count = [proposals] if self.training and proposals else [], queries.shape[1]
+        if not (self.training and self.num_denoising > 0 and "gt_bbox" in batch):
+            return QueryOutputs(
+                Predictions.of([*first, *self._refine(queries, box_logits, maps, None)]), None
+            )
+        noisy = self._denoising_queries(batch, count)
+        queries = paddle.concat([noisy.content, queries], axis=1)
+        both = self._refine_noisy(
+            queries, paddle.concat([noisy.box_logits, box_logits], axis=1), maps, noisy.mask
+        )
+        refined = [stage.each(lambda part: part[:, -count:]) for stage in both]
+        denoised = Predictions.of(both).each(lambda part: part[:, :, :-count])
+        return QueryOutputs(Predictions.of([*first, *refined]), denoised)
 
     def _denoising_queries(self, batch: Batch, ordinary: int) -> DenoisingQueries:
         truth = SetTruth.of(batch, self.frame(batch))
         groups = max(self.num_denoising // truth.boxes.shape[1], 1)
-        noise = (self.label_noise_ratio, self.box_noise_scale)
+        noise = (self.label_noise_ratio, self.box_noise_scale, self.is_contrastive)
         return denoising_queries(
             truth.boxes, truth.labels, truth.real, self.denoising_class_embed, groups, ordinary, *noise
         )
 
     def _refine(
         self, queries: Tensor, box_logits: Tensor, maps: Sequence[Tensor], mask: Tensor | None
-    ) -> Predictions:
+    ) -> list[Predictions]:
         """Every layer's predictions in training; otherwise those of layer `eval_idx` alone."""
-        layers, boxes, logits = self.decoder.layers, [], []
+        layers, stages = self.decoder.layers, []
         previous = F.sigmoid(box_logits)
         for depth in range(len(layers) if self.training else self.eval_depth):
             reference = previous.detach()
             queries = layers[depth](queries, self.query_pos_head(reference), mask, reference, maps)
-            step = self.dec_bbox_head[depth](queries).astype("float32")
+            step = self._box_predictor(depth)(queries).astype("float32")
             if self.training or depth == self.eval_depth - 1:
                 # Through `previous`, a layer's loss also reaches the step before it, but no farther.
-                boxes.append(F.sigmoid(step + inverse_sigmoid(previous)))
-                logits.append(self.dec_score_head[depth](queries).astype("float32"))
+                stages.append(self._answer(queries, F.sigmoid(step + inverse_sigmoid(previous)), depth))
             previous = F.sigmoid(step + inverse_sigmoid(reference))
-        return Predictions(paddle.stack(boxes), paddle.stack(logits))
+        return stages
+
+    def _refine_noisy(
+        self, queries: Tensor, box_logits: Tensor, maps: Sequence[Tensor], mask: Tensor
+    ) -> list[Predictions]:
+        return self._refine(queries, box_logits, maps, mask)
+
+    def _box_predictor(self, depth: int) -> nn.Layer:
+        return self.dec_bbox_head[depth]
+
+    def _answer(self, queries: Tensor, boxes: Tensor, depth: int) -> Predictions:
+        return Predictions(boxes, self.dec_score_head[depth](queries).astype("float32"))
 
 
 @register

@@ -113,7 +113,10 @@ class DetectionTask(Task):
         return {**sets, "TestDataset": None, "num_classes": None, "class_names": None}
 
     def load(self, source: Any, facts: Facts | None) -> LabelledImages:
-        names = facts["class_names"] if facts else self.class_names
+        return self.read(source, facts, facts["class_names"] if facts else self.class_names)
+
+    def read(self, source: Any, facts: Facts | None, names: Sequence[str] | None) -> LabelledImages:
+        """With its classes numbered as in `names`, or else as the set numbers them."""
         dataset = _require_labelled(source).load(
             names, changes=self.class_changes, facts=facts, leave_out=bool(facts), shape=self.shape
         )

@@ -35,6 +35,13 @@ def _small_detr(transformer, **settings):
     }
 
 
+def _small_mask_detr(**settings):
+    small = _small_detr("MaskRTDETR", **settings)
+    small["MaskHybridEncoder"] = small.pop("HybridEncoder") | {"mask_feat_channels": [16, 8]}
+    return small | {"num_prototypes": 8, "num_sample_points": 400}
+
+
+_QUERY_MASKS = "mask_rtdetr/mask_rtdetr_hgnetv2_s_6x_coco.yml"
 _NARROW = {"width_mult": 0.125}
 _WIDER = {"width_mult": 0.1875}
 _SEG, _ROTATED = "ppyoloe_seg/ppyoloe_seg_s_80e_coco.yml", "rotate/ppyoloe_r/ppyoloe_r_crn_s_3x_dota.yml"
@@ -72,6 +79,13 @@ CASES = {
     "rtdetrv2_discrete": Case(
         "rtdetrv2/rtdetrv2_r18vd_dsp_3x_coco.yml", _small_detr("RTDETRTransformerv2"), _SQUARE
     ),
+    "mask_rtdetr": Case(_QUERY_MASKS, _small_mask_detr(), _SQUARE, shape="mask"),
+    "mask_rtdetr_denoising": Case(
+        _QUERY_MASKS,
+        _small_mask_detr(num_denoising=20, label_noise_ratio=0.0, box_noise_scale=0.5),
+        _SQUARE,
+        shape="mask",
+    ),
     "ppyolo_mbv3_small": Case("ppyolo/ppyolo_mbv3_small_coco.yml", {"PPYOLOFPN": {"keep_prob": 1.0}}),
     "ppyolo_tiny": Case(
         "ppyolo/ppyolo_tiny_650e_coco.yml",
@@ -108,6 +122,7 @@ CASES = {
 
 # Too large to run in a test: only the names and shapes of their tensors are recorded.
 OUTLINED = (
+    "mask_rtdetr/mask_rtdetr_hgnetv2_x_6x_coco.yml",
     "picodet/legacy_model/application/layout_analysis/picodet_lcnet_x1_0_layout.yml",
     "picodet/legacy_model/picodet_l_640_coco.yml",
     "ppyolo/ppyolov2_r50vd_dcn_365e_coco.yml",
@@ -127,9 +142,11 @@ def outline(model):
     return zlib.crc32(repr(shapes).encode())
 
 
-def adapt(scene, shape):
+def adapt(scene, case):
     """The scene, with other boxes for some cases."""
-    images, boxes, labels, scores = scene
+    if "MaskRTDETR" in case.overrides:  # PaddleDetection's loss fails on an image with no objects
+        scene = [part[::2] for part in scene]
+    (images, boxes, labels, scores), shape = scene, case.shape
     if shape == "specks":  # with no anchor inside them
         boxes[0][2:4] = [[13, 21, 16, 26], [54.5, 61, 58, 66]]
     if shape == "large":  # outside a box, PaddleDetection's SimOTA chooses anchors by rounding error
@@ -147,6 +164,12 @@ def outlines(boxes, shape):
     # Each is also a little smaller than the last, so that no two IoUs tie.
     turned = upright * np.exp((0.7j - 0.01) * np.arange(len(boxes)))[:, None]
     return np.float32(low + size / 2 + np.stack([turned.real, turned.imag], axis=2))
+
+
+def fixed_draws(shape):
+    """Stands in for `rand`: every mask gets the same points, and every denoising query its own shift."""
+    draws = np.random.RandomState(shape[-2]).rand(*shape[-2:])
+    return np.float32(np.broadcast_to(draws, shape))
 
 
 def settle_norms(model, run_backbone):
@@ -169,6 +192,7 @@ def watch_features(model):
     seen = {}
 
     def keep(part, maps):
+        maps = [*maps[0], maps[1]] if isinstance(maps, tuple) else maps  # levels, and prototypes
         for index, each in enumerate(maps):
             values = each.numpy().ravel()
             seen[f"{part}_{index}"] = values[np.random.RandomState(0).randint(len(values), size=100)]

@@ -94,11 +94,13 @@ def record(name):
     recorded = {"names": np.array(list(described), "S"), "parameters": np.float32(list(described.values()))}
     recorded["outline"] = families.outline(model)
     model.set_state_dict(cases.weights({key: tensor.numpy() for key, tensor in model.state_dict().items()}))
-    if case.shape == "mask":  # its loss takes every input for 640 px, so it is told the true size
+    if "MaskRTDETR" in case.overrides:
+        paddle.rand = lambda shape: paddle.to_tensor(families.fixed_draws(shape))
+    elif case.shape == "mask":  # its loss takes every input for 640 px, so it is told the true size
         loss, size = model.yolo_head.get_loss_from_assign, paddle.to_tensor(case.size)
         model.yolo_head.get_loss_from_assign = lambda *arguments: loss(*arguments[:-1], size)
 
-    scene = families.adapt(cases.scene(*case.size, families.CLASSES), case.shape)
+    scene = families.adapt(cases.scene(*case.size, families.CLASSES), case)
     batch = training_batch(case, config, scene)
     families.settle_norms(model, partial(model.backbone, batch))
     for epoch in case.epochs:

@@ -1,0 +1,1 @@
+"""The keypoints of one object in a crop."""
