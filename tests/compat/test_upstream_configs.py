@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from ppcore.config import loader
-from tests.sweeps.upstream_configs import outcomes, split_page, table, wordy
+from tests.sweeps.upstream_configs import outcomes, slim_outcomes, split_page, table, wordy
 
 CLAIMED = ("yolov3", "ppyolo", "ppyoloe", "picodet", "rtdetr", "rtdetrv2", "smalldet", "ppvehicle")
 WITH_SHAPES = ("ppyoloe_seg", "rotate/ppyoloe_r")
@@ -15,7 +15,7 @@ WITH_SHAPES = ("ppyoloe_seg", "rotate/ppyoloe_r")
 def found(shared):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(loader, "parse_yaml", cache(loader.parse_yaml))  # most files share their bases
-        return outcomes(shared / "upstream-configs")
+        return {**outcomes(shared / "upstream-configs"), **slim_outcomes(shared / "upstream-configs")}
 
 
 def test_the_claimed_families_are_nearly_whole(found):

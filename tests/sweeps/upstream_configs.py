@@ -8,6 +8,7 @@ The exit status is 1 if a config neither builds nor is refused in at most three 
 
 import argparse
 import logging
+import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -18,8 +19,11 @@ import paddle
 
 import ppcore
 from ppcore.compat.families import LackingFamilyError
+from ppcore.compat.slim import with_slim_config
 from ppcore.experiment.checked_config import CheckedConfig
-from tests.modeling.paddledet import cases, families, pyramids
+from ppcore.workflows.train.teacher import teacher_config
+from tests.modeling.paddledet import cases, families, pyramids, top_down
+from tests.modeling.paddledet.slim_files import MODEL_OF, PRUNING
 from tests.support import ROOT
 from tests.support.parity import MODELS
 
@@ -54,6 +58,22 @@ def outcomes(root: Path, build: bool = False) -> Outcomes:
     return {path.relative_to(root): outcome(path) for path in model_configs(root)}
 
 
+def slim_outcomes(root: Path) -> Outcomes:
+    """Each slim file is checked over the config that it is for, and so is any teacher."""
+
+    def outcome(path: Path) -> ppcore.UserError | None:
+        try:
+            model = ppcore.load_config(root / MODEL_OF[path.stem])
+            checked = CheckedConfig.of(with_slim_config(model, path, trains=path.parent.name != "post_quant"))
+            if "Distill" in checked.parts:
+                teacher_config(checked.parts["Distill"])
+        except ppcore.UserError as error:
+            return error
+        return None
+
+    return {path.relative_to(root): outcome(path) for path in sorted(root.glob("slim/*/*.yml"))}
+
+
 def wordy(found: Outcomes) -> dict[Path, str]:
     """The refusals that take too many lines."""
     return {path: str(error) for path, error in found.items() if len(str(error).splitlines()) > MOST_LINES}
@@ -62,25 +82,28 @@ def wordy(found: Outcomes) -> dict[Path, str]:
 def _recorded() -> set[str]:
     """The stems of the files whose outputs or losses a test holds to PaddleDetection's."""
     paths = [case[0] for case in (*cases.CASES.values(), *families.CASES.values(), *pyramids.CASES.values())]
-    return {*MODELS, *(Path(path).stem for path in paths)}
+    paths += [path for path, _ in top_down.CASES.values()]
+    return {*MODELS, *PRUNING, *(Path(path).stem for path in paths)}
 
 
 def _folder(path: Path) -> str:
-    return "/".join(path.parts[: 2 if path.parts[0] == "rotate" else 1])
+    return "/".join(path.parts[: 2 if path.parts[0] in ("rotate", "slim") else 1])
 
 
 def table(found: Outcomes) -> str:
-    """A row for each folder, those with files that build first."""
+    """A row for each folder, those with files that build first. The slim files are not among "All"."""
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     lacks: defaultdict[str, dict[str, None]] = defaultdict(dict)
     recorded = _recorded()
     for path, error in found.items():
         is_recorded = error is None and path.stem in recorded
         recorded -= {path.stem} if is_recorded else set()  # some folders hold a namesake of another's file
-        for folder in (f"`{_folder(path)}`", "All"):
+        for folder in (f"`{_folder(path)}`", "All slim files" if path.parts[0] == "slim" else "All"):
             counts[folder].update(files=1, built=int(error is None), recorded=int(is_recorded))
         if isinstance(error, LackingFamilyError):
             lacks[f"`{_folder(path)}`"][f"{error.lack.family} (`{error.lack.nearest}`)"] = None
+        elif error and (method := re.search(r"has no slim.method (\w+)", str(error))):
+            lacks[f"`{_folder(path)}`"][f"the method {method[1]}"] = None
         elif error:
             need = "(a file for `--slim_config`)" if "--slim_config" in str(error) else "a setting"
             lacks[f"`{_folder(path)}`"][need] = None
@@ -88,7 +111,9 @@ def table(found: Outcomes) -> str:
         "| Folder under `configs/` | Files | Build | Recorded | What the rest need (nearest config) |",
         "|---|--:|--:|--:|---|",
     ]
-    for folder in sorted(counts, key=lambda name: (name == "All", not counts[name]["built"], name)):
+    for folder in sorted(
+        counts, key=lambda name: ("slim" in name, name.startswith("All"), not counts[name]["built"], name)
+    ):
         figures = " | ".join(str(counts[folder][key]) for key in ("files", "built", "recorded"))
         rows.append(f"| {folder} | {figures} | {'; '.join(lacks[folder])} |")
     return "\n".join(rows) + "\n"
@@ -107,13 +132,14 @@ def main() -> int:
     parser.add_argument("--build", action="store_true")
     args = parser.parse_args()
     logging.disable(logging.WARNING)
-    found = outcomes(args.configs, args.build)
+    models = outcomes(args.configs, args.build)
+    found = {**models, **slim_outcomes(args.configs)}
     before, _, after = split_page()
     PAGE.write_text(before + table(found) + after, encoding="utf-8")
     for error in found.values():
         if error and not isinstance(error, LackingFamilyError):
             print(error, end="\n\n")
-    print(f"{sum(error is None for error in found.values())} of {len(found)} build.")
+    print(f"{sum(error is None for error in models.values())} of {len(models)} build.")
     return int(bool(wordy(found)))
 
 
