@@ -29,6 +29,7 @@ def without_leaks(checked: CheckedSet) -> CheckedSet:
         return checked
     splits, probes = dict(checked.splits), checked.probes()
     scored = [name for name in splits if name == "test" or (name == "val" and not checked.is_unsplit)]
+    scored = [name for name in scored if not _shares_only_a_background(splits, name, probes)]
     if "val" in scored and _to_leave_out(splits, "val", probes) is None:
         made = with_validation(checked.root, splits, probes, Problems(), "group")
         if "val" in made and _is_cleaner(made, splits, probes):
@@ -90,6 +91,18 @@ def _repeats(splits: Splits, name: str, probes: Mapping[str, ImageProbe]) -> set
     return pairs
 
 
+def _shares_only_a_background(splits: Splits, name: str, probes: Mapping[str, ImageProbe]) -> bool:
+    """Whether no view repeats, by its scene's standard or by the whole set's, which shows up a long burst."""
+    learnt, scored = sorted(splits["train"].paths), sorted(splits[name].paths)
+    return not (
+        _has_video(splits[name]) or _repeats(splits, name, probes) or repeated_views(learnt, scored, probes)
+    )
+
+
+def _has_video(split: LabelledImages) -> bool:
+    return any(place and place.is_video for place in map(series_place, split.paths))
+
+
 def _is_sure(one: Path, other: Path, probes: Mapping[str, ImageProbe]) -> bool:
     """Whether two images are one file's copies or, by their names, adjacent frames or edits of one photo."""
     digests = {probes[str(path)].digest if str(path) in probes else path for path in (one, other)}
@@ -134,4 +147,4 @@ def _leaks(splits: Splits, name: str, probes: Mapping[str, ImageProbe]) -> set[t
 def _is_cleaner(made: Splits, own: Splits, probes: Mapping[str, ImageProbe]) -> bool:
     """A fixed camera's photos look alike under any split, and then the set's own is as good as ours."""
     after, before = (len({path for _, path in _leaks(s, "val", probes)}) / len(s["val"]) for s in (made, own))
-    return after <= before / 2 or any(at and at.is_video for at in map(series_place, own["val"].paths))
+    return after <= before / 2 or _has_video(own["val"])

@@ -209,5 +209,13 @@ def test_a_fixed_cameras_repeated_views_are_taken_out_and_its_background_is_no_l
         for name in ("train", "val")
     )
     assert not set(train) & set(val) and len(train) >= 20 and len(val) >= 5
-    assert in_train or (len(train), len(val)) == (40, 10)
+    assert in_train or (sorted(train), sorted(val)) == ([*range(20, 60)], [*range(10)])
     assert not places(checked, Cause.NEIGHBOURS) + places(checked, Cause.LEAK)
+
+
+def test_a_long_burst_among_other_photos_is_no_fixed_camera(tmp_path):
+    shots = [on_a_belt(0).rotate(number / 20, Image.Resampling.BILINEAR) for number in range(12)]
+    pictures = {f"{'val' if n % 3 else 'train'}/{n}burst.png": shot for n, shot in enumerate(shots)}
+    pictures |= {f"{'train' if n % 5 else 'val'}/{n}x.png": picture(n) for n in range(1, 50)}
+    splits = LabelledFolder(str(write(tmp_path, pictures))).check().splits
+    assert sum(any("burst" in path.name for path in split.paths) for split in splits.values()) == 1
