@@ -56,10 +56,15 @@ def test_an_image_above_the_hosts_pixel_limit_is_read_and_the_limit_stays(monkey
 
 def test_export_gives_back_the_device_that_it_found(monkeypatch):
     """A stand-in for Paddle's setting, with the CPU's other name as the host's device."""
-    devices = ["CPU"]
+    devices, exported_on = ["CPU"], []
+
+    def fail(*arguments):
+        exported_on.append(devices[-1])
+        raise ZeroDivisionError
+
     monkeypatch.setattr(paddle, "get_device", lambda: devices[-1])
     monkeypatch.setattr(paddle, "set_device", devices.append)
-    monkeypatch.setattr(exporting, "export_checkpoint", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(exporting, "export_checkpoint", fail)
     with pytest.raises(ZeroDivisionError):
         ppcore.export(CHECKPOINT)
-    assert devices == ["CPU", "cpu", "CPU"]
+    assert (exported_on, devices[-1]) == (["cpu"], "CPU")

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:::PIL.*")
 
 RGB = np.asarray(picture(0))
 GREY = np.asarray(picture(0).convert("L"))
+PALETTED = picture(0).quantize()
 
 
 def saved(image, kind, **options):
@@ -41,7 +42,7 @@ def test_exif_rotation(kind, orientation):
     [
         (saved(Image.fromarray(RGB).convert("RGBA"), "PNG"), RGB),
         (saved(Image.fromarray(RGB).convert("CMYK"), "JPEG", quality=98), RGB),
-        (saved(Image.fromarray(RGB).quantize(), "PNG", transparency=3), RGB),
+        (saved(PALETTED, "PNG", transparency=3), np.reshape(PALETTED.getpalette(), (-1, 3))[PALETTED]),
         (saved(Image.fromarray(RGB), "JPEG", quality=98, progressive=True), RGB),
         (cv2.imencode(".png", RGB[..., ::-1] * np.uint16(257))[1].tobytes(), RGB),
         (cv2.imencode(".tif", RGB[..., ::-1] * np.uint16(257))[1].tobytes(), RGB),
