@@ -210,7 +210,7 @@ def test_published_detr_gives_transformers_outputs_on_a_padded_batch():
     image = images(2, 3, 160, 200).numpy()
     image[1, :, 100:], image[1, :, :, 130:] = 0, 0
     batch = {"image": paddle.to_tensor(image), "im_shape": paddle.to_tensor([[160.0, 200], [100, 130]])}
-    boxes, logits = model(batch).found
+    boxes, logits, *_ = model(batch).found
     np.testing.assert_allclose(boxes[0], EXPECTED["detr_boxes"], atol=1e-3)
     np.testing.assert_allclose(
         logits[0, :, :20], EXPECTED["detr_logits"][..., [*COCO_CATEGORY_IDS, 91]], atol=5e-3
