@@ -29,6 +29,7 @@ class AnchorLevel(NamedTuple):
     anchors: Tensor  # [L, 4]
     logits: Tensor  # [B, L] that there is an object
     deltas: Tensor  # [B, L, 4]
+    features: Tensor  # [B, C, H, W], which they were made of
 
 
 @register
@@ -102,11 +103,23 @@ class RPNHead(nn.Layer):
     def forward(self, features: Sequence[Tensor]) -> list[AnchorLevel]:
         levels = []
         for index, anchors in enumerate(self.anchors.lay_on(features)):
-            hidden = self.rpn_feat(features[index])
-            logits = flatten_levels([self.rpn_rois_score(hidden)]).flatten(1)
-            deltas = flatten_levels([self.rpn_rois_delta(hidden)]).reshape([0, -1, 4])
-            levels.append(AnchorLevel(anchors, logits.astype("float32"), deltas.astype("float32")))
+            levels.append(AnchorLevel(anchors, *self._judge(self.rpn_feat(features[index])), features[index]))
         return levels
+
+    def _judge(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        logits = flatten_levels([self.rpn_rois_score(hidden)]).flatten(1)
+        deltas = flatten_levels([self.rpn_rois_delta(hidden)]).reshape([0, -1, 4])
+        return logits.astype("float32"), deltas.astype("float32")
+
+    def _judge_again(self, levels: Sequence[AnchorLevel], places: Tensor) -> tuple[Tensor, Tensor]:
+        """At these [B, S] anchors alone, so that the backward pass does not cross whole maps of zeros."""
+        cells = places // self.anchors.per_cell
+        windows = _windows([level.features for level in levels], cells)
+        logits, deltas = self._judge(self.rpn_feat(windows)[:, :, 1:2, 1:2])
+        own = (places - cells * self.anchors.per_cell).reshape([-1, 1])
+        return gather_rows(logits, own).reshape(places.shape), gather_rows(deltas, own).reshape(
+            [*places.shape, 4]
+        )
 
     def propose(self, levels: Sequence[AnchorLevel], batch: Batch) -> Regions:
         return (self.train_proposal if self.training else self.test_proposal).generate(
@@ -118,10 +131,25 @@ class RPNHead(nn.Layer):
         match = self.assigner.matcher()(anchors.unsqueeze(0), batch)
         places, is_drawn = self.assigner.sample(match)
         match = match.take(places).only(is_drawn)
-        logits = gather_rows(paddle.concat([level.logits for level in levels], axis=1), places)
-        deltas = gather_rows(paddle.concat([level.deltas for level in levels], axis=1), places)
+        logits, deltas = self._judge_again(levels, places)
         wanted = deltas_to(F.embedding(places, anchors), match.of_objects(batch["gt_bbox"]))
         classes = F.binary_cross_entropy_with_logits(logits, match.positive, is_drawn, reduction="sum")
         boxes = ((deltas - wanted).abs().sum(axis=2) * match.positive).sum()
         slots = len(places) * self.assigner.batch_size_per_im
         return {"loss_rpn_cls": classes / slots, "loss_rpn_reg": boxes / slots}
+
+
+def _windows(features: Sequence[Tensor], cells: Tensor) -> Tensor:
+    """[B * S, C, 3, 3] around [B, S] cells, which are numbered through all levels. Zeros lie outside."""
+    neighbours, first = [], 1  # cell 0 of `table` is the outside
+    for _, _, height, width in (level.shape for level in features):
+        numbers = paddle.arange(first, first + height * width, dtype="float32").reshape([1, 1, height, width])
+        neighbours.append(F.unfold(numbers, 3, paddings=1).unsqueeze(3))
+        first += height * width
+    around = paddle.gather(flatten_levels(neighbours)[0].astype("int64"), cells.flatten())
+    images, channels = features[0].shape[:2]
+    outside = paddle.zeros([images, channels, 1], features[0].dtype)
+    table = paddle.concat([outside, *(level.flatten(2) for level in features)], axis=2)
+    planes = paddle.arange(images * channels).reshape([images, 1, channels, 1]) * first
+    index = planes + around.reshape([images, -1, 1, 9])  # flat, as transposing the maps costs more
+    return paddle.gather(table.flatten(), index.flatten()).reshape([-1, channels, 3, 3])
