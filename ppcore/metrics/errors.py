@@ -137,7 +137,8 @@ def explain_low_score(dataset: LabelledImages, found: Sequence[Detections], map_
         labelled, predicted = (dataset.class_names[i] for i in divmod(int(confused.argmax()), len(confused)))
         return (
             f"The boxes are in the right places but of the wrong classes: '{labelled}' is most often called "
-            f"'{predicted}'. Check that the class names are in the order that the model was trained with."
+            f"'{predicted}'. Train for longer or, if the model learnt from another set, check that the class "
+            "names are in the same order."
         )
     best = max(float(detections.scores.max(initial=0)) for detections in found)
     if best < 0.3:

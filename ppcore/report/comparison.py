@@ -19,7 +19,7 @@ from ppcore.report.text import text_table
 from ppcore.templates import Markup
 
 _SCORES = (
-    *("mAP", "AP", "AP50", "AP75", "precision", "recall", "F1"),
+    *("mAP", "AP", "AP75", "precision", "recall", "F1"),
     *(f"{shape}_{ap}" for shape in ("mask", "obb", "keypoint") for ap in ("AP", "AP50")),
     *("accuracy", "balanced_accuracy", "top5_accuracy", "macro_F1", "AUROC"),
     *("norm_edit_dis", "loose_accuracy", "rmse", "mae", "r2"),

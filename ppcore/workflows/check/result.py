@@ -84,7 +84,8 @@ def _as_text(checked: CheckedSet, recipe: Sequence[Choice]) -> str:
         rows = [[key.replace("_", " "), *(split[key] for split in splits.values())] for key in totals]
         rows += [[f"  {name}", *(s[by_class][name] for s in splits.values())] for name in checked.class_names]
         parts += [
-            f"{checked.place}: {checked.format}, {len(checked.class_names)} classes",
+            f"{checked.place}: {checked.format}, {len(checked.class_names)} class"
+            + "es" * (len(checked.class_names) != 1),
             text_table(["", *splits], rows),
         ]
     parts += [f"Each image has one class, which -c {CLASSIFIER} learns."] * _are_classes(checked)
