@@ -146,7 +146,8 @@ def _split_off_tracker(
     if whole and is_assembled(whole):
         whole = tracker_section(whole.with_overrides(partition(others, ASSEMBLY_KEYS)[0]), tracker_names())
         if has_model:
-            return replace(request, overrides=others), build_tracker(choice, own, whole)
+            detector = None if request.bundle else config  # a bundle holds its own
+            return replace(request, config=detector, overrides=others), build_tracker(choice, own, whole)
     if not has_model:
         return request, build_tracker(choice, request.overrides, whole)
     base = None

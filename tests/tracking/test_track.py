@@ -149,6 +149,12 @@ def test_paddledetections_configs_track_with_their_detector(shared, file):
     assert result.counts["frames"] == 2
 
 
+def test_a_bundle_takes_the_place_of_an_assembled_configs_detector(shared):
+    config = shared / "upstream-configs/mot/botsort/botsort_ppyoloe.yml"
+    result = ppcore.track(FIXTURE, write_clip("clip.mp4", moving_scene(2)), config=config, visualize=False)
+    assert (result.counts["tracker"], result.counts["frames"]) == ("BOTSORTTracker", 2)
+
+
 def test_an_assembled_config_brings_its_trackers_settings_and_refuses_appearance(shared):
     Path("det.txt").write_text(LINES.replace("0.9", "0.45").replace("0.8", "0.45"))
     folder, boxes = shared / "upstream-configs/mot", {"detections": "det.txt", "fps": 30}
