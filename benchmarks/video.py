@@ -36,6 +36,7 @@ def speed(bundle: Path, video: Path, work: Path, rounds: int) -> str:
     batches = len(images) // model.batch_size
     ways: dict[str, Callable[[], object]] = {
         "the bare network": lambda: all(model.backend(batch) is not None for _ in range(batches)),
+        "predict, from memory": lambda: model.predict(images),
         "stream": lambda: all(model.stream(video)),
         "stream, with tracking": lambda: all(model.stream(video, track=True)),
         "track, with the drawn video": lambda: ppcore.track(bundle, video, output_dir=work),
