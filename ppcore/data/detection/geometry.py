@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,8 @@ def is_rectangle(ring: Array, tolerance: float) -> bool:
 
 def is_upright(ring: Array) -> bool:
     """Whether every side runs along an axis."""
-    return bool(np.abs(ring - np.roll(ring, 1, axis=0)).min(axis=1).max() < 0.01)
+    points = ring.tolist()  # NumPy's cost for each call is many times the work on so few points
+    return all(min(abs(a[0] - b[0]), abs(a[1] - b[1])) < 0.01 for a, b in pairwise([*points, points[0]]))
 
 
 def smallest_rectangle(points: Array) -> Array:
