@@ -29,7 +29,7 @@ def without_leaks(checked: CheckedSet) -> CheckedSet:
         return checked
     splits, probes = dict(checked.splits), checked.probes()
     scored = [name for name in splits if name == "test" or (name == "val" and not checked.is_unsplit)]
-    scored = [name for name in scored if not _shares_only_a_background(splits, name, probes)]
+    scored = [name for name in scored if _leaks(splits, name, probes) and _has_repeats(splits, name, probes)]
     if "val" in scored and _to_leave_out(splits, "val", probes) is None:
         made = with_validation(checked.root, splits, probes, Problems(), "group")
         if "val" in made and _is_cleaner(made, splits, probes):
@@ -91,10 +91,10 @@ def _repeats(splits: Splits, name: str, probes: Mapping[str, ImageProbe]) -> set
     return pairs
 
 
-def _shares_only_a_background(splits: Splits, name: str, probes: Mapping[str, ImageProbe]) -> bool:
-    """Whether no view repeats, by its scene's standard or by the whole set's, which shows up a long burst."""
+def _has_repeats(splits: Splits, name: str, probes: Mapping[str, ImageProbe]) -> bool:
+    """Whether more than a background is shared. The whole set is a standard too, to show up a long burst."""
     learnt, scored = sorted(splits["train"].paths), sorted(splits[name].paths)
-    return not (
+    return bool(
         _has_video(splits[name]) or _repeats(splits, name, probes) or repeated_views(learnt, scored, probes)
     )
 
