@@ -117,9 +117,8 @@ class RPNHead(nn.Layer):
         windows = _windows([level.features for level in levels], cells)
         logits, deltas = self._judge(self.rpn_feat(windows)[:, :, 1:2, 1:2])
         own = (places - cells * self.anchors.per_cell).reshape([-1, 1])
-        return gather_rows(logits, own).reshape(places.shape), gather_rows(deltas, own).reshape(
-            [*places.shape, 4]
-        )
+        logits, deltas = gather_rows(logits, own), gather_rows(deltas, own)
+        return logits.reshape(places.shape), deltas.reshape([*places.shape, 4])
 
     def propose(self, levels: Sequence[AnchorLevel], batch: Batch) -> Regions:
         return (self.train_proposal if self.training else self.test_proposal).generate(
