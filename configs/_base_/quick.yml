@@ -14,17 +14,18 @@ Detector:
   backbone_lr: 0.05  # at the head's rate, it forgets what it knew of ImageNet
 
 LightFPN:
-  out_channels: 96
+  out_channels: 80
   min_stride: 8
   max_stride: 64
 
 PointHead:
   bins: 12
   snap_to_edges: true
+  edge_channels: 16
   score_weight: 2.0
   softmax_weight: 0.3
   assigner: {name: NearestCellAssigner, topk: 9}
-  nms: {name: MultiClassNMS, score_threshold: 0.02, nms_threshold: 0.5, nms_top_k: 1000}
+  nms: {name: MultiClassNMS, score_threshold: 0.02, nms_threshold: 0.6, nms_top_k: 1000}
 
 metric: auto
 map_type: integral

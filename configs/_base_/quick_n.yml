@@ -9,4 +9,4 @@ Detector:
   backbone_lr: 0.02  # its weights are less than half the size of EfficientNet's
 
 LightFPN:
-  out_channels: 64
+  out_channels: 48

@@ -87,6 +87,13 @@ class Detector(OneStageDetector):
             raise ValueError(
                 f"the head {type(head).__name__} needs a post_process. Use architecture: YOLOv3."
             )
+        self._gives_detail = hasattr(head, "takes_detail") and head.takes_detail(backbone.out_shape[0])
+
+    def forward(self, batch: Batch) -> Any:
+        if not self._gives_detail:
+            return super().forward(batch)
+        stages = self.backbone(batch["image"])
+        return self.head(self.neck(stages), stages[0])
 
 
 @register

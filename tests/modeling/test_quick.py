@@ -5,8 +5,8 @@ import pytest
 import ppcore
 from ppcore.kernels import to_device
 from ppcore.modeling.assigners.quick import NearestCellAssigner
-from ppcore.modeling.geometry import anchor_grid
-from ppcore.modeling.heads.quick_edges import EdgeSnap
+from ppcore.modeling.geometry import anchor_grid, boxes_around
+from ppcore.modeling.heads.quick_edges import Cells, EdgeSnap, FineEdgeSnap
 from ppcore.modeling.heads.quick_sides import SideBins
 from tests.support import TINY_DETECTOR
 
@@ -62,17 +62,69 @@ def test_side_bins_can_learn_any_distance_in_their_range():
     np.testing.assert_allclose(bins.distances(best_shares.log()).numpy(), distances.numpy(), atol=1e-3)
 
 
-def test_a_loose_box_snaps_to_the_edges_that_training_would_draw():
-    snap, truth = EdgeSnap(8, stride=8), paddle.to_tensor([[[43.0, 30.0, 205.0, 154.0]]])
-    edges = paddle.zeros([1, 4, 24, 32])
-    for _ in range(150):
-        edges.stop_gradient = False
-        snap.loss(edges, truth).sum().backward()
-        edges = (edges - 200 * edges.grad).detach()
+def grid_over(edges, snap, strides=(8, 16)):
+    height, width = (side * snap.stride for side in edges.shape[2:])
+    return anchor_grid([paddle.zeros([1, 1, -(-height // s), -(-width // s)]) for s in strides], strides)
 
-    loose, small = (
-        truth + paddle.to_tensor([9.0, -7.0, 12.0, -10.0]),
-        paddle.to_tensor([[[40.0, 28.0, 60.0, 50.0]]]),
-    )
-    np.testing.assert_allclose(snap.snapped(edges, loose).numpy(), truth.numpy(), atol=1.5)
-    np.testing.assert_allclose(snap.snapped(edges, small).numpy(), small.numpy())
+
+def cells_of(grid, rows=slice(None)):
+    return Cells(grid.points[rows].unsqueeze(0), grid.strides[rows].unsqueeze(0))
+
+
+def nearest_cell(grid, stride, box):
+    away = (grid.points - (box[:2] + box[2:]) / 2).square().sum(axis=1)
+    return int((away + 1e9 * (grid.strides[:, 0] != stride).astype("float32")).argmin())
+
+
+@pytest.mark.parametrize(
+    ("is_fine", "stride", "truth", "error", "within"),
+    [
+        (False, 16, [43, 30, 205, 154], [9, -7, 12, -10], 1.5),
+        (True, 16, [43, 30, 205, 154], [9, -7, 12, -10], 0.5),
+        (True, 8, [101, 63, 167, 82], [3, -2, 4, 2], 0.5),
+    ],
+)
+def test_a_loose_box_snaps_to_the_edges_that_training_would_draw(is_fine, stride, truth, error, within):
+    snap = FineEdgeSnap(8, 8, 8) if is_fine else EdgeSnap(8)
+    truth, error = (paddle.to_tensor(values, "float32") for values in (truth, error))
+    logits = paddle.zeros([1, 4, 192 // snap.stride, 256 // snap.stride])
+    grid, as_maps = grid_over(logits, snap), paddle.exp if is_fine else paddle.clone
+    row = nearest_cell(grid, stride, truth)
+    loose, cell = (truth + error)[None, None], cells_of(grid, slice(row, row + 1))
+    for _ in range(150):
+        logits.stop_gradient = False
+        snap.learn(as_maps(logits), loose, cell, truth[None, None])[1].sum().backward()
+        logits = (logits - 0.05 * logits.grad.sign()).detach()
+
+    found = snap.snapped(as_maps(logits), loose.tile([1, len(grid.points), 1]), grid, 0)
+    np.testing.assert_allclose(found[0, row].numpy(), truth.numpy(), atol=within)
+
+
+@pytest.mark.parametrize("size", [(24, 40), (25, 39), (8, 16)])
+def test_a_cell_finds_through_its_windows_what_it_learnt_from_the_whole_maps(size):
+    rng, snap = np.random.default_rng(0), FineEdgeSnap(8, 8, 8)
+    edges = paddle.to_tensor(np.exp(rng.normal(size=(1, 4, *size))), "float32")
+    grid = grid_over(edges, snap)
+    reach = paddle.to_tensor(rng.uniform(10, 30, (1, len(grid.points), 4)), "float32")
+    boxes = boxes_around(grid.points, reach).numpy().clip(0, np.tile(size[::-1], 2) * 4)
+    boxes = paddle.to_tensor(boxes, "float32")
+
+    found, (learnt, _) = snap.snapped(edges, boxes, grid, 0), snap.learn(edges, boxes, cells_of(grid), boxes)
+    assert float((found - boxes).abs().mean()) > 1
+    np.testing.assert_allclose(found.numpy(), learnt.numpy(), atol=0.3)
+
+
+def test_sides_that_cannot_be_seen_stay_where_they_are():
+    snap = FineEdgeSnap(8, 8, 8)
+    edges = paddle.to_tensor(np.exp(np.random.default_rng(0).normal(size=(1, 4, 16, 64))), "float32")
+    grid = grid_over(edges, snap, (4, 8, 16))
+    boxes = boxes_around(grid.points, paddle.to_tensor([[[80.0, 1.0, 80.0, 1.0]]]))  # too long, and too flat
+    fine = sum(grid.counts[:2])
+    np.testing.assert_array_equal(snap.snapped(edges, boxes, grid, 1)[:, :fine], boxes[:, :fine])
+
+
+@pytest.mark.parametrize(("stages", "stride"), [([0, 1, 2, 3], 4), ([1, 2, 3], 8)])
+def test_edges_are_as_fine_as_the_backbone_allows(stages, stride):
+    config = ppcore.load_config("quick", {"num_classes": 2, "EfficientNetLite.return_idx": stages})
+    outputs = ppcore.build_model(config)({"image": paddle.zeros([1, 3, 64, 96])})
+    assert outputs.edges.shape == [1, 4, 64 // stride, 96 // stride]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import paddle
@@ -11,9 +12,17 @@ from paddle import Tensor, nn
 from ppcore.config import register
 from ppcore.modeling.assigners.dense import Assigner
 from ppcore.modeling.assigners.quick import CELLS_ACROSS
-from ppcore.modeling.geometry import AnchorGrid, anchor_grid, boxes_around, gather_rows, giou, side_distances
+from ppcore.modeling.geometry import (
+    AnchorGrid,
+    anchor_grid,
+    boxes_around,
+    gather_rows,
+    giou,
+    iou,
+    side_distances,
+)
 from ppcore.modeling.heads.quick_branch import ShapeBranch, ShapeOutputs, conv_relu, predictor
-from ppcore.modeling.heads.quick_edges import EdgeSnap
+from ppcore.modeling.heads.quick_edges import DETAIL_STRIDE, LEVEL_STRIDE, Cells, EdgeSnap, FineEdgeSnap
 from ppcore.modeling.heads.quick_sides import SideBins
 from ppcore.modeling.layers import flatten_levels
 from ppcore.modeling.losses.ignore_regions import without_ignored
@@ -24,8 +33,7 @@ from ppcore.structures import Batch, ShapeSpec
 from ppcore.weights.class_rows import ClassRows
 
 _PRIOR_SCORE = 0.01
-_SIDE_WEIGHT, _EDGE_WEIGHT = 0.5, 0.3
-_EDGE_STRIDE = 8
+_SIDE_WEIGHT, _EDGE_WEIGHT = 0.5, 0.7
 _MAX_LOG_SIZE = 6.0  # keeps the exponential finite
 
 
@@ -56,6 +64,8 @@ class PointHead(nn.Layer):
         min_stride: Finer levels than this predict no boxes, and serve only the branch.
         score_weight: The weight of the scores' quality focal loss.
         softmax_weight: That of a cross-entropy between the classes, which tells like ones apart sooner.
+        edge_channels: Draw the edges at stride 4, with layers of this width, and snap small boxes too.
+            It takes effect if the backbone returns its stage at that stride.
     """
 
     __inject__ = ("assigner", "nms", "branch")
@@ -74,29 +84,39 @@ class PointHead(nn.Layer):
         min_stride: int = 1,
         score_weight: float = 1.0,
         softmax_weight: float = 0.0,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__()
         widths = sorted({level.channels for level in input_shape})
         if len(widths) > 1:
             raise ValueError(f"its levels must have one width, not {widths}. Use a neck such as LightFPN.")
-        width = widths[0]
+        if edge_channels < 0:
+            raise ValueError(f"edge_channels cannot be negative, as {edge_channels} is.")
+        self.width = width = widths[0]
         self.side_bins = SideBins(bins) if bins else None
         self.levels = [place for place, level in enumerate(input_shape) if level.stride >= min_stride]
         if not self.levels:
             raise ValueError(f"min_stride is {min_stride}, and the neck has no level so coarse. Lower it.")
         self.strides = [input_shape[place].stride for place in self.levels]
-        self.box_weight, self.assigner = box_weight, assigner
+        self.box_weight, self.assigner, self.edge_channels = box_weight, assigner, edge_channels
         self.score_weight, self.softmax_weight = score_weight, softmax_weight
         self.postprocess = _postprocess(nms, branch)
 
         self.tower = nn.Sequential(*(conv_relu(width, width) for _ in range(num_convs)))
         self.scores = predictor(width, num_classes, math.log(_PRIOR_SCORE / (1 - _PRIOR_SCORE)))
         self.boxes = predictor(width, 4 * max(bins, 1))
-        can_snap = _EDGE_STRIDE in self.strides[:-1] and self.strides == sorted(self.strides)
-        self.edges = EdgeSnap(width, _EDGE_STRIDE) if snap_to_edges and can_snap else None
+        can_snap = LEVEL_STRIDE in self.strides[:-1] and self.strides == sorted(self.strides)
+        self.edges = EdgeSnap(width) if snap_to_edges and can_snap else None
         self.branch = branch
 
-    def forward(self, features: Sequence[Tensor]) -> PointOutputs:
+    def takes_detail(self, stage: ShapeSpec) -> bool:
+        """Offer the backbone's finest stage. If it is taken, `forward` needs its output as `detail`."""
+        if self.edges is None or not self.edge_channels or stage.stride != DETAIL_STRIDE:
+            return False
+        self.edges = FineEdgeSnap(self.width, stage.channels, self.edge_channels)
+        return True
+
+    def forward(self, features: Sequence[Tensor], detail: Tensor | None = None) -> PointOutputs:
         levels = [self.tower(features[place]) for place in self.levels]
         grid = anchor_grid(levels, self.strides)
         raw = flatten_levels([self.boxes(level) for level in levels]).astype("float32")
@@ -105,7 +125,7 @@ class PointHead(nn.Layer):
         else:
             boxes = _from_centre_and_size(raw, grid)
         logits = flatten_levels([self.scores(level) for level in levels])
-        edges = None if self.edges is None else self.edges(levels[self.strides.index(_EDGE_STRIDE)])
+        edges = None if self.edges is None else self.edges(levels[self.strides.index(LEVEL_STRIDE)], detail)
         shapes = None if self.branch is None else self.branch(features[0], levels)
         return PointOutputs(logits, boxes, grid, raw, edges, shapes)
 
@@ -114,27 +134,27 @@ class PointHead(nn.Layer):
         logits, boxes = outputs.logits.astype("float32"), outputs.boxes.astype("float32")
         scores = F.sigmoid(logits)
         found = self.assigner(scores.detach(), boxes.detach(), outputs.grid, batch)
-        targets = found.dense_scores(*logits.shape[1:])
-        positives = found.positive.sum().clip(min=1)
+        predicted = gather_rows(boxes, found.anchors)
+        cells = Cells(*(F.embedding(found.anchors, values) for values in outputs.grid[:2]))
 
-        scores = without_ignored(scores, lambda: boxes, found.anchors, found.positive, batch)
-        entropy = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
-        loss_cls = self.score_weight * (entropy * (scores - targets).square()).sum() / positives
-        misfit = 1 - giou(gather_rows(boxes, found.anchors), found.boxes)
-        loss_box = self.box_weight * (misfit * found.positive).sum() / positives
-        terms = {"loss_cls": loss_cls, "loss_box": loss_box}
+        each = {"loss_box": self.box_weight * (1 - giou(predicted, found.boxes))}
         if self.softmax_weight:
             surprise = F.cross_entropy(gather_rows(logits, found.anchors), found.labels, reduction="none")
-            terms["loss_softmax"] = self.softmax_weight * (surprise * found.positive).sum() / positives
+            each["loss_softmax"] = self.softmax_weight * surprise
         if self.side_bins:
-            points, strides = (F.embedding(found.anchors, values) for values in outputs.grid[:2])
-            distances = side_distances(points, found.boxes) / strides
+            distances = side_distances(cells.points, found.boxes) / cells.strides
             surprise = self.side_bins.loss(gather_rows(outputs.raw, found.anchors), distances)
-            terms["loss_dfl"] = _SIDE_WEIGHT * (surprise * found.positive).sum() / positives
+            each["loss_dfl"] = _SIDE_WEIGHT * surprise
         if self.edges is not None and outputs.edges is not None:
-            is_real = (batch["gt_score"] > 0).astype("float32")
-            surprise = self.edges.loss(outputs.edges, batch["gt_bbox"]) * is_real
-            terms["loss_edge"] = _EDGE_WEIGHT * surprise.sum() / is_real.sum().clip(min=1)
+            snapped, surprise = self.edges.learn(outputs.edges, predicted.detach(), cells, found.boxes)
+            each["loss_edge"] = _EDGE_WEIGHT * surprise + self.box_weight * (1 - giou(snapped, found.boxes))
+            found = replace(found, quality=iou(snapped.detach(), found.boxes) * found.positive)
+
+        targets, positives = found.dense_scores(*logits.shape[1:]), found.positive.sum().clip(min=1)
+        scores = without_ignored(scores, lambda: boxes, found.anchors, found.positive, batch)
+        entropy = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+        terms = {"loss_cls": self.score_weight * (entropy * (scores - targets).square()).sum() / positives}
+        terms |= {name: (losses * found.positive).sum() / positives for name, losses in each.items()}
         if self.branch is not None and outputs.shapes is not None:
             terms |= self.branch.loss(outputs.shapes, boxes.detach(), found, batch)
         return {"loss": paddle.add_n(list(terms.values())), **terms}
@@ -142,10 +162,8 @@ class PointHead(nn.Layer):
     def decode(self, outputs: PointOutputs, batch: Batch) -> dict[str, Tensor]:
         boxes = outputs.boxes
         if self.edges is not None and outputs.edges is not None:
-            fine = sum(outputs.grid.counts[: self.strides.index(_EDGE_STRIDE) + 1])
-            boxes = paddle.concat(
-                [boxes[:, :fine], self.edges.snapped(outputs.edges, boxes[:, fine:])], axis=1
-            )
+            place = self.strides.index(LEVEL_STRIDE)
+            boxes = self.edges.snapped(outputs.edges, boxes, outputs.grid, place)
         decoded = {"boxes": boxes, "scores": F.sigmoid(outputs.logits)}
         if outputs.shapes is not None:
             decoded["codes"] = outputs.shapes.codes

@@ -1,9 +1,10 @@
-"""Moving the sides of large boxes onto the edges that a fine level sees.
+"""Moving the sides of boxes onto the edges that a fine map shows.
 
-A cell at an object's centre can only guess where its far sides are. The cells along a side see it, and
-there are many of them to learn from.
+A cell at an object's centre can only guess where its sides are. The cells along a side see it, and
+there are many of them to learn from. Boxes come in the input's pixels; other lengths are in the maps' cells.
 """
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import paddle
@@ -11,71 +12,196 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 from paddle.nn.initializer import Normal
 
+from ppcore.modeling.geometry import AnchorGrid
+from ppcore.modeling.heads.quick_branch import conv_relu
+from ppcore.modeling.layers import ConvNorm, resize_like
+
+LEVEL_STRIDE = 8
+"""That of the head's level from which the edges are predicted."""
+
+DETAIL_STRIDE = 4
+"""That of the backbone's stage which makes them finer."""
+
 # How far from a side its edge is looked for, as a share of the box's length.
-_REACH, _REACH_IN_TRAINING = 0.075, 0.2
-# Lengths in cells, from which a box's sides begin to move, and from which they move all the way.
-_SHORTEST, _LONG = 3.0, 9.0
+_REACH, _REACH_IN_TRAINING = 0.075, 0.12
 _GAIN = 3.0  # lets the logits grow faster than the rate alone would
+_MOST_LOGIT, _LEAST_ODDS = 10.0, 1e-6  # both fit in half precision
+_MOST_SURPRISE = 15.0  # a side that is far out of reach teaches nothing
+# A window's length, half of its breadth, and how far its middle lies from its cell towards each side.
+_WINDOW, _HALF_BREADTH, _MIDDLES = 20, 2.0, (-7.0, -7.0, 7.0, 7.0)
+
+
+class Cells(NamedTuple):
+    """The cells that predicted N boxes, in the input's pixels."""
+
+    points: Tensor  # [B, N, 2]
+    strides: Tensor  # [B, N, 1]
+
+
+class _Profile(NamedTuple):
+    """One map across one side of each of N boxes."""
+
+    means: Tensor  # [B, N, K] of each column, or row
+    centres: Tensor  # [K] of those
 
 
 class _Side(NamedTuple):
-    """One side of each of N boxes. Lengths are in cells."""
+    """One side of each of N boxes, and where its edge may be."""
 
     place: Tensor  # [B, N, 1]
     logits: Tensor  # [B, N, K] that the edge lies in each column, or row
     centres: Tensor  # [K] of those
     trust: Tensor  # [B, N, 1] from 0 to 1
 
+    def move(self) -> Tensor:
+        """The [B, N, 1] way to the edge's expected place, as far as that is trusted."""
+        return self.trust * (F.softmax(self.logits) @ self.centres.unsqueeze(1) - self.place)
+
+    def surprise(self, truth: Tensor) -> Tensor:
+        """The [B, N] cross-entropy towards the two cells around each true place."""
+        shares = _nearness(truth.clip(0.5, len(self.centres) - 0.5), self.centres)
+        return -(self.trust * shares * F.log_softmax(self.logits).clip(min=-_MOST_SURPRISE)).sum(axis=2)
+
 
 class EdgeSnap(nn.Layer):
-    """Scores each cell of one level for lying on a left, top, right or bottom side."""
+    """Maps of how much each cell at stride 8 looks like a left, a top, a right and a bottom side."""
 
-    def __init__(self, channels: int, stride: int) -> None:
+    stride = LEVEL_STRIDE
+    shortest = 3.0  # the length from which a box's sides begin to move; from three times it, they move fully
+
+    def __init__(self, channels: int) -> None:
         super().__init__()
-        self.stride = stride
         self.conv = nn.Conv2D(channels, 4, 1, weight_attr=Normal(std=0.01))
 
-    def forward(self, level: Tensor) -> Tensor:
+    def forward(self, level: Tensor, detail: Tensor | None = None) -> Tensor:
         return self.conv(level).astype("float32") * _GAIN
 
-    def snapped(self, edges: Tensor, boxes: Tensor) -> Tensor:
-        """[B, N, 4] boxes, with each side at the expected place of its edge in the [B, 4, H, W] maps."""
-        places = []
-        for side in _sides(edges, boxes / self.stride, _REACH):
-            expected = (F.softmax(side.logits) * side.centres).sum(axis=2, keepdim=True)
-            places.append(side.place + side.trust * (expected - side.place))
-        return paddle.concat(places, axis=2) * self.stride
+    def snapped(self, edges: Tensor, boxes: Tensor, grid: AnchorGrid, place: int) -> Tensor:
+        """The [B, L, 4] boxes of all cells, on the [B, 4, H, W] maps. The level at stride 8 is at `place`."""
+        fine = sum(grid.counts[: place + 1])
+        return paddle.concat([boxes[:, :fine], self._snapped_anywhere(edges, boxes[:, fine:])], axis=1)
 
-    def loss(self, edges: Tensor, truth: Tensor) -> Tensor:
-        """For each of [B, M] true boxes, the cross-entropy towards the two cells around each side."""
-        losses = []
-        for side in _sides(edges, truth / self.stride, _REACH_IN_TRAINING):
-            place = side.place.clip(0.5, len(side.centres) - 0.5)
-            shares = (1 - (place - side.centres).abs()).clip(min=0)
-            losses.append(-(side.trust * shares * F.log_softmax(side.logits)).sum(axis=2))
-        return paddle.add_n(losses) / 4
+    def learn(self, edges: Tensor, boxes: Tensor, cells: Cells, truth: Tensor) -> tuple[Tensor, Tensor]:
+        """[B, N, 4] predicted boxes as they snap, and the [B, N] cross-entropy of their true sides."""
+        profiles = _along(edges, self._spans(boxes, cells) / self.stride)
+        sides, places = self._sides(profiles, boxes, _REACH_IN_TRAINING), (truth / self.stride).split(4, 2)
+        surprise = paddle.add_n([side.surprise(place) for side, place in zip(sides, places, strict=True)])
+        return self._moved(boxes, [side.move() for side in self._sides(profiles, boxes)]), surprise / 4
+
+    def _snapped_anywhere(self, edges: Tensor, boxes: Tensor) -> Tensor:
+        sides = self._sides(_along(edges, boxes / self.stride), boxes)
+        return self._moved(boxes, [side.move() for side in sides])
+
+    def _moved(self, boxes: Tensor, moves: list[Tensor]) -> Tensor:
+        return boxes + paddle.concat(moves, axis=2) * self.stride
+
+    def _sides(self, profiles: Sequence[_Profile], boxes: Tensor, reach: float = _REACH) -> Iterator[_Side]:
+        """Left, top, right and bottom, each weighted towards where it is now."""
+        left, top, right, bottom = places = (boxes / self.stride).split(4, axis=2)
+        lengths = (right - left, bottom - top) * 2
+        for place, length, (means, centres) in zip(places, lengths, profiles, strict=True):
+            away = (centres - place) / ((reach * length.abs() + 0.5) * 2**0.5)
+            trust = ((length - self.shortest) / (2 * self.shortest)).clip(0, 1)
+            yield _Side(place, self._logits(means) - away * away, centres, trust)
+
+    def _spans(self, boxes: Tensor, cells: Cells) -> Tensor:
+        """The boxes along whose sides the maps are averaged."""
+        return boxes
+
+    def _logits(self, means: Tensor) -> Tensor:
+        return means
 
 
-def _sides(edges: Tensor, boxes: Tensor, reach: float) -> list[_Side]:
-    """Left, top, right and bottom: each map is averaged along the box, and weighted towards its side."""
-    left, top, right, bottom = boxes.split(4, axis=2)
-    columns = paddle.arange(edges.shape[3]).astype("float32")
-    rows = paddle.arange(edges.shape[2]).astype("float32")
+class FineEdgeSnap(EdgeSnap):
+    """Maps at stride 4, drawn with an early stage of the backbone, to which small boxes snap too.
+
+    They hold odds, not logits, so that a mean follows the one place where an outline touches its box.
+
+    The level at stride 8 has too many cells for each to search whole maps, so each looks only through
+    windows along its own row and column. Picking out the few cells that matter would be cheaper, but
+    not every runtime has an operator for that.
+    """
+
+    stride = DETAIL_STRIDE
+    shortest = 1.0
+
+    def __init__(self, level_channels: int, detail_channels: int, channels: int) -> None:
+        super().__init__(channels)
+        self.from_level = nn.Conv2D(level_channels, channels, 1)
+        self.from_detail = ConvNorm(detail_channels, channels)
+        self.mix = conv_relu(channels, channels)
+
+    def forward(self, level: Tensor, detail: Tensor | None = None) -> Tensor:
+        assert detail is not None
+        mixed = self.mix(resize_like(self.from_level(level), detail, "bilinear") + self.from_detail(detail))
+        return super().forward(mixed).clip(-_MOST_LOGIT, _MOST_LOGIT).exp()
+
+    def snapped(self, edges: Tensor, boxes: Tensor, grid: AnchorGrid, place: int) -> Tensor:
+        start, end = sum(grid.counts[:place]), sum(grid.counts[: place + 1])
+        small = self._snapped_in_windows(edges, boxes[:, start:end], grid.points[start:end])
+        tiny = [boxes[:, :start]] if place else []
+        return paddle.concat([*tiny, small, self._snapped_anywhere(edges, boxes[:, end:])], axis=1)
+
+    def _snapped_in_windows(self, edges: Tensor, boxes: Tensor, points: Tensor) -> Tensor:
+        sides, moves = self._sides(_in_windows(edges), boxes - paddle.concat([points, points], axis=1)), []
+        for side, middle in zip(sides, _MIDDLES, strict=True):
+            in_view = ((_WINDOW / 2 - 0.5 - (side.place - middle).abs()) / 2).clip(0, 1)
+            moves.append(in_view * side.move())
+        return self._moved(boxes, moves)
+
+    def _spans(self, boxes: Tensor, cells: Cells) -> Tensor:
+        """A cell that will look through windows learns from their breadth alone."""
+        reach = _HALF_BREADTH * self.stride
+        own = paddle.concat([cells.points - reach, cells.points + reach], axis=2)
+        return boxes + (cells.strides == LEVEL_STRIDE).astype("float32") * (own - boxes)
+
+    def _logits(self, means: Tensor) -> Tensor:
+        return (means + _LEAST_ODDS).log()
+
+
+def _along(edges: Tensor, spans: Tensor) -> list[_Profile]:
+    """Left, top, right and bottom: each whole map, averaged along that side of each of [B, N] spans."""
+    left, top, right, bottom = spans.split(4, axis=2)
+    rows, columns = _centres(edges.shape[2]), _centres(edges.shape[3])
     down, across = _mean_over(top, bottom, rows), _mean_over(left, right, columns)
-    upright, turned = edges.unbind(1), edges.transpose([0, 1, 3, 2]).unbind(1)
-    sides = []
-    for index, place in enumerate((left, top, right, bottom)):
-        if index % 2 == 0:
-            evidence, centres, length = down @ upright[index], columns + 0.5, right - left
-        else:
-            evidence, centres, length = across @ turned[index], rows + 0.5, bottom - top
-        away = (centres - place) / (reach * length.abs() + 0.5)
-        trust = ((length - _SHORTEST) / (_LONG - _SHORTEST)).clip(0, 1)
-        sides.append(_Side(place, evidence - 0.5 * away * away, centres, trust))
-    return sides
+    parts = zip((down, across) * 2, _by_side(edges), (columns, rows) * 2, strict=True)
+    return [_Profile(weights @ lines, centres) for weights, lines, centres in parts]
 
 
-def _mean_over(start: Tensor, end: Tensor, cells: Tensor) -> Tensor:
-    """The [B, N, K] weights that average K cells over each span."""
-    covered = (paddle.minimum(end, cells + 1) - paddle.maximum(start, cells)).clip(min=0)
-    return covered / (covered.sum(axis=2, keepdim=True) + 1e-3)
+def _in_windows(edges: Tensor) -> list[_Profile]:
+    """The same for the windows of each cell at stride 8, with places measured from that cell."""
+    profiles = []
+    for index, (lines, middle) in enumerate(zip(_by_side(edges), _MIDDLES, strict=True)):
+        own_lines, own_places = _level_centres(lines.shape[1]), _level_centres(lines.shape[2])
+        band = _mean_over(own_lines - _HALF_BREADTH, own_lines + _HALF_BREADTH, _centres(lines.shape[1]))
+        offsets = _centres(_WINDOW) + (middle - _WINDOW / 2)
+        picks = _nearness(_centres(lines.shape[2]).unsqueeze(1), (own_places + offsets).flatten())
+        means = (band @ lines @ picks).reshape([0, 0, -1, _WINDOW])
+        by_row = means.transpose([0, 2, 1, 3]) if index % 2 else means
+        profiles.append(_Profile(by_row.reshape([0, -1, _WINDOW]), offsets))
+    return profiles
+
+
+def _by_side(edges: Tensor) -> list[Tensor]:
+    """Each side's map, turned so that the side moves along the last axis."""
+    left, top, right, bottom = edges.unbind(1)
+    return [left, top.transpose([0, 2, 1]), right, bottom.transpose([0, 2, 1])]
+
+
+def _centres(count: int) -> Tensor:
+    return paddle.arange(count).astype("float32") + 0.5
+
+
+def _level_centres(count: int) -> Tensor:
+    """As a column, the centres of the cells at stride 8 that cover `count` at stride 4."""
+    return paddle.arange(0, count, 2).astype("float32").unsqueeze(1) + 1
+
+
+def _nearness(first: Tensor, second: Tensor) -> Tensor:
+    return (1 - (first - second).abs()).clip(min=0)
+
+
+def _mean_over(start: Tensor, end: Tensor, centres: Tensor) -> Tensor:
+    """The [..., K] weights that average K cells over each span."""
+    covered = (paddle.minimum(end, centres + 0.5) - paddle.maximum(start, centres - 0.5)).clip(min=0)
+    return covered / (covered.sum(axis=-1, keepdim=True) + 1e-3)
