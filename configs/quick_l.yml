@@ -1,7 +1,7 @@
-# A wider quick detector, which trains for twice as many epochs:
+# A wider quick detector, which trains for half as many epochs again:
 #   ppcore train -c quick_l --data FOLDER --eval
 _BASE_: [_base_/quick_l.yml]
 
 recipe: QuickRecipe
 QuickRecipe:
-  effort: 2
+  effort: 1.5

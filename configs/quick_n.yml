@@ -3,5 +3,3 @@
 _BASE_: [_base_/quick_n.yml]
 
 recipe: QuickRecipe
-QuickRecipe:
-  effort: 1.5  # its steps cost less, and it has more to learn

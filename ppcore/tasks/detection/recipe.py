@@ -16,20 +16,20 @@ from ppcore.tasks.recipe import Choice
 
 # Lengths are pixels at the network's input.
 _TINY_OBJECT = 16  # under two cells at stride 8
-_LEAST_SIZE, _TILE = 320, 640
+_LEAST_SIZE, _TILE = 384, 640
 _LEAST_CROP, _MOST_CROP = 192, 416
-_CROP_OVER_OBJECT = 1.6
+_CROP_OVER_OBJECT, _SNUG_CROP_OVER_OBJECT = 1.6, 1.05
 _WIDE_SPREAD = 0.5
 
 # A step's cost is counted in pixels that pass through the usual network.
-_BUDGET = 215e6  # times the fourth root of the number of images
+_BUDGET = 345e6  # times the fourth root of the number of images
 _PIXELS_A_MINUTE = 100e6  # on two cores; the clock, not this, decides when a timed run ends
 _STEP_OVERHEAD = 100**2
 _THAWED_STAGE_COST, _FINE_LEVEL_COST = 0.3, 0.6
 _EFFORT_TO_THAW = 3
 _SIZE_POWER = 0.2  # of the effort; the rest of it goes into steps
 _LEAST_ZOOM, _MOST_ZOOM = 0.7, 2.0
-_LEAST_EPOCHS, _MOST_EPOCHS = 10, 150
+_LEAST_EPOCHS, _MOST_EPOCHS = 16, 150
 
 
 @register
@@ -68,9 +68,12 @@ class _Fit:
         if not self.tile or "image_size" in own:
             self.long_side = int(np.max(own.get("image_size", min(self.long_side, MOST_SIZE))))
         self.small, self.large = stats.small * self.long_side, stats.large * self.long_side
-        crop = min(max(_CROP_OVER_OBJECT * self.large, _LEAST_CROP), zoom * _MOST_CROP, self.long_side)
+        self.fills_photos = self.large > self.long_side / 2
+        is_snug = self.fills_photos and stats.spread > _WIDE_SPREAD
+        room = (_SNUG_CROP_OVER_OBJECT if is_snug else _CROP_OVER_OBJECT) * self.large
+        crop = min(max(room, _LEAST_CROP), zoom * _MOST_CROP, self.long_side)
         self.crop = own.get("crop_size", on_grid(crop))
-        self.is_whole = self.large > self.long_side / 2 and self.crop >= self.long_side
+        self.is_whole = self.fills_photos and self.crop >= self.long_side
         self.has_fine_level = self.small < _TINY_OBJECT
         self.is_thawed = effort >= _EFFORT_TO_THAW
 
@@ -117,6 +120,8 @@ class _Fit:
             yield Choice({"CopyPaste.prob": 0.6}, "objects come in all sizes, so small copies are plausible")
         if self.is_whole:
             yield Choice({"Collage.prob": 0}, "objects fill their photos, so each is shown whole")
+        elif self.fills_photos:
+            yield Choice({"Collage.prob": 0.5}, "large objects must shrink to fit a collage's parts")
         if self.stats.lies_any_way:
             yield Choice({"RandomTurn.prob": 0.75}, "the objects point in every direction")
 
