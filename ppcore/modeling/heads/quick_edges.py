@@ -4,6 +4,7 @@ A cell at an object's centre can only guess where its sides are. The cells along
 there are many of them to learn from. Boxes come in the input's pixels; other lengths are in the maps' cells.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -39,9 +40,9 @@ class Cells(NamedTuple):
 
 
 class _Profile(NamedTuple):
-    """One map across one side of each of N boxes."""
+    """What one map says about one side of each of N boxes."""
 
-    means: Tensor  # [B, N, K] of each column, or row
+    logits: Tensor  # [B, N, K] that the edge lies in each column, or row
     centres: Tensor  # [K] of those
 
 
@@ -49,8 +50,8 @@ class _Side(NamedTuple):
     """One side of each of N boxes, and where its edge may be."""
 
     place: Tensor  # [B, N, 1]
-    logits: Tensor  # [B, N, K] that the edge lies in each column, or row
-    centres: Tensor  # [K] of those
+    logits: Tensor  # [B, N, K]: its profile's, weighted towards that place
+    centres: Tensor  # [K]
     trust: Tensor  # [B, N, 1] from 0 to 1
 
     def move(self) -> Tensor:
@@ -83,26 +84,33 @@ class EdgeSnap(nn.Layer):
 
     def learn(self, edges: Tensor, boxes: Tensor, cells: Cells, truth: Tensor) -> tuple[Tensor, Tensor]:
         """[B, N, 4] predicted boxes as they snap, and the [B, N] cross-entropy of their true sides."""
-        profiles = _along(edges, self._spans(boxes, cells) / self.stride)
+        profiles = self._along(edges, self._spans(boxes, cells))
         sides, places = self._sides(profiles, boxes, _REACH_IN_TRAINING), (truth / self.stride).split(4, 2)
         surprise = paddle.add_n([side.surprise(place) for side, place in zip(sides, places, strict=True)])
         return self._moved(boxes, [side.move() for side in self._sides(profiles, boxes)]), surprise / 4
 
     def _snapped_anywhere(self, edges: Tensor, boxes: Tensor) -> Tensor:
-        sides = self._sides(_along(edges, boxes / self.stride), boxes)
+        sides = self._sides(self._along(edges, boxes), boxes)
         return self._moved(boxes, [side.move() for side in sides])
 
     def _moved(self, boxes: Tensor, moves: list[Tensor]) -> Tensor:
         return boxes + paddle.concat(moves, axis=2) * self.stride
 
+    def _along(self, edges: Tensor, spans: Tensor) -> list[_Profile]:
+        """Left, top, right and bottom: each whole map, averaged along that side of each of [B, N] spans."""
+        left, top, right, bottom = (spans / self.stride).split(4, axis=2)
+        rows, columns = _centres(edges.shape[2]), _centres(edges.shape[3])
+        down, across = _mean_over(top, bottom, rows), _mean_over(left, right, columns)
+        parts = zip((down, across) * 2, _by_side(edges), (columns, rows) * 2, strict=True)
+        return [_Profile(self._logits(weights @ lines), centres) for weights, lines, centres in parts]
+
     def _sides(self, profiles: Sequence[_Profile], boxes: Tensor, reach: float = _REACH) -> Iterator[_Side]:
-        """Left, top, right and bottom, each weighted towards where it is now."""
         left, top, right, bottom = places = (boxes / self.stride).split(4, axis=2)
         lengths = (right - left, bottom - top) * 2
-        for place, length, (means, centres) in zip(places, lengths, profiles, strict=True):
+        for place, length, (logits, centres) in zip(places, lengths, profiles, strict=True):
             away = (centres - place) / ((reach * length.abs() + 0.5) * 2**0.5)
             trust = ((length - self.shortest) / (2 * self.shortest)).clip(0, 1)
-            yield _Side(place, self._logits(means) - away * away, centres, trust)
+            yield _Side(place, logits - away * away, centres, trust)
 
     def _spans(self, boxes: Tensor, cells: Cells) -> Tensor:
         """The boxes along whose sides the maps are averaged."""
@@ -156,28 +164,24 @@ class FineEdgeSnap(EdgeSnap):
         return boxes + (cells.strides == LEVEL_STRIDE).astype("float32") * (own - boxes)
 
     def _logits(self, means: Tensor) -> Tensor:
-        return (means + _LEAST_ODDS).log()
+        return _log_odds(means)
 
 
-def _along(edges: Tensor, spans: Tensor) -> list[_Profile]:
-    """Left, top, right and bottom: each whole map, averaged along that side of each of [B, N] spans."""
-    left, top, right, bottom = spans.split(4, axis=2)
-    rows, columns = _centres(edges.shape[2]), _centres(edges.shape[3])
-    down, across = _mean_over(top, bottom, rows), _mean_over(left, right, columns)
-    parts = zip((down, across) * 2, _by_side(edges), (columns, rows) * 2, strict=True)
-    return [_Profile(weights @ lines, centres) for weights, lines, centres in parts]
+def _log_odds(means: Tensor) -> Tensor:
+    return (means + _LEAST_ODDS).log()
 
 
 def _in_windows(edges: Tensor) -> list[_Profile]:
-    """The same for the windows of each cell at stride 8, with places measured from that cell."""
+    """Left, top, right and bottom, as each cell at stride 8 sees them. Places are measured from it."""
     profiles = []
     for index, (lines, middle) in enumerate(zip(_by_side(edges), _MIDDLES, strict=True)):
         own_lines, own_places = _level_centres(lines.shape[1]), _level_centres(lines.shape[2])
         band = _mean_over(own_lines - _HALF_BREADTH, own_lines + _HALF_BREADTH, _centres(lines.shape[1]))
         offsets = _centres(_WINDOW) + (middle - _WINDOW / 2)
         picks = _nearness(_centres(lines.shape[2]).unsqueeze(1), (own_places + offsets).flatten())
-        means = (band @ lines @ picks).reshape([0, 0, -1, _WINDOW])
-        by_row = means.transpose([0, 2, 1, 3]) if index % 2 else means
+        above_least = _log_odds(band @ lines) - math.log(_LEAST_ODDS)  # what lies outside the map gets 0
+        logits = (above_least @ picks).reshape([0, 0, -1, _WINDOW])
+        by_row = logits.transpose([0, 2, 1, 3]) if index % 2 else logits
         profiles.append(_Profile(by_row.reshape([0, -1, _WINDOW]), offsets))
     return profiles
 

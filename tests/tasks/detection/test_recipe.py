@@ -29,6 +29,13 @@ def test_large_objects_are_shown_whole_and_small_photos_are_not_enlarged():
     assert not settings.keys() & {"tiles", "LightFPN.min_stride", "Detector.frozen_stride", "interpolation"}
 
 
+def test_a_crop_holds_the_large_objects_and_is_snug_only_if_their_sizes_vary():
+    varied, alike = chosen(labelled(640, [100, 450])), chosen(labelled(640, [400, 450]))
+    assert varied["image_size"] == alike["image_size"] == 384  # at which the large ones are 270 px long
+    assert (varied["crop_size"], varied["Collage.prob"]) == (288, 0.5)
+    assert (alike["crop_size"], alike["Collage.prob"]) == (384, 0)
+
+
 def test_a_photo_is_shrunk_only_as_far_as_its_objects_allow():
     settings = chosen(labelled(4000, [125]))
     assert (settings["image_size"], settings["interpolation"]) == (640, 3)
@@ -109,7 +116,7 @@ def test_any_set_gets_sizes_that_a_network_takes(seed):
     settings = chosen(labelled(photo, sides, images=int(rng.integers(1, 400))))
     assert 64 <= settings["crop_size"] <= settings["image_size"] <= 1280
     assert settings["image_size"] % 32 == settings["crop_size"] % 32 == 0
-    assert 10 <= settings["epoch"] <= 150
+    assert 16 <= settings["epoch"] <= 150
 
 
 def test_copies_are_pasted_only_where_there_are_masks_and_sizes_vary():
