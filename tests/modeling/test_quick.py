@@ -4,9 +4,10 @@ import pytest
 
 import ppcore
 from ppcore.kernels import to_device
+from ppcore.modeling.assigners.dense import Assignment
 from ppcore.modeling.assigners.quick import NearestCellAssigner
 from ppcore.modeling.geometry import anchor_grid, boxes_around
-from ppcore.modeling.heads.quick_edges import Cells, EdgeSnap, FineEdgeSnap
+from ppcore.modeling.heads.quick_edges import EdgeSnap, FineEdgeSnap, Guesses
 from ppcore.modeling.heads.quick_sides import SideBins
 from tests.support import TINY_DETECTOR
 
@@ -67,8 +68,12 @@ def grid_over(edges, snap, strides=(8, 16)):
     return anchor_grid([paddle.zeros([1, 1, -(-height // s), -(-width // s)]) for s in strides], strides)
 
 
-def cells_of(grid, rows=slice(None)):
-    return Cells(grid.points[rows].unsqueeze(0), grid.strides[rows].unsqueeze(0))
+def edge_loss(snap, edges, boxes, truth, grid, rows=slice(None)):
+    """With each of these cells assigned to a true box of its own."""
+    guesses = Guesses(boxes, grid.points[rows].unsqueeze(0), grid.strides[rows].unsqueeze(0))
+    ones = paddle.ones(truth.shape[:2])
+    found = Assignment(anchors=None, positive=ones, objects=None, labels=None, boxes=truth, quality=ones)
+    return snap.loss(edges, guesses, found, {"gt_bbox": truth, "gt_score": ones})
 
 
 def nearest_cell(grid, stride, box):
@@ -90,10 +95,10 @@ def test_a_loose_box_snaps_to_the_edges_that_training_would_draw(is_fine, stride
     logits = paddle.zeros([1, 4, 192 // snap.stride, 256 // snap.stride])
     grid, as_maps = grid_over(logits, snap), paddle.exp if is_fine else paddle.clone
     row = nearest_cell(grid, stride, truth)
-    loose, cell = (truth + error)[None, None], cells_of(grid, slice(row, row + 1))
+    loose, rows = (truth + error)[None, None], slice(row, row + 1)
     for _ in range(150):
         logits.stop_gradient = False
-        snap.learn(as_maps(logits), loose, cell, truth[None, None])[1].sum().backward()
+        edge_loss(snap, as_maps(logits), loose, truth[None, None], grid, rows).loss.backward()
         logits = (logits - 0.05 * logits.grad.sign()).detach()
 
     found = snap.snapped(as_maps(logits), loose.tile([1, len(grid.points), 1]), grid, 0)
@@ -109,9 +114,9 @@ def test_a_cell_finds_through_its_windows_what_it_learnt_from_the_whole_maps(siz
     boxes = boxes_around(grid.points, reach).numpy().clip(0, np.tile(size[::-1], 2) * 4)
     boxes = paddle.to_tensor(boxes, "float32")
 
-    found, (learnt, _) = snap.snapped(edges, boxes, grid, 0), snap.learn(edges, boxes, cells_of(grid), boxes)
+    found = snap.snapped(edges, boxes, grid, 0)
     assert float((found - boxes).abs().mean()) > 1
-    np.testing.assert_allclose(found.numpy(), learnt.numpy(), atol=0.3)
+    assert float(edge_loss(snap, edges, boxes, found, grid).quality.min()) > 0.99  # its IoU with training's
 
 
 def test_sides_that_cannot_be_seen_stay_where_they_are():

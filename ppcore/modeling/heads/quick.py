@@ -12,17 +12,9 @@ from paddle import Tensor, nn
 from ppcore.config import register
 from ppcore.modeling.assigners.dense import Assigner
 from ppcore.modeling.assigners.quick import CELLS_ACROSS
-from ppcore.modeling.geometry import (
-    AnchorGrid,
-    anchor_grid,
-    boxes_around,
-    gather_rows,
-    giou,
-    iou,
-    side_distances,
-)
-from ppcore.modeling.heads.quick_branch import ShapeBranch, ShapeOutputs, conv_relu, predictor
-from ppcore.modeling.heads.quick_edges import DETAIL_STRIDE, LEVEL_STRIDE, Cells, EdgeSnap, FineEdgeSnap
+from ppcore.modeling.geometry import AnchorGrid, anchor_grid, boxes_around, gather_rows, giou, side_distances
+from ppcore.modeling.heads.quick_branch import ShapeBranch, ShapeOutputs, conv_relu, predictor, weighted_mean
+from ppcore.modeling.heads.quick_edges import DETAIL_STRIDE, LEVEL_STRIDE, EdgeSnap, FineEdgeSnap, Guesses
 from ppcore.modeling.heads.quick_sides import SideBins
 from ppcore.modeling.layers import flatten_levels
 from ppcore.modeling.losses.ignore_regions import without_ignored
@@ -33,7 +25,7 @@ from ppcore.structures import Batch, ShapeSpec
 from ppcore.weights.class_rows import ClassRows
 
 _PRIOR_SCORE = 0.01
-_SIDE_WEIGHT, _EDGE_WEIGHT = 0.5, 0.7
+_SIDE_WEIGHT = 0.5
 _MAX_LOG_SIZE = 6.0  # keeps the exponential finite
 
 
@@ -135,26 +127,27 @@ class PointHead(nn.Layer):
         scores = F.sigmoid(logits)
         found = self.assigner(scores.detach(), boxes.detach(), outputs.grid, batch)
         predicted = gather_rows(boxes, found.anchors)
-        cells = Cells(*(F.embedding(found.anchors, values) for values in outputs.grid[:2]))
+        points, strides = (F.embedding(found.anchors, values) for values in outputs.grid[:2])
 
-        each = {"loss_box": self.box_weight * (1 - giou(predicted, found.boxes))}
+        misfit = 1 - giou(predicted, found.boxes)
+        terms = {"loss_box": self.box_weight * weighted_mean(misfit, found.positive)}
         if self.softmax_weight:
             surprise = F.cross_entropy(gather_rows(logits, found.anchors), found.labels, reduction="none")
-            each["loss_softmax"] = self.softmax_weight * surprise
+            terms["loss_softmax"] = self.softmax_weight * weighted_mean(surprise, found.positive)
         if self.side_bins:
-            distances = side_distances(cells.points, found.boxes) / cells.strides
+            distances = side_distances(points, found.boxes) / strides
             surprise = self.side_bins.loss(gather_rows(outputs.raw, found.anchors), distances)
-            each["loss_dfl"] = _SIDE_WEIGHT * surprise
+            terms["loss_dfl"] = _SIDE_WEIGHT * weighted_mean(surprise, found.positive)
         if self.edges is not None and outputs.edges is not None:
-            snapped, surprise = self.edges.learn(outputs.edges, predicted.detach(), cells, found.boxes)
-            each["loss_edge"] = _EDGE_WEIGHT * surprise + self.box_weight * (1 - giou(snapped, found.boxes))
-            found = replace(found, quality=iou(snapped.detach(), found.boxes) * found.positive)
+            guesses = Guesses(predicted.detach(), points, strides)
+            terms["loss_edge"], quality = self.edges.loss(outputs.edges, guesses, found, batch)
+            found = replace(found, quality=quality)
 
         targets, positives = found.dense_scores(*logits.shape[1:]), found.positive.sum().clip(min=1)
         scores = without_ignored(scores, lambda: boxes, found.anchors, found.positive, batch)
         entropy = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
-        terms = {"loss_cls": self.score_weight * (entropy * (scores - targets).square()).sum() / positives}
-        terms |= {name: (losses * found.positive).sum() / positives for name, losses in each.items()}
+        loss_cls = self.score_weight * (entropy * (scores - targets).square()).sum() / positives
+        terms = {"loss_cls": loss_cls, **terms}
         if self.branch is not None and outputs.shapes is not None:
             terms |= self.branch.loss(outputs.shapes, boxes.detach(), found, batch)
         return {"loss": paddle.add_n(list(terms.values())), **terms}

@@ -13,9 +13,11 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 from paddle.nn.initializer import Normal
 
-from ppcore.modeling.geometry import AnchorGrid
-from ppcore.modeling.heads.quick_branch import conv_relu
+from ppcore.modeling.assigners.dense import Assignment
+from ppcore.modeling.geometry import AnchorGrid, giou, iou
+from ppcore.modeling.heads.quick_branch import conv_relu, weighted_mean
 from ppcore.modeling.layers import ConvNorm, resize_like
+from ppcore.structures import Batch
 
 LEVEL_STRIDE = 8
 """That of the head's level from which the edges are predicted."""
@@ -24,7 +26,8 @@ DETAIL_STRIDE = 4
 """That of the backbone's stage which makes them finer."""
 
 # How far from a side its edge is looked for, as a share of the box's length.
-_REACH, _REACH_IN_TRAINING = 0.075, 0.12
+_REACH, _REACH_FROM_GUESS, _REACH_FROM_TRUTH = 0.075, 0.12, 0.2
+_WEIGHT, _FINE_WEIGHT, _SNAPPED_BOX_WEIGHT = 0.3, 0.7, 2.0
 _GAIN = 3.0  # lets the logits grow faster than the rate alone would
 _MOST_LOGIT, _LEAST_ODDS = 10.0, 1e-6  # both fit in half precision
 _MOST_SURPRISE = 15.0  # a side that is far out of reach teaches nothing
@@ -32,11 +35,17 @@ _MOST_SURPRISE = 15.0  # a side that is far out of reach teaches nothing
 _WINDOW, _HALF_BREADTH, _MIDDLES = 20, 2.0, (-7.0, -7.0, 7.0, 7.0)
 
 
-class Cells(NamedTuple):
-    """The cells that predicted N boxes, in the input's pixels."""
+class Guesses(NamedTuple):
+    """The boxes of an assignment's P cells before they snap, and where those cells are."""
 
-    points: Tensor  # [B, N, 2]
-    strides: Tensor  # [B, N, 1]
+    boxes: Tensor  # [B, P, 4], without their gradient
+    points: Tensor  # [B, P, 2]
+    strides: Tensor  # [B, P, 1]
+
+
+class EdgeLoss(NamedTuple):
+    loss: Tensor
+    quality: Tensor  # [B, P] the score that each of the assignment's cells should give
 
 
 class _Profile(NamedTuple):
@@ -82,12 +91,15 @@ class EdgeSnap(nn.Layer):
         fine = sum(grid.counts[: place + 1])
         return paddle.concat([boxes[:, :fine], self._snapped_anywhere(edges, boxes[:, fine:])], axis=1)
 
-    def learn(self, edges: Tensor, boxes: Tensor, cells: Cells, truth: Tensor) -> tuple[Tensor, Tensor]:
-        """[B, N, 4] predicted boxes as they snap, and the [B, N] cross-entropy of their true sides."""
-        profiles = self._along(edges, self._spans(boxes, cells))
-        sides, places = self._sides(profiles, boxes, _REACH_IN_TRAINING), (truth / self.stride).split(4, 2)
-        surprise = paddle.add_n([side.surprise(place) for side, place in zip(sides, places, strict=True)])
-        return self._moved(boxes, [side.move() for side in self._sides(profiles, boxes)]), surprise / 4
+    def loss(self, edges: Tensor, guesses: Guesses, found: Assignment, batch: Batch) -> EdgeLoss:
+        """The cross-entropy of each true side's place, among the cells around it."""
+        truth, is_real = batch["gt_bbox"], (batch["gt_score"] > 0).astype("float32")
+        surprise = self._surprise(self._sides(self._along(edges, truth), truth, _REACH_FROM_TRUTH), truth)
+        return EdgeLoss(_WEIGHT * weighted_mean(surprise, is_real), found.quality)
+
+    def _surprise(self, sides: Iterator[_Side], truth: Tensor) -> Tensor:
+        places = (truth / self.stride).split(4, axis=2)
+        return paddle.add_n([side.surprise(place) for side, place in zip(sides, places, strict=True)]) / 4
 
     def _snapped_anywhere(self, edges: Tensor, boxes: Tensor) -> Tensor:
         sides = self._sides(self._along(edges, boxes), boxes)
@@ -111,10 +123,6 @@ class EdgeSnap(nn.Layer):
             away = (centres - place) / ((reach * length.abs() + 0.5) * 2**0.5)
             trust = ((length - self.shortest) / (2 * self.shortest)).clip(0, 1)
             yield _Side(place, logits - away * away, centres, trust)
-
-    def _spans(self, boxes: Tensor, cells: Cells) -> Tensor:
-        """The boxes along whose sides the maps are averaged."""
-        return boxes
 
     def _logits(self, means: Tensor) -> Tensor:
         return means
@@ -150,18 +158,28 @@ class FineEdgeSnap(EdgeSnap):
         tiny = [boxes[:, :start]] if place else []
         return paddle.concat([*tiny, small, self._snapped_anywhere(edges, boxes[:, end:])], axis=1)
 
+    def loss(self, edges: Tensor, guesses: Guesses, found: Assignment, batch: Batch) -> EdgeLoss:
+        """The maps learn to mend the head's own boxes, and a score learns how good the mended box is."""
+        boxes, profiles = guesses.boxes, self._along(edges, self._spans(guesses))
+        surprise = self._surprise(self._sides(profiles, boxes, _REACH_FROM_GUESS), found.boxes)
+        snapped = self._moved(boxes, [side.move() for side in self._sides(profiles, boxes)])
+        each = _FINE_WEIGHT * surprise + _SNAPPED_BOX_WEIGHT * (1 - giou(snapped, found.boxes))
+        quality = iou(snapped.detach(), found.boxes) * found.positive
+        return EdgeLoss(weighted_mean(each, found.positive), quality)
+
+    def _spans(self, guesses: Guesses) -> Tensor:
+        """The boxes to average along. A cell that will look through windows has only their breadth."""
+        boxes, points, strides = guesses
+        reach = _HALF_BREADTH * self.stride
+        windows = paddle.concat([points - reach, points + reach], axis=2)
+        return boxes + (strides == LEVEL_STRIDE).astype("float32") * (windows - boxes)
+
     def _snapped_in_windows(self, edges: Tensor, boxes: Tensor, points: Tensor) -> Tensor:
         sides, moves = self._sides(_in_windows(edges), boxes - paddle.concat([points, points], axis=1)), []
         for side, middle in zip(sides, _MIDDLES, strict=True):
             in_view = ((_WINDOW / 2 - 0.5 - (side.place - middle).abs()) / 2).clip(0, 1)
             moves.append(in_view * side.move())
         return self._moved(boxes, moves)
-
-    def _spans(self, boxes: Tensor, cells: Cells) -> Tensor:
-        """A cell that will look through windows learns from their breadth alone."""
-        reach = _HALF_BREADTH * self.stride
-        own = paddle.concat([cells.points - reach, cells.points + reach], axis=2)
-        return boxes + (cells.strides == LEVEL_STRIDE).astype("float32") * (own - boxes)
 
     def _logits(self, means: Tensor) -> Tensor:
         return _log_odds(means)
