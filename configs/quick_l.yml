@@ -1,4 +1,4 @@
-# A wider quick detector, which trains for half as many epochs again:
+# A wider quick detector, which trains for 1.5 times as many epochs:
 #   ppcore train -c quick_l --data FOLDER --eval
 _BASE_: [_base_/quick_l.yml]
 
