@@ -1,4 +1,4 @@
-"""Attention and two kinds of GELU, forward only. `transformer.py` decides when they apply."""
+"""Attention and two kinds of GELU, forward only."""
 
 import math
 
@@ -136,20 +136,14 @@ def _gelu(x: Vector) -> Vector:
 
 
 @Kernel
-def _finish_rows(
-    tasks: Tasks, _: Pointer, x: Pointer, bias: Pointer, rows: int, width: int, parts: int, gelu: bool
-) -> None:
+def _apply_gelu(tasks: Tasks, _: Pointer, x: Pointer, result: Pointer, size: int, parts: int) -> None:
     for task in tasks:
-        first, last = share(task, parts, rows)
-        for row in range(first, last):
-            for start in range(0, width, LANES):
-                value = load_within(x + row * width, start, width, 0.0) + load_within(bias, start, width, 0.0)
-                store_within(x + row * width, start, width, _gelu(value) if gelu else value)
+        first, last = share(task, parts, size)
+        for start in range(first, last, LANES):
+            store_within(result, start, last, _gelu(load_within(x, start, last, 0.0)))
 
 
-def finish_rows(x: Tensor, bias: Tensor, gelu: bool) -> Tensor:
-    """Add a bias along the last axis and perhaps apply GELU, in one pass and in place."""
-    width = x.shape[-1]
-    parts = task_count(x.size // width, x.size)
-    _finish_rows(parts, 0, x, bias, x.size // width, width, parts, gelu)
-    return x
+def gelu(x: Tensor) -> Tensor:
+    result, parts = paddle.empty(x.shape, "float32"), task_count(x.size, x.size)
+    _apply_gelu(parts, 0, x, result, x.size, parts)
+    return result

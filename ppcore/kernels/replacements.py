@@ -12,7 +12,17 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ppcore.errors import UserError
-from ppcore.kernels import activations, depthwise, direct, elementwise, norm, resample, winograd
+from ppcore.kernels import (
+    activations,
+    attention,
+    depthwise,
+    direct,
+    elementwise,
+    linear,
+    norm,
+    resample,
+    winograd,
+)
 from ppcore.kernels.activations import IDENTITY, Activation
 from ppcore.kernels.autograd import needs_gradient, with_gradient
 from ppcore.kernels.windows import Window
@@ -242,6 +252,26 @@ def _lerp(x: Tensor, goal: Any = None, weight: Any = None, *options: Any, **name
     )
 
 
+def _linear(layer: nn.Linear, x: Any) -> Tensor:
+    if not (_is_large_constant(x) and layer.bias is not None and layer.bias.ndim == 1):
+        return NotImplemented
+    weight, bias = layer.weight, layer.bias
+    fits = _fits(weight, [x.shape[-1], bias.size]) and _fits(bias, [bias.size])
+    if not fits or needs_gradient(weight, bias):
+        return NotImplemented
+    return linear.projected(_contiguous(x), weight, bias)
+
+
+def _gelu(x: Any, *options: Any, **named: Any) -> Tensor:
+    if not (_is_large_constant(x) and _is_default(options, named)):
+        return NotImplemented
+    return attention.gelu(_contiguous(x))
+
+
+def _is_large_constant(x: Any) -> bool:
+    return _is_plain(x) and x.size >= _SMALL and not needs_gradient(x)
+
+
 def _refuse_kept_graph(*options: Any, **named: Any) -> Any:
     """Paddle crashes the process on a second backward pass through any Python operator."""
     if (
@@ -258,12 +288,14 @@ def _refuse_kept_graph(*options: Any, **named: Any) -> Any:
 REPLACEMENTS: list[tuple[Any, str, Callable[..., Any]]] = [
     (nn.Conv2D, "forward", _convolution),
     (nn.BatchNorm2D, "forward", _batch_norm),
+    (nn.Linear, "forward", _linear),
     (nn.Sequential, "forward", _sequence),
     (F, "relu", partial(_activation, activations.RELU)),
     (F, "relu6", partial(_activation, activations.RELU6)),
     (F, "hardswish", partial(_activation, activations.HARDSWISH)),
     (F, "silu", partial(_activation, activations.SWISH)),
     (F, "swish", partial(_activation, activations.SWISH)),
+    (F, "gelu", _gelu),
     (F, "leaky_relu", _leaky_relu),
     (F, "max_pool2d", _max_pool),
     (F, "interpolate", _interpolate),

@@ -2,7 +2,7 @@
 
 import paddle
 import paddle.nn.functional as F
-from paddle import Tensor, nn
+from paddle import Tensor
 
 from ppcore.kernels.autograd import needs_gradient
 from ppcore.kernels.switch import runs_eagerly_on_kernels
@@ -31,15 +31,6 @@ def quick_gelu(x: Tensor) -> Tensor:
 
         return sharpened_swish(x, _GELU_GAIN)
     return x * F.sigmoid(x * _GELU_GAIN)
-
-
-def project(layer: nn.Linear, x: Tensor, gelu: bool = False) -> Tensor:
-    """A linear layer that has a bias, and perhaps GELU after it."""
-    if _suit_kernels(x, layer.weight, layer.bias):
-        from ppcore.kernels.attention import finish_rows
-
-        return finish_rows(paddle.matmul(x, layer.weight), layer.bias, gelu)
-    return F.gelu(layer(x)) if gelu else layer(x)
 
 
 def _are_alike(query: Tensor, key: Tensor, value: Tensor) -> bool:

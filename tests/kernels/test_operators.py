@@ -266,3 +266,23 @@ def test_a_moving_average_leaves_what_never_changes_as_it_is(kernels_run):
     assert kernels_run == ["elementwise._lerp"]
     assert_close(average.numpy(), 0.7 * start + 0.3 * goal, 1e-6)
     np.testing.assert_array_equal(average.numpy()[:100], start[:100])
+
+
+@pytest.mark.parametrize(("shape", "outputs"), [([3, 401, 17], 1), ([20_001], 70), ([2, 5, 47, 384], 131)])
+def test_a_linear_layer_and_gelu_that_need_no_gradient(shape, outputs, kernels_run):
+    layer, x = nn.Linear(shape[-1], outputs, bias_attr=nn.initializer.Normal()), noise(shape)
+    with fast_kernels(CONVOLUTIONAL), paddle.no_grad():
+        projected, activated = layer(paddle.to_tensor(x)), F.gelu(paddle.to_tensor(3 * x))
+
+    assert len(kernels_run) == 2
+    assert_close(projected.numpy(), x @ layer.weight.numpy() + layer.bias.numpy())
+    assert_close(activated.numpy(), F.gelu(paddle.to_tensor(3 * x)).numpy(), 1e-6)
+
+
+def test_a_linear_layer_that_learns_is_left_to_paddle(kernels_run):
+    layer = nn.Linear(200, 8)
+    with fast_kernels(CONVOLUTIONAL):
+        F.gelu(layer(paddle.to_tensor(noise([4000, 200])))).sum().backward()
+
+    assert not kernels_run
+    assert layer.weight.grad.abs().sum() > 0

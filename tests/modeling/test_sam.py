@@ -12,8 +12,7 @@ from PIL import Image
 
 import ppcore
 from ppcore.kernels import fast_kernels
-from ppcore.kernels.transformer import attention, project
-from ppcore.modeling.layers import freeze
+from ppcore.kernels.transformer import attention
 from ppcore.modeling.sam.model import Sam
 from ppcore.processors.outlines import Prompt, network_input, prompts_of, tidied
 from ppcore.structures.masks import Patch
@@ -78,20 +77,15 @@ def test_the_first_mask_is_taken_only_if_it_is_steady_and_the_prompt_is_clear():
 
 
 @pytest.mark.parametrize(("queries", "keys", "width"), [(1, 70, 6), (130, 9, 34)])
-def test_the_kernels_give_what_paddle_does(outliner, queries, keys, width):
-    rng, layer = (
-        np.random.default_rng(0),
-        paddle.nn.Linear(width, width, bias_attr=paddle.nn.initializer.Normal()),
-    )
+def test_the_attention_kernel_gives_what_paddle_does(outliner, queries, keys, width):
+    rng = np.random.default_rng(0)
     parts = [paddle.to_tensor(rng.normal(0, 3, (2, n, width)), "float32") for n in (queries, keys, keys)]
-    freeze(layer)
 
-    def results(fast):
+    def result(fast):
         with fast_kernels(outliner._network, fast):
-            return attention(*parts, 2), project(layer, parts[0]), project(layer, parts[1], gelu=True)
+            return attention(*parts, 2)
 
-    for ours, paddles in zip(results(True), results(False), strict=True):
-        np.testing.assert_allclose(ours, paddles, atol=1e-4)
+    np.testing.assert_allclose(result(True), result(False), atol=1e-4)
 
 
 def test_each_box_has_its_row_in_order(outliner):

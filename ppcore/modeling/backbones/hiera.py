@@ -13,7 +13,7 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ppcore.config import register
-from ppcore.kernels.transformer import attention, project
+from ppcore.kernels.transformer import attention
 from ppcore.modeling.transformers.layers import linear, to_tokens
 from ppcore.structures import Array, ShapeSpec
 
@@ -68,18 +68,14 @@ class HieraBlock(nn.Layer):
     def forward(self, x: Tensor, side: int) -> tuple[Tensor, int]:
         read, window = self.attention_norm(x), self.window or side
         # The map is padded with zeros before it is projected, so the cells past its edge hold the bias.
-        key, value = (
-            _in_windows(project(each, read), side, window, each.bias) for each in (self.key, self.value)
-        )
-        query = project(self.query, read)
+        key, value = (_in_windows(each(read), side, window, each.bias) for each in (self.key, self.value))
+        query = self.query(read)
         if self.shortcut:
-            x, query = _halved(project(self.shortcut, read), side), _halved(query, side)
+            x, query = _halved(self.shortcut(read), side), _halved(query, side)
             side, window = side // 2, window // 2
         mixed = attention(_in_windows(query, side, window, self.query.bias), key, value, self.num_heads)
-        x = x + project(
-            self.attention_output, take_rows(mixed.flatten(0, 1), _places_in_windows(side, window))
-        )
-        return x + project(self.contract, project(self.expand, self.mlp_norm(x), gelu=True)), side
+        x = x + self.attention_output(take_rows(mixed.flatten(0, 1), _places_in_windows(side, window)))
+        return x + self.contract(F.gelu(self.expand(self.mlp_norm(x)))), side
 
 
 @register

@@ -33,7 +33,7 @@ class PreNormLayer(nn.Layer):
 
     def __init__(self, family: Family, width: int, num_heads: int) -> None:
         super().__init__()
-        self.num_heads, self.act = num_heads, F.gelu if family == "dinov2" else quick_gelu
+        self.num_heads, self.family = num_heads, family
         scale = LayerScale if family == "dinov2" else nn.Identity
         self.attention_norm = nn.LayerNorm(width, _EPSILON[family])
         self.query, self.key, self.value, self.attention_output = (_linear(width, width) for _ in range(4))
@@ -47,7 +47,8 @@ class PreNormLayer(nn.Layer):
         read = self.attention_norm(x)
         mixed = attention(self.query(read), self.key(read), self.value(read), self.num_heads, mask)
         x = x + self.attention_scale(self.attention_output(mixed))
-        return x + self.mlp_scale(self.contract(self.act(self.expand(self.mlp_norm(x)))))
+        act = F.gelu if self.family == "dinov2" else quick_gelu
+        return x + self.mlp_scale(self.contract(act(self.expand(self.mlp_norm(x)))))
 
     def own_flops(self, x: Tensor, *rest: object) -> int:
         """Attention's two products, for summaries."""

@@ -9,7 +9,7 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from ppcore.config import register
-from ppcore.kernels.transformer import attention, project
+from ppcore.kernels.transformer import attention
 from ppcore.modeling.transformers.layers import LinearStack, linear
 
 _MASKS = 4  # one for a clear prompt, and three readings of an unclear one
@@ -32,8 +32,8 @@ class _Attention(nn.Layer):
         self.output = linear(inner, width)
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        parts = project(self.query, query), project(self.key, key), project(self.value, value)
-        return project(self.output, attention(*parts, self.num_heads))
+        parts = self.query(query), self.key(key), self.value(value)
+        return self.output(attention(*parts, self.num_heads))
 
 
 class _Exchange(nn.Layer):
@@ -104,10 +104,8 @@ class SamDecoder(nn.Layer):
             tokens, cells = layer(tokens, cells, prompt, grid)
         tokens = self.last_norm(tokens + self.last_look(tokens + prompt, cells + grid, cells))
         _, quality, *masks = paddle.unstack(tokens, axis=1)[: 2 + _MASKS]
-        middle = F.gelu(
-            self.middle_norm(project(self.to_middle, cells).reshape(image.middle.shape) + image.middle)
-        )
-        fine = F.gelu(project(self.to_fine, middle).reshape(image.fine.shape) + image.fine)
+        middle = F.gelu(self.middle_norm(self.to_middle(cells).reshape(image.middle.shape) + image.middle))
+        fine = F.gelu(self.to_fine(middle).reshape(image.fine.shape) + image.fine)
         filters = paddle.concat([head(token) for head, token in zip(self.mask_heads, masks, strict=True)])
         return paddle.matmul(filters, fine, transpose_y=True), F.sigmoid(self.quality_head(quality))[0]
 

@@ -11,7 +11,6 @@ import paddle
 from paddle import Tensor
 
 from ppcore.config import register
-from ppcore.kernels.transformer import project
 from ppcore.modeling.backbones.hiera import Hiera, take_rows, window_cells
 from ppcore.modeling.model import Model
 from ppcore.modeling.sam.decoder import ImageFeatures, SamDecoder
@@ -58,9 +57,9 @@ class Sam(Model):
         """`image` is [1, 3, side, side]."""
         fine, middle, coarse, coarsest = self.backbone.encode(image, self._positions[0])
         return ImageFeatures(
-            project(self.coarse, coarse) + take_rows(project(self.coarsest, coarsest), self._parents),
-            take_rows(project(self.middle, middle), self._middle_order),
-            take_rows(project(self.fine, fine), self._fine_order),
+            self.coarse(coarse) + take_rows(self.coarsest(coarsest), self._parents),
+            take_rows(self.middle(middle), self._middle_order),
+            take_rows(self.fine(fine), self._fine_order),
         )
 
     def answer(self, features: ImageFeatures, points: Tensor, marks: Tensor) -> tuple[Array, Array]:
