@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from ppcore.config.node import Origin
 from ppcore.errors import UserError
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.core import Experiment
@@ -25,17 +26,19 @@ def describe_pretrained(checked: CheckedConfig) -> dict[str, Any]:
 
 
 def load_pretrained(experiment: Experiment, model: Model) -> Pretrained:
-    """Load what fits of `pretrain_weights` into a new model."""
+    """Load what fits of `pretrain_weights` into a new model, over the weights that its parts name."""
     class_names, slim_plan, loaded = experiment.facts.get("class_names", ()), SlimPlan(), set[str]()
-    parts = dict(model.named_children())
+    whole = experiment.settings.pretrain_weights
+    weights = _read(experiment, whole) if whole else None
+    parts = dict(model.named_sublayers())
     for name, location in model.pretrained_parts.items():
-        found = load_leniently(parts[name], _read(experiment, location), class_names)
-        loaded.update(f"{name}.{tensor}" for tensor in found.paired)
-    if experiment.settings.pretrain_weights:
-        weights = _read(experiment, experiment.settings.pretrain_weights)
+        if weights is None or any(f"{name}.{own}" not in weights.tensors for own in parts[name].state_dict()):
+            found = load_leniently(parts[name], _read(experiment, location), class_names)
+            loaded.update(f"{name}.{tensor}" for tensor in found.paired)
+    if weights is not None:
         slim_plan = SlimPlan.stored_in(weights.description)
         model = slim_plan.replay(model)
-        loaded.update(load_leniently(model, weights, class_names).paired)
+        loaded.update(load_leniently(model, weights, class_names, loaded).paired)
     return Pretrained(model, slim_plan, loaded)
 
 
@@ -43,7 +46,17 @@ def _read(experiment: Experiment, location: str) -> Weights:
     try:
         return read_weights(fetch(location))
     except DownloadError as error:
+        key, origin = _setting_of(experiment, location)
         raise UserError(
-            f"{experiment.config.origin('pretrain_weights')}: {error} Fetch the file another way and pass "
-            "-o pretrain_weights=FILE, or train from scratch with -o pretrain_weights=null."
+            f"{origin}: {error} Fetch the file another way and pass -o {key}=FILE, "
+            f"or train from scratch with -o {key}=null."
         ) from None
+
+
+def _setting_of(experiment: Experiment, location: str) -> tuple[str, Origin]:
+    """The key that names these weights, and where it is set."""
+    for plan in experiment.plans["architecture"].walk():
+        for name, origin in plan.origins.items():
+            if plan.arguments[name] == location:
+                return f"{plan.cls.__name__}.{name}", origin
+    return "pretrain_weights", experiment.config.origin("pretrain_weights")

@@ -10,6 +10,7 @@ from paddle import Tensor, nn
 from ppcore.config import register
 from ppcore.modeling.backbones.resnet import ResNet
 from ppcore.modeling.backbones.stages import StagedBackbone
+from ppcore.modeling.guide import Guide
 from ppcore.modeling.layers import freeze_norms
 from ppcore.modeling.model import Model
 from ppcore.processors.postprocess import BBoxPostProcess
@@ -59,9 +60,10 @@ class Detector(OneStageDetector):
         frozen_stride: The backbone's stages at this stride and finer ones do not learn; 0 freezes none.
         freeze_norm: The backbone's batch norms stay as they were loaded.
         backbone_lr: A factor on the backbone's learning rate.
+        guide: A large, frozen network that adds to the backbone's coarse stages.
     """
 
-    __inject__ = ("backbone", "neck", "head")
+    __inject__ = ("backbone", "guide", "neck", "head")
 
     def __init__(
         self,
@@ -71,6 +73,7 @@ class Detector(OneStageDetector):
         frozen_stride: int = 0,
         freeze_norm: bool = False,
         backbone_lr: float = 1.0,
+        guide: Guide | None = None,
     ) -> None:
         super().__init__(backbone, neck, "head", head)
         if backbone_lr < 0:
@@ -88,12 +91,16 @@ class Detector(OneStageDetector):
                 f"the head {type(head).__name__} needs a post_process. Use architecture: YOLOv3."
             )
         self._gives_detail = hasattr(head, "takes_detail") and head.takes_detail(backbone.out_shape[0])
+        self.guide = guide
+        if guide is not None and guide.weights:
+            self.pretrained_parts = {"guide.network": guide.weights}
 
     def forward(self, batch: Batch) -> Any:
-        if not self._gives_detail:
-            return super().forward(batch)
         stages = self.backbone(batch["image"])
-        return self.head(self.neck(stages), stages[0])
+        if self.guide is not None:
+            stages = self.guide(batch["image"], stages)
+        levels = self.neck(stages)
+        return self.head(levels, stages[0]) if self._gives_detail else self.head(levels)
 
 
 @register

@@ -164,8 +164,14 @@ def resize_like(x: Tensor, reference: Tensor, mode: Resampling = "nearest", corn
 
 def doubled(x: Tensor, mode: Resampling = "nearest") -> Tensor:
     """NCHW features at twice their height and width. Paddle 3.3.1 cannot export a `scale_factor`."""
-    size = [2 * side for side in x.shape[2:]] if paddle.in_dynamic_mode() else 2 * paddle.shape(x)[2:]
-    return F.interpolate(x, size=size, mode=mode)
+    return F.interpolate(x, size=scaled_size(x, 2), mode=mode)
+
+
+def scaled_size(x: Tensor, factor: int) -> list[int] | Tensor:
+    """A multiple of NCHW features' height and width, which follows them in an exported graph too."""
+    return (
+        [factor * side for side in x.shape[2:]] if paddle.in_dynamic_mode() else factor * paddle.shape(x)[2:]
+    )
 
 
 def flatten_levels(levels: Sequence[Tensor]) -> Tensor:

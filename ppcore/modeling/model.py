@@ -23,7 +23,7 @@ class Model(nn.Layer):
     """The child that `features` runs. While that is frozen, a run shows it each image only once."""
 
     pretrained_parts: Mapping[str, str] = MappingProxyType({})
-    """By child, the weights that it alone starts from."""
+    """By sublayer, the weights that it alone starts from."""
 
     def forward(self, batch: Batch) -> Any:
         """Raw outputs, of one type in train and in eval mode."""

@@ -1,7 +1,7 @@
 """Putting a file's tensors into a model: strictly to use it, leniently to start training."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -60,8 +60,13 @@ def load_strictly(model: nn.Layer, weights: Weights) -> None:
     assign(model, found.paired)
 
 
-def load_leniently(model: nn.Layer, weights: Weights, class_names: Sequence[str] = ()) -> Match:
-    """Take whatever fits, and report the rest. A head keeps its rows for classes of the same name."""
+def load_leniently(
+    model: nn.Layer, weights: Weights, class_names: Sequence[str] = (), filled: Collection[str] = ()
+) -> Match:
+    """Take whatever fits, and report what is neither that nor `filled` from another file.
+
+    A head keeps its rows for classes of the same name.
+    """
     by_ending = not weights.from_pytorch  # what its translation left over is still in PyTorch's layout
     weights = _adapted(model, weights)
     tensors, new = weights.tensors, []
@@ -78,6 +83,7 @@ def load_leniently(model: nn.Layer, weights: Weights, class_names: Sequence[str]
         advice = "Give weights of this architecture or its backbone, or pass -o pretrain_weights=null."
         raise UserError("\n".join([f"{weights.path}: no tensor fits. {advice}", *found.leftovers()]))
     assign(model, found.paired)
+    found = replace(found, missing=[name for name in found.missing if name not in filled])
     summary = f"Loaded {len(found.paired)} of {len(model.state_dict())} tensors from {weights.path}"
     if new:
         summary += f", but {len(new)} class(es) start from random values: {_abridged(new)}"

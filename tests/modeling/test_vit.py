@@ -26,6 +26,13 @@ def test_dinov2_matches_whether_positions_are_resampled_on_loading_or_on_the_fly
     np.testing.assert_allclose(feature, as_map, atol=1e-4)
 
 
+def test_a_tap_gives_what_the_network_would_if_it_ended_there():
+    whole, cut, image = tiny_dinov2(7), tiny_dinov2(7), images(2, 3, 20, 36)
+    del cut.layers[1]
+    expected = np.concatenate([each.encode(image)[0][:, 1:] for each in (cut, whole)], axis=2)
+    np.testing.assert_allclose(whole.tapped(image, [1, 2]).flatten(2), expected.transpose(0, 2, 1), atol=1e-6)
+
+
 def test_the_clip_layout_loads_as_a_backbone_from_a_whole_owlvit():
     backbone = ViT("clip", width=32, num_layers=2, num_heads=2, patch_size=16, grid=6)
     model = paddle.nn.Sequential(("backbone", backbone))

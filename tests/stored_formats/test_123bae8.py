@@ -62,12 +62,13 @@ def test_a_detector_opens_and_resumes_under_todays_config_of_its_name(run):
     assert_alike(found, answers["resumed"])
 
 
-def test_a_checkpoint_keeps_its_network_under_a_config_with_another_backbone(other_quick):
-    answers = RUNS["quick"]
-    model = ppcore.load(other_quick, {"weights": QUICK})
+@pytest.mark.parametrize("has_guide", [False, True])
+def test_a_checkpoint_keeps_its_network_under_a_config_with_other_parts(other_quick, has_guide):
+    answers, config = RUNS["quick"], "quick_l" if has_guide else other_quick
+    model = ppcore.load(config, {"weights": QUICK})
     assert_alike(as_plain(model.predict(answers["question"])), answers["prediction"])
     options = {"data": "data/bars", "name": "quick", "overrides": {"save_dir": "runs"}}
-    assert_alike(resume(other_quick, "runs/quick", answers["question"], **options), answers["resumed"])
+    assert_alike(resume(config, "runs/quick", answers["question"], **options), answers["resumed"])
 
 
 @pytest.mark.parametrize(("is_shipped", "start"), [(True, QUICK), (False, "runs/quick")])

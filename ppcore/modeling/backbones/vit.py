@@ -1,5 +1,6 @@
 """The vision transformer, in DINOv2's layout and in CLIP's, which OWL-ViT has too."""
 
+from collections.abc import Collection
 from typing import Literal, TypeAlias
 
 import paddle
@@ -95,19 +96,32 @@ class ViT(nn.Layer):
 
     def forward(self, image: Tensor) -> list[Tensor]:
         """The patches' tokens, as one [B, D, H / patch, W / patch] map."""
-        tokens, rows, columns = self.encode(image)
-        return [tokens[:, 1:].transpose([0, 2, 1]).reshape([0, self.width, rows, columns])]
+        return [self.tapped(image, [len(self.layers)])]
+
+    def tapped(self, image: Tensor, taps: Collection[int]) -> Tensor:
+        """The maps that these layers, counted from 1, would give if each were the last, as one deeper map."""
+        (x, rows, columns), outputs = self._embed(image), []
+        for index in range(max(taps)):
+            x = self.layers[index](x)
+            if index + 1 in taps:
+                outputs.append(
+                    self.norm(x)[:, 1:].transpose([0, 2, 1]).reshape([0, self.width, rows, columns])
+                )
+        return paddle.concat(outputs, axis=1)
 
     def encode(self, image: Tensor) -> tuple[Tensor, int, int]:
         """The class token and then the patches', [B, 1 + rows * columns, D], with the rows and columns."""
+        x, rows, columns = self._embed(image)
+        for layer in self.layers:
+            x = layer(x)
+        return self.norm(x), rows, columns
+
+    def _embed(self, image: Tensor) -> tuple[Tensor, int, int]:
         patches = self.patch_embedding(image)
         rows, columns = patches.shape[2], patches.shape[3]
         x = to_tokens(patches) + self._patch_positions(rows, columns)
         first = paddle.zeros_like(x[:, :1]) + (self.class_token + self.grid_positions[:, :1])
-        x = self.input_norm(paddle.concat([first, x], axis=1))
-        for layer in self.layers:
-            x = layer(x)
-        return self.norm(x), rows, columns
+        return self.input_norm(paddle.concat([first, x], axis=1)), rows, columns
 
     def _patch_positions(self, rows: int, columns: int) -> Tensor:
         positions = self.grid_positions[:, 1:]

@@ -120,7 +120,7 @@ class EdgeSnap(nn.Layer):
         left, top, right, bottom = places = (boxes / self.stride).split(4, axis=2)
         lengths = (right - left, bottom - top) * 2
         for place, length, (logits, centres) in zip(places, lengths, profiles, strict=True):
-            away = (centres - place) / ((reach * length.abs() + 0.5) * 2**0.5)
+            away = (centres - place) * ((reach * length.abs() + 0.5) * 2**0.5).reciprocal()
             trust = ((length - self.shortest) / (2 * self.shortest)).clip(0, 1)
             yield _Side(place, logits - away * away, centres, trust)
 
@@ -226,4 +226,4 @@ def _nearness(first: Tensor, second: Tensor) -> Tensor:
 def _mean_over(start: Tensor, end: Tensor, centres: Tensor) -> Tensor:
     """The [..., K] weights that average K cells over each span."""
     covered = (paddle.minimum(end, centres + 0.5) - paddle.maximum(start, centres - 0.5)).clip(min=0)
-    return covered / (covered.sum(axis=-1, keepdim=True) + 1e-3)
+    return covered * (covered.sum(axis=-1, keepdim=True) + 1e-3).reciprocal()

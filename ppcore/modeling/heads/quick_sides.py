@@ -28,7 +28,7 @@ class SideBins:
     def distances(self, logits: Tensor) -> Tensor:
         """From [B, L, 4 * count], the [B, L, 4] distances to the left, top, right and bottom, in strides."""
         places = paddle.arange(self.count, dtype="float32") * self._step + _FIRST
-        place = (F.softmax(self._by_side(logits)) * places).sum(axis=3)
+        place = (F.softmax(self._by_side(logits)) @ places.unsqueeze(1)).squeeze(3)
         return (place.exp() - (-place).exp()) * (_EVEN_UP_TO / 2)
 
     def loss(self, logits: Tensor, distances: Tensor) -> Tensor:
