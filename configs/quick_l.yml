@@ -1,7 +1,7 @@
-# A wider quick detector, which trains for 1.5 times as many epochs:
+# The most accurate quick detector, with DINOv2 beside its backbone:
 #   ppcore train -c quick_l --data FOLDER --eval
 _BASE_: [_base_/quick_l.yml]
 
 recipe: QuickRecipe
 QuickRecipe:
-  effort: 1.5
+  step_cost: 3

@@ -113,8 +113,6 @@ def test_a_pruned_start_is_cut_once(shapes, tmp_path):
     assert ppcore.load("quick_n", {"weights": str(second)}).class_names == ("circle", "square", "triangle")
 
 
-def test_quick_l_trains_more_of_a_wider_network_for_longer(shapes):
-    usual, large = (resolved(shapes, {"image_size": 640}, config) for config in ("quick", "quick_l"))
-    assert large.settings.epoch == pytest.approx(1.5 * usual.settings.epoch, abs=1)
-    assert large.config["Detector"]["frozen_stride"] < usual.config["Detector"]["frozen_stride"]
-    assert large.config["LightFPN"]["out_channels"] > usual.config["LightFPN"]["out_channels"]
+def test_the_same_minutes_buy_quick_l_fewer_stages_than_quick(shapes):
+    usual, large = (resolved(shapes, {"minutes": 30}, config) for config in ("quick", "quick_l"))
+    assert (usual.config["Detector"]["frozen_stride"], large.config["Detector"]["frozen_stride"]) == (0, 4)

@@ -39,19 +39,23 @@ class QuickRecipe(DetectionRecipe):
 
     Args:
         effort: A factor on the run's length. `minutes` takes its place, and changes the input size too.
+        step_cost: How many times as long as `quick`'s a step takes. `minutes` buys that much less effort.
     """
 
     thawing = ("Detector.frozen_stride", 0)
 
     effort: float = 1.0
+    step_cost: float = 1.0
 
     def __post_init__(self) -> None:
-        if self.effort <= 0:
-            raise ValueError("effort must be above 0.")
+        for name in ("effort", "step_cost"):
+            if getattr(self, name) <= 0:
+                raise ValueError(f"{name} must be above 0.")
 
     def choose_for_objects(self, stats: SetStatistics, own: Mapping[str, Any]) -> Iterator[Choice]:
         minutes = own.get("minutes")
-        effort = minutes * _PIXELS_A_MINUTE / _budget(stats.images) if minutes else self.effort
+        usual_minutes = self.step_cost * _budget(stats.images) / _PIXELS_A_MINUTE
+        effort = minutes / usual_minutes if minutes else self.effort
         fit = _Fit(stats, own, effort)
         return chain(fit.sizes(), fit.network(), fit.augmentation(), fit.length())
 
