@@ -169,9 +169,9 @@ def doubled(x: Tensor, mode: Resampling = "nearest") -> Tensor:
 
 def scaled_size(x: Tensor, factor: int) -> list[int] | Tensor:
     """A multiple of NCHW features' height and width, which follows them in an exported graph too."""
-    return (
-        [factor * side for side in x.shape[2:]] if paddle.in_dynamic_mode() else factor * paddle.shape(x)[2:]
-    )
+    sides = x.shape[2:]
+    is_fixed = all(isinstance(side, int) and side > 0 for side in sides)
+    return [factor * side for side in sides] if is_fixed else factor * paddle.shape(x)[2:]
 
 
 def flatten_levels(levels: Sequence[Tensor]) -> Tensor:

@@ -52,6 +52,23 @@ def test_a_bundle_predicts_like_its_checkpoint_on_a_photo_of_another_shape(run, 
     np.testing.assert_allclose(exported.scores, ours.scores, atol=1e-4)
 
 
+def test_litert_agrees_with_it(run, tmp_path):
+    photo = np.random.default_rng(0).integers(0, 255, (64, 64, 3), np.uint8)
+    ppcore.export(run.final, output_dir=tmp_path, format=["litert"])
+    ours, lite = ppcore.load(run.final), ppcore.load(tmp_path / "quick_l", backend="litert")
+    scores = [model.predict(photo, threshold=0).scores[:10] for model in (lite, ours)]
+    np.testing.assert_allclose(*scores, atol=1e-4)
+
+
+def test_it_can_be_pruned(run, shapes, tmp_path):
+    own = {"pretrain_weights": str(run.final), "save_dir": tmp_path, "Prune": {"ratio": 0.3}}
+    before, after = (
+        tensors(run.final),
+        tensors(ppcore.train("quick_l", shapes, SHORT | own, evaluate=False).final),
+    )
+    assert sum(each.size for each in after.values()) < 0.9 * sum(each.size for each in before.values())
+
+
 def test_a_failed_download_names_the_guides_own_key(shapes, tmp_path, monkeypatch):
     def unreachable(location):
         raise DownloadError(f"{location} cannot be reached.")

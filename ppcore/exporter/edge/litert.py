@@ -283,6 +283,22 @@ class _Translation:
         raised = self.compute("MAXIMUM", self.get(node.input[0], form), low)
         self.compute("MINIMUM", raised, high, output=self.new(node.output[0], form))
 
+    def reciprocal(self, node: NodeProto) -> None:
+        form = self.form_for(node)
+        self.compute("DIV", 1.0, self.get(node.input[0], form), output=self.new(node.output[0], form))
+
+    def batch_norm(self, node: NodeProto) -> None:
+        """One that follows no convolution, into which it would have been folded."""
+        if len(self.shapes[node.input[0]]) != 4:
+            raise _no_form("a BatchNormalization that is not of images")
+        gain, shift, mean, variance = (np.array(self.argument(node, place)) for place in range(1, 5))
+        slope = gain / np.sqrt(variance + attributes_of(node)["epsilon"])
+        factors, terms = (
+            self.file.constant(each.astype(np.float32)) for each in (slope, shift - slope * mean)
+        )
+        scaled = self.compute("MUL", self.get(node.input[0], _IMAGE), factors)
+        self.compute("ADD", scaled, terms, output=self.new(node.output[0], _IMAGE))
+
     def hard_sigmoid(self, node: NodeProto) -> None:
         form, settings = self.form_for(node), attributes_of(node)
         sloped = self.compute("MUL", self.get(node.input[0], form), settings["alpha"])
@@ -389,6 +405,7 @@ _RULES: dict[str, Callable[[_Translation, NodeProto], None]] = {
     **dict.fromkeys(_REDUCTIONS, _Translation.reduce),
     **dict.fromkeys(("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"), _Translation.reshape),
     **dict.fromkeys(("AveragePool", "MaxPool"), _Translation.pool),
+    "BatchNormalization": _Translation.batch_norm,
     "Cast": _Translation.cast,
     "Clip": _Translation.clip,
     "Concat": _Translation.concat,
@@ -397,6 +414,7 @@ _RULES: dict[str, Callable[[_Translation, NodeProto], None]] = {
     "LayerNormalization": _Translation.layer_norm,
     "LeakyRelu": _Translation.leaky_relu,
     "MatMul": _Translation.product,
+    "Reciprocal": _Translation.reciprocal,
     "Resize": _Translation.resize,
     "Slice": _Translation.slice,
     "Softmax": _Translation.softmax,
