@@ -32,6 +32,14 @@ class Plan:
                 if isinstance(part, Plan):
                     yield from part.walk()
 
+    def choices(self) -> Iterator[Origin]:
+        """Where its class and each of its parts were chosen. To empty a slot is a choice too."""
+        for plan in self.walk():
+            yield plan.origin
+            for slot in getattr(plan.cls, "__inject__", ()):
+                if slot in plan.origins and plan.arguments[slot] is None:
+                    yield plan.origins[slot]
+
     def build(self, input_shape: Sequence[ShapeSpec] | None = None) -> Any:
         """Make a new object. Each part is handed the `out_shape` of the part built before it."""
         signature = arguments_of(self.cls)

@@ -86,7 +86,7 @@ class CheckedConfig:
                 f"{config.origin('architecture')}: there is no architecture. Add one, or a _BASE_ with one."
             )
 
-        choices = [plan.origin for plan in architecture.walk()] if architecture else [planner.whole]
+        choices = architecture.choices() if architecture else [planner.whole]
         unused = planner.account_for_unused(max(choices, key=lambda origin: origin.layer), as_written)
         # Constructors check values, so all but the model are built now, to report everything at once.
         built: dict[str, Any] = {}

@@ -69,6 +69,11 @@ def test_it_can_be_pruned(run, shapes, tmp_path):
     assert sum(each.size for each in after.values()) < 0.9 * sum(each.size for each in before.values())
 
 
+def test_the_guide_can_be_left_out(shapes, tmp_path):
+    plain = ppcore.train("quick_l", shapes, SHORT | {"Detector.guide": None, "save_dir": tmp_path})
+    assert {name.partition(".")[0] for name in tensors(plain.final)} == {"backbone", "neck", "head"}
+
+
 def test_a_failed_download_names_the_guides_own_key(shapes, tmp_path, monkeypatch):
     def unreachable(location):
         raise DownloadError(f"{location} cannot be reached.")
