@@ -48,6 +48,7 @@ class PreNormLayer(nn.Layer):
         read = self.attention_norm(x)
         mixed = attention(self.query(read), self.key(read), self.value(read), self.num_heads, mask)
         x = x + self.attention_scale(self.attention_output(mixed))
+        # Looked up at each call, since the kernels replace F.gelu only while they are on.
         act = F.gelu if self.family == "dinov2" else quick_gelu
         return x + self.mlp_scale(self.contract(act(self.expand(self.mlp_norm(x)))))
 
