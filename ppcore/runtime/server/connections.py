@@ -18,7 +18,7 @@ class LimitedConnection(HttpToolsProtocol):
         self._seconds, self._header_bytes = seconds, 0
         self._timer = self.loop.call_later(seconds, self._close_unless_busy)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._header_bytes += len(data)
         if self._header_bytes > _MOST_HEADER_BYTES:
             self.send_400_response("The headers are too large.")
