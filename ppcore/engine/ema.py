@@ -9,6 +9,7 @@ from paddle import nn
 
 from ppcore.engine.packing import joined, packs_of, parted
 from ppcore.engine.trainer import Callback, Trainer
+from ppcore.weights.freeze import frozen_as_loaded
 
 _EXPONENTIAL_RAMP_STEPS = 2000
 
@@ -25,10 +26,13 @@ class WeightAverage(Callback):
         restart_epochs: int = -1,
     ) -> None:
         self.decay, self.ramp, self.restart_epochs = decay, ramp, restart_epochs
+        still = frozen_as_loaded(model)  # a frozen guide is most of its detector
         self.live = {
             name: tensor
             for name, tensor in model.state_dict().items()
-            if tensor.is_floating_point() and not any(part in name for part in leave_out)
+            if tensor.is_floating_point()
+            and name not in still
+            and not any(part in name for part in leave_out)
         }
         names = list(self.live)
         self._packs = [[names[place] for place in pack] for pack in packs_of(list(self.live.values()))]

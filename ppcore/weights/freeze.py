@@ -65,17 +65,22 @@ class Freeze:
             norm._use_global_stats = frozen or as_built
 
 
+def frozen_as_loaded(model: nn.Layer) -> dict[str, str]:
+    """The tensors that the model froze to keep their pretrained values, each with the path of its layer."""
+    return {
+        f"{path}.{name}": path
+        for path, layer in model.named_sublayers()
+        if getattr(layer, "frozen_as_loaded", False)
+        for name, _ in layer.named_parameters(include_sublayers=False)
+    }
+
+
 def to_thaw(model: nn.Layer, loaded: Collection[str], chosen: Sequence[str]) -> list[str]:
     """The layers that the model froze to keep weights which turned out not to be among those `loaded`.
 
     What `freeze` has `chosen`, and a model that loaded nothing, stay as they were asked for, with a warning.
     """
-    paths = [
-        path
-        for path, layer in model.named_sublayers()
-        if getattr(layer, "frozen_as_loaded", False)
-        and any(f"{path}.{name}" not in loaded for name, _ in layer.named_parameters(include_sublayers=False))
-    ]
+    paths = list(dict.fromkeys(path for name, path in frozen_as_loaded(model).items() if name not in loaded))
     if random := [name for name in chosen if name not in loaded]:
         log.warning("freeze holds %d tensors that got no weights, such as %s.", len(random), random[0])
     if paths and not loaded:
@@ -98,6 +103,7 @@ def thaw(model: nn.Layer, paths: Collection[str]) -> None:
     """Let these layers learn, although the model froze them."""
     for path, layer in model.named_sublayers():
         if path in paths:
+            layer.frozen_as_loaded = False
             for name, parameter in layer.named_parameters(include_sublayers=False):
                 parameter.trainable = name not in ("_mean", "_variance")
             if hasattr(layer, "_use_global_stats"):

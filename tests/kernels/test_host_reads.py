@@ -106,7 +106,7 @@ def test_the_optimizer_and_the_average_launch_few_operators_for_many_tensors():
     optimizer._create_accumulators(paddle.static.default_main_program().global_block(), learning)
     for action, most in [
         (optimizer.step, 12 * len(learning)),
-        (lambda: average.after_step(None), len(average.live) / 5),
+        (lambda: average.after_step(None), len(model.state_dict()) / 5),
     ]:
         operators = operators_of(action)
         assert operators.total() - operators["reshape"] < most  # a reshape launches nothing
