@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 from ppcore.config.node import Origin
-from ppcore.errors import UserError
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.slim_plan import SlimPlan
@@ -47,7 +46,7 @@ def _read(experiment: Experiment, location: str) -> Weights:
         return read_weights(fetch(location))
     except DownloadError as error:
         key, origin = _setting_of(experiment, location)
-        raise UserError(
+        raise DownloadError(
             f"{origin}: {error} Fetch the file another way and pass -o {key}=FILE, "
             f"or train from scratch with -o {key}=null."
         ) from None

@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import paddle
 import pytest
 from safetensors.numpy import load_file
 
@@ -10,7 +11,7 @@ import ppcore
 from ppcore.errors import UserError
 from ppcore.weights.fetch import DownloadError
 from tests.modeling.vit.recorded import RECORDED
-from tests.support import tensors
+from tests.support import assert_same_tensors, tensors
 
 TINY = {"width": 16, "num_layers": 2, "num_heads": 2, "patch_size": 4, "grid": 7}
 SHORT = {"pretrain_weights": None, "max_iters": 2, "TrainReader.batch_size": 2, "use_ema": False}
@@ -81,6 +82,26 @@ def test_a_failed_download_names_the_guides_own_key(shapes, tmp_path, monkeypatc
     monkeypatch.setattr("ppcore.experiment.pretrained.fetch", unreachable)
     with pytest.raises(UserError, match=r"quick_l\.yml:\d+.* -o Guide\.weights=FILE"):
         ppcore.train("quick_l", shapes, SHORT | {"save_dir": tmp_path, "ViT": TINY, "Guide.taps": [2]})
+
+
+def test_check_tries_the_guides_weights(shapes, tmp_path):
+    assert ppcore.check(shapes, config="quick_l", overrides=GUIDED).usable
+    missing = GUIDED | {"Guide.weights": str(tmp_path / "dinov2.safetensors")}
+    checked = ppcore.check(shapes, config="quick_l", overrides=missing)
+    assert not checked.usable and "dinov2.safetensors" in str(checked)
+
+
+def test_the_average_holds_no_copy_of_it_and_the_run_resumes_exactly(shapes, tmp_path):
+    averaged = GUIDED | {"use_ema": True, "max_iters": 4, "snapshot_minutes": 1e-6, "keep_checkpoints": 9}
+    whole = ppcore.train("quick_l", shapes, averaged | {"save_dir": tmp_path / "whole"}, evaluate=False)
+    averages = paddle.load(str(whole.folder / "step_2.pdopt"))["WeightAverage"]["averages"]
+    assert {name.split(".")[1] for name in averages if name.startswith("guide.")} == {
+        "stage_norms",
+        "from_tokens",
+    }
+    own = averaged | {"save_dir": tmp_path / "resumed"}
+    resumed = ppcore.train("quick_l", shapes, own, evaluate=False, resume=whole.folder / "step_2")
+    assert_same_tensors(resumed.final, whole.final)
 
 
 @pytest.mark.parametrize(

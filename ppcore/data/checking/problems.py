@@ -185,7 +185,7 @@ class Cause(Enum):
     UNCHECKED_WEIGHTS = (
         "warning",
         "Pretrained weights that could not be fetched, and so were not checked",
-        "Fetch the file another way and pass -o pretrain_weights=FILE, or pass -o pretrain_weights=null.",
+        "Do as the line above says before you train, as training needs the same download.",
     )
     AGREEMENT = (
         "warning",

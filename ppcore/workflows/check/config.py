@@ -12,14 +12,12 @@ from ppcore.errors import UserError
 from ppcore.experiment.checked_config import CheckedConfig
 from ppcore.experiment.core import Experiment
 from ppcore.experiment.opening import open_checkpoint
-from ppcore.experiment.pretrained import describe_pretrained
+from ppcore.experiment.pretrained import describe_pretrained, load_pretrained
 from ppcore.experiment.resolving import join_ranks, resolve_for_training
 from ppcore.tasks.base import SPLIT_KEYS, Facts
 from ppcore.tasks.recipe import Choice, choices_in
 from ppcore.tasks.unseen import load_unseen
-from ppcore.weights.fetch import DownloadError, fetch
-from ppcore.weights.files import read_weights
-from ppcore.weights.load import load_leniently
+from ppcore.weights.fetch import DownloadError
 from ppcore.workflows.train.assembly import run_length
 from ppcore.workflows.train.fitting import fit_model
 
@@ -81,11 +79,10 @@ def _check_training(experiment: Experiment, examples: Dataset, problems: Problem
 
     model = experiment.build_model()
     experiment.frozen_names(model)
-    if location := experiment.settings.pretrain_weights:
-        try:
-            load_leniently(model, read_weights(fetch(location)), experiment.facts.get("class_names", ()))
-        except DownloadError as error:
-            problems.add(Cause.UNCHECKED_WEIGHTS, str(error))
-            return
+    try:
+        model = load_pretrained(experiment, model).model
+    except DownloadError as error:
+        problems.add(Cause.UNCHECKED_WEIGHTS, str(error))
+        return
     for problem in fit_model(experiment, model, fitter, examples).problems if fitter else ():
         problems.merge(problem)
