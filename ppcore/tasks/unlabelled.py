@@ -12,10 +12,18 @@ from ppcore.structures import Array
 
 def new_images(folder: Path, teacher: Predictor, known: Iterable[Path]) -> Iterator[tuple[Path, Array]]:
     """Each image that is not one of the `known` files, with its pixels as the teacher reads them."""
-    seen = {file.resolve() for file in known}
-    files = [file for file in images_in(folder) if file.resolve() not in seen]
-    for file in show_progress(files, "labelling"):
+    for file in show_progress(_other_than(known, images_in(folder)), "labelling"):
         yield file, read_image(file, stretch=teacher.processor.stretch)
+
+
+def count_new_images(folder: Path, known: Iterable[Path]) -> int:
+    """How many there are to label. A wrong path is named later, where the teacher is set up."""
+    return len(_other_than(known, images_in(folder))) if folder.is_dir() else 0
+
+
+def _other_than(known: Iterable[Path], files: Iterable[Path]) -> list[Path]:
+    seen = {file.resolve() for file in known}
+    return [file for file in files if file.resolve() not in seen]
 
 
 def files_at(path: Path, suffixes: Collection[str]) -> list[Path]:

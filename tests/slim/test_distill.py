@@ -118,6 +118,19 @@ def test_the_teacher_sees_pixels_in_its_own_units(detector, shapes):
     np.testing.assert_allclose(teacher.translate(batch)["image"].numpy(), expected, atol=1e-5)
 
 
+def test_the_recipe_counts_the_images_that_the_teacher_will_label(detector, shapes, tmp_path):
+    def length(own):
+        recipe = ppcore.check(shapes, config="quick", overrides={"pretrain_weights": None, **own}).recipe
+        return next(choice for choice in recipe if "epoch" in choice.settings)
+
+    (tmp_path / "more").mkdir()
+    for number in range(2000):
+        (tmp_path / f"more/{number}.jpg").touch()
+    alone, taught = length({}), length({"Distill": {"teacher": str(detector), "unlabeled": "more"}})
+    assert "16 images" in alone.reason and "2016 images" in taught.reason
+    assert taught.settings["epoch"] < alone.settings["epoch"]
+
+
 def test_the_teacher_labels_new_images_and_never_the_validation_set(detector, shapes, tmp_path):
     (tmp_path / "more").mkdir()
     new = shutil.copy(next(shapes.rglob("*.[jp][pn]g")), tmp_path / "more")

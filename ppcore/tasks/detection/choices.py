@@ -3,12 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ppcore.data.dataset import LabelledImages
 from ppcore.data.detection.statistics import SetStatistics
 from ppcore.media.image import any_is_flat
 from ppcore.tasks.recipe import Choice, Recipe
+from ppcore.tasks.unlabelled import count_new_images
 
 # Lengths are pixels at the network's input.
 SMALL_OBJECT = 20  # what the small objects are scaled to: two and a half cells at stride 8
@@ -26,8 +28,12 @@ class DetectionRecipe(Recipe):
     def choose(self, dataset: LabelledImages, own: Mapping[str, Any]) -> list[Choice]:
         if all(image.crowd.all() for image in dataset.images):
             return []
+        stats = SetStatistics.of(dataset)
+        if folder := own.get("Distill.unlabeled"):  # every epoch will pass over those too
+            added = count_new_images(Path(folder).expanduser(), (image.path for image in dataset.images))
+            stats = replace(stats, images=stats.images + added)
         return [
-            *self.choose_for_objects(SetStatistics.of(dataset), own),
+            *self.choose_for_objects(stats, own),
             *_stretch(dataset),
             *([Choice({"RandomFlip.prob": 0}, reason)] if (reason := dataset.why_not_mirrored) else []),
             *_finish(dataset),
