@@ -1,8 +1,6 @@
 # The quick detector, with rotated boxes:
 #   ppcore train -c quick_obb --data FOLDER --eval
-_BASE_: [_base_/quick_shapes.yml]
+_BASE_: [_base_/quick_obb.yml]
 
 shape: rotated
-PointHead:
-  branch: RotationBranch
 recipe: QuickRecipe

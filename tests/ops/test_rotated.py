@@ -1,8 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import paddle
 import pytest
 from shapely import Polygon
 
+import ppcore
+from ppcore.modeling.heads.quick_branch import ShapeOutputs
 from ppcore.modeling.heads.quick_rotation import rotation_codes
 from ppcore.ops.nms import MultiClassNMS
 from ppcore.ops.rotated import corners_of, hulls, pairwise_rotated_iou, rectangles_of
@@ -55,6 +59,20 @@ def test_codes_give_back_any_box_whichever_corner_is_first(order):
     [found] = keeping_all({"boxes": boxes[None], "scores": scores, "codes": codes}, batch)
     assert shapely_iou(found.corners, 2 * corners).diagonal().min() > 0.999
     np.testing.assert_allclose(found.boxes, hulls(2 * corners), atol=0.01)
+
+
+def test_one_turned_box_outweighs_many_upright_ones_that_are_nearly_right():
+    """Or the branch learns that no box is turned. Plain L1 gives these ten more pull than the one."""
+    branch = ppcore.build_model(ppcore.load_config("quick_obb", {"num_classes": 1})).head.branch
+    corners = corners_of(np.array([[50, 50, 60, 20, angle] for angle in [0.7] + [0] * 10])).astype(np.float32)
+    batch = {"gt_corners": paddle.to_tensor(corners[None]), "gt_bbox": paddle.to_tensor(hulls(corners)[None])}
+    upright = rotation_codes(batch["gt_corners"], batch["gt_bbox"])[0, -1].numpy()
+    codes = paddle.to_tensor(np.tile(upright - 0.01, (1, 11, 1)), stop_gradient=False)
+    each = paddle.arange(11)[None]
+    found = SimpleNamespace(objects=each, anchors=each, positive=paddle.ones([1, 11]))
+    branch.loss(ShapeOutputs(codes, None), None, found, batch)["loss_rotation"].backward()
+    turned, *others = np.abs(codes.grad.numpy()[0]).sum(axis=1)
+    assert turned > sum(others) > 0
 
 
 SIDE_BY_SIDE = corners_of(np.array([[50, 50, 60, 6, 0.8], [56, 44, 60, 6, 0.8], [51, 51, 60, 6, 0.8]]))

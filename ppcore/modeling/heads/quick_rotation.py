@@ -18,19 +18,30 @@ _WEIGHTS = (1.0, 1.0, 1.5, 0.75, 0.75, 0.25, 0.25)
 
 @register
 class RotationBranch(ShapeBranch):
-    """Predicts the rotated box that each upright one holds, in the codes that `RotatedPostProcess` reads."""
+    """Predicts the rotated box that each upright one holds, in the codes that `RotatedPostProcess` reads.
+
+    Args:
+        smoothing: Errors under about this size pull less and less. With 0 the loss is L1.
+        weight: The loss's weight.
+    """
 
     predicts = "rotated"
 
-    def __init__(self, input_shape: Sequence[ShapeSpec]) -> None:
+    def __init__(self, input_shape: Sequence[ShapeSpec], smoothing: float = 0.0, weight: float = 1.0) -> None:
         super().__init__(input_shape[0].channels, len(_WEIGHTS))
+        if smoothing < 0 or weight <= 0:
+            raise ValueError("smoothing must be 0 or more, and weight above 0.")
+        self.smoothing, self.loss_weight = smoothing, weight
 
     def loss(
         self, outputs: ShapeOutputs, boxes: Tensor, found: Assignment, batch: Batch
     ) -> dict[str, Tensor]:
         targets = gather_rows(rotation_codes(batch["gt_corners"], batch["gt_bbox"]), found.objects)
-        misfit = (gather_rows(outputs.codes, found.anchors) - targets).abs() * paddle.to_tensor(_WEIGHTS)
-        return {"loss_rotation": weighted_mean(misfit.sum(axis=2), found.positive)}
+        errors = (gather_rows(outputs.codes, found.anchors) - targets).abs()
+        if self.smoothing:
+            errors = (errors.square() + self.smoothing**2).sqrt() - self.smoothing
+        misfit = (errors * paddle.to_tensor(_WEIGHTS)).sum(axis=2)
+        return {"loss_rotation": self.loss_weight * weighted_mean(misfit, found.positive)}
 
     def postprocess(self, nms: MultiClassNMS) -> RotatedPostProcess:
         return RotatedPostProcess(nms)
